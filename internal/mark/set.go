@@ -1,0 +1,138 @@
+package mark
+
+import (
+	"iter"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// Progress says how far one partition has been read, with the evidence that a
+// resume needs. Times are Unix milliseconds, and 0 when not known.
+type Progress struct {
+	// Partition is the full name.
+	Partition string
+	// Through is the last thing passed. "None" means the earliest.
+	Through ID
+	// Replay, if set, is the entry to read again from, because a chunked
+	// message that began there may end after Through.
+	Replay ID
+	// NotBefore holds back messages after Through that were published earlier.
+	NotBefore int64
+	// Published is the publish time of the last message passed.
+	Published int64
+	// Index is the broker's entry index at Through, if Indexed.
+	Index   uint64
+	Indexed bool
+	// Fingerprint is a hash of the message at Through, or 0.
+	Fingerprint uint32
+	// Head is the newest message known to have been stored.
+	Head ID
+	// Created is when the topic was created, as its admin API says.
+	Created int64
+	// Sparse says that the partition has held entries that are not messages,
+	// such as transaction markers, so that a jump in Index proves no loss.
+	Sparse bool
+}
+
+// Covers reports whether p has passed all that q has.
+func (p Progress) Covers(q Progress) bool { return !p.Through.After().Before(q.Needs()) }
+
+// Needs is the least cut that covers p. A known batch size does not raise it,
+// so that a position still covers itself after a trip through text.
+func (p Progress) Needs() Cut { return p.Through.WithSlot(p.Through.slot, 0).After() }
+
+// A Set holds the Progress of some partitions. It is immutable.
+type Set struct {
+	parts map[string]Progress // by Key
+}
+
+// NewSet returns a Set of the given partitions. Of two with one Key, the later counts.
+func NewSet(parts ...Progress) Set {
+	if len(parts) == 0 {
+		return Set{}
+	}
+	s := Set{make(map[string]Progress, len(parts))}
+	for _, p := range parts {
+		s.parts[Key(p.Partition)] = p
+	}
+	return s
+}
+
+// Len is the number of partitions.
+func (s Set) Len() int { return len(s.parts) }
+
+// Get looks a partition up by its full name.
+func (s Set) Get(partition string) (Progress, bool) {
+	p, ok := s.parts[Key(partition)]
+	return p, ok
+}
+
+// All yields the partitions by topic and then by index.
+func (s Set) All() iter.Seq[Progress] {
+	return slices.Values(slices.SortedFunc(maps.Values(s.parts), func(a, b Progress) int {
+		return ComparePartitions(a.Partition, b.Partition)
+	}))
+}
+
+// ComparePartitions orders full partition names by topic and then by index.
+func ComparePartitions(a, b string) int {
+	topicA, indexA, _ := SplitPartition(a)
+	topicB, indexB, _ := SplitPartition(b)
+	if c := strings.Compare(topicA, topicB); c != 0 {
+		return c
+	}
+	return int(indexA) - int(indexB)
+}
+
+// Covers reports whether s has passed all that t has. A partition that s
+// lacks stands at its earliest.
+func (s Set) Covers(t Set) bool {
+	for key, q := range t.parts {
+		if !s.parts[key].Covers(q) {
+			return false
+		}
+	}
+	return true
+}
+
+// Merge returns the further Progress of each partition of s and t.
+func (s Set) Merge(t Set) Set {
+	if len(s.parts) == 0 {
+		return t
+	}
+	merged := Set{maps.Clone(s.parts)}
+	for key, q := range t.parts {
+		if p, ok := merged.parts[key]; ok {
+			q = further(p, q)
+		}
+		merged.parts[key] = q
+	}
+	return merged
+}
+
+// further picks the Progress that has passed more, and between equals the one
+// with more evidence. What either knows of the whole partition is kept.
+func further(p, q Progress) Progress {
+	order := p.Through.After().Compare(q.Through.After())
+	if order < 0 || order == 0 && (p.Fingerprint == 0 || q.Fingerprint != 0) {
+		p, q = q, p
+	}
+	if order == 0 {
+		p.NotBefore = max(p.NotBefore, q.NotBefore)
+		if p.Replay.IsZero() || !q.Replay.IsZero() && q.Replay.Compare(p.Replay) < 0 {
+			p.Replay = q.Replay
+		}
+	}
+	if p.Head.Compare(q.Head) < 0 {
+		p.Head = q.Head
+	}
+	if len(q.Partition) > len(p.Partition) {
+		p.Partition = q.Partition
+	}
+	if p.Created == 0 {
+		p.Created = q.Created
+	}
+	p.Sparse = p.Sparse || q.Sparse
+	return p
+}

@@ -1,0 +1,39 @@
+package mark
+
+import "time"
+
+// A Kind says which constructor made a Target.
+type Kind uint8
+
+// The kinds of Target.
+const (
+	NotGiven Kind = iota
+	Earliest
+	Latest
+	At
+	After
+	Time
+	Last
+	Resume
+	PerPartition
+)
+
+// A Spec is a Target taken apart. Constructors check nothing: the reader does.
+type Spec struct {
+	Kind   Kind
+	ID     ID              // At, After
+	Time   time.Time       // Time
+	N      int             // Last
+	Set    Set             // Resume
+	Each   map[string]Spec // PerPartition, by topic or partition name as the user gave it
+	Others *Spec           // PerPartition; nil if not given
+}
+
+// A Target hides a Spec from users.
+type Target struct{ spec Spec }
+
+// NewTarget wraps spec, which must not change afterwards.
+func NewTarget(spec Spec) Target { return Target{spec} }
+
+// Spec takes t apart.
+func (t Target) Spec() Spec { return t.spec }

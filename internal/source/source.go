@@ -1,0 +1,140 @@
+// Package source is the seam between the reader's logic and whatever talks to
+// the broker. The stock client is one implementation and direct is the other.
+//
+// Nothing here retries: a call makes one attempt and obeys its context, and a
+// Stream that has failed is closed and replaced by its owner.
+package source
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"github.com/apache/pulsar-client-go/pulsar"
+
+	"github.com/pulsarseek/pulsarseek/internal/mark"
+)
+
+// A Provider is a pulsar.Client that brings its own Source.
+type Provider interface {
+	// ReadSource returns a Source for one reader, without touching the network.
+	// An error says why this reader has to take the stock path instead.
+	ReadSource(Config) (Source, error)
+}
+
+// Config is what a reader asks of its Source. Zero values mean defaults.
+type Config struct {
+	Name               string
+	SubscriptionPrefix string // never empty
+	Properties         map[string]string
+	Schema             pulsar.Schema
+	Decryption         *pulsar.MessageDecryptionInfo
+	ReadCompacted      bool
+	Logger             *slog.Logger // never nil
+
+	// These come from pulsar.ReaderOptions.
+	QueueSize        int // prefetch at most this many messages for each partition
+	MaxPendingChunks int
+	ChunkExpiry      time.Duration
+
+	// Terminated, if set, asks the admin API about a partition.
+	Terminated func(ctx context.Context, partition string) (bool, error)
+}
+
+// A Source serves one reader. It is safe for concurrent use. All names are canonical.
+type Source interface {
+	// Partitions lists a topic's partitions: the name itself if it is plain or
+	// already names a partition.
+	Partitions(ctx context.Context, topic string) ([]string, error)
+	// Topics lists the plain topics and the partitions of a namespace
+	// ("tenant/namespace"). It may leave out those whose name, without the
+	// namespace and the partition suffix, does not match the regular expression.
+	Topics(ctx context.Context, namespace, pattern string) ([]string, error)
+	// Partition returns a handle without touching the network.
+	Partition(name string) Partition
+}
+
+// A Partition is safe for concurrent use, and may have several Streams at once.
+type Partition interface {
+	// Open returns once the broker has accepted a new subscription. The context
+	// bounds the call, not the Stream.
+	Open(ctx context.Context, opts StreamOptions) (Stream, error)
+	// Last asks the broker, after the call began, for the last message that a
+	// Stream could be sent. It is "none" for an empty partition. Otherwise it has
+	// a slot (0 if unbatched) and EndsEntry.
+	Last(ctx context.Context) (mark.ID, error)
+	// FindTime returns what the broker's search passes over on its way to the
+	// first message at or after t: everything up to the returned ID is earlier
+	// than t, and everything after it is not, if times never go back. It may be
+	// "none", or entry -1. If no message is that late, it is at or after the Last
+	// of some moment during the call, and not past any later message.
+	FindTime(ctx context.Context, t time.Time) (mark.ID, error)
+	// Close frees what the Partition holds besides its Streams. It does not block.
+	Close()
+}
+
+// StreamOptions say where a Stream starts and how much it may hold.
+type StreamOptions struct {
+	// From is the first entry to deliver, whatever its slot; "none" is the
+	// earliest. If that entry does not exist, the next one that does comes first.
+	From mark.ID
+	// Replaying says that From was set back for the sake of chunked messages.
+	Replaying bool
+	// Budget bounds prefetch. Nil marks a short probe, which should fetch little
+	// ahead of Read.
+	Budget *Budget
+}
+
+// A Stream delivers one partition in log order, over one subscription on one
+// connection. It never reconnects, repeats, or skips what the broker sent.
+type Stream interface {
+	// Read waits for the next Run. One goroutine calls it. Any error ends the
+	// Stream, the context's too. It is io.EOF after the last entry of a
+	// terminated topic.
+	Read(ctx context.Context) (Run, error)
+	// Await says that head was once this partition's Last, and that someone waits
+	// for the Stream to get there. If no entry at or past head comes, the Stream
+	// proves that none will and says so in Run.Passed. The furthest head counts.
+	// Await never blocks and may be called from any goroutine. It is called often,
+	// so it must cost the broker nothing while entries are flowing.
+	Await(head mark.ID)
+	// Close does not block, and may be called more than once.
+	Close()
+}
+
+// A Run is some entries that were at hand together: about 256 KB at most, or one entry.
+type Run struct {
+	Entries []Entry
+	// Passed, if set, is an awaited head up to which nothing more will come after Entries.
+	Passed mark.ID
+	// Replay is to Passed what Entry.Replay is to an entry.
+	Replay mark.ID
+	// Release, if set, is called once, when the reader holds none of the messages any more.
+	Release func()
+}
+
+// An Entry is one stored entry, or a whole chunked message at its last chunk.
+type Entry struct {
+	// ID has the true partition index, and the first chunk of a chunked message.
+	// Its slot is Whole if the one message has no batch index (it is chunked, or
+	// was left encrypted), and otherwise 0, also when unbatched.
+	ID mark.ID
+	// Messages are by slot, with nil for one that compaction removed. An entry
+	// with nothing to deliver, such as an early chunk, has none.
+	Messages []pulsar.Message
+	// Published is in Unix milliseconds.
+	Published int64
+	// Bytes is about what the messages weigh.
+	Bytes int
+	// Index is the broker's entry index of the last slot, if Indexed.
+	Index   uint64
+	Indexed bool
+	// Sparse says that the partition also holds entries that no Stream shows, as
+	// it does if this one was written in a transaction.
+	Sparse bool
+	// Replay, if set, is at or before the first chunk of each chunked message
+	// that is still unfinished after this entry.
+	Replay mark.ID
+	// Err, if set, says why the entry cannot be read. It has no Messages then.
+	Err error
+}

@@ -1,0 +1,84 @@
+package reader
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/internal/source"
+	"github.com/pulsarseek/pulsarseek/position"
+)
+
+// Match these with errors.Is.
+var (
+	// ErrClosed means that the Reader, or the client under it, has been closed.
+	ErrClosed = errors.New("the reader is closed")
+	// ErrSeeked ends a WaitFor that a Seek overtook.
+	ErrSeeked = errors.New("a seek moved the reader during the wait")
+	// ErrNotFound means that a topic does not exist. A stock client creates it
+	// instead, where the namespace allows.
+	ErrNotFound = source.ErrNotFound
+	// ErrDenied means that the broker refused the client's credentials or role.
+	ErrDenied = source.ErrDenied
+	// ErrBadTarget means that a target, or a Set to wait for, does not fit the
+	// topics: it is past the end, say, or from another cluster.
+	ErrBadTarget = errors.New("bad target")
+)
+
+// A Gap is a stretch of a partition that the broker no longer has.
+type Gap struct {
+	// Partition is the full name.
+	Partition string
+	// After is the last position before the gap, or zero if there is none.
+	After position.Position
+	// Before is the first position after the gap, or zero if there is none yet.
+	Before position.Position
+	// Lost says that messages are known to be missing. Otherwise that is unknown.
+	Lost bool
+	// Reason gives the evidence, for people.
+	Reason string
+}
+
+// String describes the gap in one line.
+func (g Gap) String() string {
+	verdict := "may be missing"
+	if g.Lost {
+		verdict = "are lost"
+	}
+	return fmt.Sprintf("%s: messages %s between %s and %s: %s", g.Partition, verdict,
+		describe(mark.ID(g.After), "the start"), describe(mark.ID(g.Before), "the end"), g.Reason)
+}
+
+// A LostError stops the reader at a gap until it is passed to Skip.
+type LostError struct {
+	Gap
+}
+
+func (e *LostError) Error() string {
+	return e.String() + "; rebuild from another source, or skip the gap to go on without them"
+}
+
+// An UnreadableError stops the reader at an entry that cannot be decrypted or
+// decoded, until it is passed to Skip.
+type UnreadableError struct {
+	// Partition is the full name.
+	Partition string
+	// Position names the whole entry.
+	Position position.Position
+	// Err is the cause.
+	Err error
+}
+
+func (e *UnreadableError) Error() string {
+	return fmt.Sprintf("%s: entry %s cannot be read: %v; mend the cause, or skip the entry to go on without it",
+		e.Partition, mark.ID(e.Position), e.Err)
+}
+
+func (e *UnreadableError) Unwrap() error { return e.Err }
+
+func describe(id mark.ID, none string) string {
+	if id.IsZero() {
+		return none
+	}
+	return id.String()
+}

@@ -1,0 +1,78 @@
+package reader
+
+import (
+	"log/slog"
+	"time"
+
+	"github.com/apache/pulsar-client-go/pulsar"
+	"github.com/apache/pulsar-client-go/pulsaradmin"
+
+	"github.com/pulsarseek/pulsarseek/seek"
+)
+
+// Options say what to read and how. Only Topics or Pattern is required.
+type Options struct {
+	// Topics are persistent topics, or single partitions, by short or full name.
+	Topics []string
+	// Pattern adds every topic of one namespace whose whole name matches a
+	// regular expression: "orders-.*" or "persistent://shop/live/orders-.*".
+	Pattern string
+
+	// From is where to start. Zero means the earliest.
+	From seek.Target
+	// Until is where to stop. It is resolved once, in Open. Zero means never.
+	Until seek.Target
+	// ClockSkew is the most by which a publish time may be earlier than one
+	// before it in the same partition. Within it, time targets are exact.
+	ClockSkew time.Duration
+	// TimeOrder merges partitions by publish time. Otherwise they take turns.
+	TimeOrder bool
+	// ReadCompacted reads only the newest message of each key, as far as the
+	// topic has been compacted.
+	ReadCompacted bool
+
+	// TrackDone makes the watermark wait for Done, and enables WaitFor.
+	TrackDone bool
+	// PrefetchBytes bounds what the whole reader holds ahead of Next. Zero means
+	// 64 MiB. On a stock client it is approximate.
+	PrefetchBytes int64
+	// PollInterval is how often the reader looks for new partitions and new heads
+	// when no call needs them sooner. Zero means 5 seconds.
+	PollInterval time.Duration
+
+	// OnGap is told of each gap, lost or unknown, when it is found, which is
+	// before any later message of its partition is delivered. Calls come one at a
+	// time from the reader's own goroutines, and must not block.
+	OnGap func(Gap)
+	// StrictGaps makes an unknown gap a *LostError too.
+	StrictGaps bool
+	// Admin, if set, settles more gaps, exposes a topic that was deleted and
+	// created again, and counts lag across ledgers. The consume permission is enough.
+	Admin pulsaradmin.Client
+
+	// Name, Properties, SubscriptionRolePrefix, Schema and Decryption mean what
+	// they do in pulsar.ReaderOptions.
+	Name                   string
+	Properties             map[string]string
+	SubscriptionRolePrefix string
+	Schema                 pulsar.Schema
+	Decryption             *pulsar.MessageDecryptionInfo
+
+	// Logger hears of reconnects and gaps. Nil is silent.
+	Logger *slog.Logger
+	// Hooks feed metrics.
+	Hooks Hooks
+}
+
+// Hooks are called as things happen, from any goroutine, and must return
+// quickly. One that is nil costs nothing. Levels, such as lag, are in Status.
+type Hooks struct {
+	// Delivered is called for each message that Next returns, with its payload's size.
+	Delivered func(partition string, bytes int)
+	// Reconnecting is called when a partition loses its connection.
+	Reconnecting func(partition string, cause error)
+	// Seeked is called as each Seek returns.
+	Seeked func(err error)
+	// Gap is called with Options.OnGap.
+	Gap func(Gap)
+}
