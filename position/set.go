@@ -1,0 +1,94 @@
+package position
+
+import (
+	"fmt"
+	"iter"
+	"strings"
+
+	"github.com/apache/pulsar-client-go/pulsar"
+
+	"github.com/pulsarseek/pulsarseek/internal/mark"
+)
+
+// A Set says how far each partition has been read, by full partition name. It
+// is immutable, and the zero Set is empty.
+//
+// A plain topic and its "-partition-0" count as one partition: the Go client's
+// IDs do not tell them apart, and a topic is never both.
+//
+// A Set from a reader holds more than its positions show, such as where to
+// replay chunks from. JSON keeps all of it; String does not.
+type Set mark.Set
+
+// SetOf returns the Set that has read a topic through id, such as the ID that a
+// producer's Send returned. A "-partition-N" suffix on the topic says which
+// partition that is; without one, the ID's own index does. Placeholders, such
+// as the (-1,-1) of an empty topic or of a deduplicated send, are errors.
+func SetOf(topic string, id pulsar.MessageID) (Set, error) {
+	name, err := mark.Canonical(topic)
+	if err != nil {
+		return Set{}, err
+	}
+	if id == nil {
+		return Set{}, fmt.Errorf("%s: the message ID is nil: pass the ID of a message that was sent or read", name)
+	}
+	through := mark.ID(Of(id))
+	if through.IsZero() || through.Entry() < 0 {
+		return Set{}, fmt.Errorf("%s: ID %d:%d is a placeholder and names no message: pass the ID of a message that was stored",
+			name, id.LedgerID(), id.EntryID())
+	}
+	_, index, suffixed := mark.SplitPartition(name)
+	if !suffixed && through.Partition() > 0 {
+		index = through.Partition()
+		name = mark.PartitionName(name, index)
+	}
+	return Set(mark.NewSet(mark.Progress{Partition: name, Through: through.WithPartition(index)})), nil
+}
+
+// All yields each partition's full name and the position that it has been read
+// through, by topic and then by index. The position is zero for a partition
+// that stands at its earliest.
+func (s Set) All() iter.Seq2[string, Position] {
+	return func(yield func(string, Position) bool) {
+		for p := range mark.Set(s).All() {
+			if !yield(p.Partition, Position(p.Through)) {
+				return
+			}
+		}
+	}
+}
+
+// Len is the number of partitions.
+func (s Set) Len() int { return mark.Set(s).Len() }
+
+// Get returns the position of a partition, given by short or full name, and
+// whether s has that partition.
+func (s Set) Get(partition string) (Position, bool) {
+	name, err := mark.Canonical(partition)
+	if err != nil {
+		return Position{}, false
+	}
+	p, ok := mark.Set(s).Get(name)
+	return Position(p.Through), ok
+}
+
+// Covers reports whether s has read everything that t has. A partition that s
+// lacks stands at its earliest. A whole entry is covered only once all of its
+// messages are.
+func (s Set) Covers(t Set) bool { return mark.Set(s).Covers(mark.Set(t)) }
+
+// Merge returns the partitions of both sets, each at the further of its positions.
+func (s Set) Merge(t Set) Set { return Set(mark.Set(s).Merge(mark.Set(t))) }
+
+// String lists the positions for people, as {partition=position, ...}.
+func (s Set) String() string {
+	var parts []string
+	for name, p := range s.All() {
+		text := p.String()
+		if p.IsZero() {
+			text = "earliest"
+		}
+		parts = append(parts, name+"="+text)
+	}
+	return "{" + strings.Join(parts, ", ") + "}"
+}
