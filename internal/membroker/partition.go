@@ -1,0 +1,120 @@
+package membroker
+
+import "github.com/pulsarseek/pulsarseek/internal/wire"
+
+// A partition is a plain topic, or one partition of a partitioned one.
+type partition struct {
+	log
+	broker        *Broker
+	name          string
+	index         int32 // -1 for a plain topic
+	terminated    bool
+	subscriptions map[string]*subscription
+	producers     map[string]*producer
+}
+
+type producer struct {
+	conn      *conn
+	partition *partition
+	id        uint64
+	name      string
+}
+
+func (p *producer) detach() {
+	delete(p.conn.producers, p.id)
+	delete(p.partition.producers, p.name)
+}
+
+func (p *partition) publish(e *entry) {
+	p.append(e)
+	for _, s := range p.subscriptions {
+		s.dispatch()
+	}
+	if limit := p.broker.config.LedgerEntries; limit > 0 && p.openEntries() >= int64(limit) {
+		p.rollLedger()
+	}
+}
+
+func (p *partition) rollLedger() {
+	if p.terminated {
+		return
+	}
+	p.roll(p.broker.newLedger())
+	p.settleCursors()
+}
+
+func (p *partition) settleCursors() {
+	for _, s := range p.subscriptions {
+		s.leaveFinishedLedger(&p.log)
+	}
+}
+
+// trimLedgers removes the closed ledgers before the given one that no durable
+// subscription holds. It moves the other cursors on and tells them nothing.
+func (p *partition) trimLedgers(before int64) {
+	p.settleCursors()
+	for _, s := range p.subscriptions {
+		if s.durable {
+			before = min(before, s.markDelete.Ledger)
+		}
+	}
+	// Compaction keeps a durable subscription of its own at the horizon.
+	if next := p.next(p.horizon, false); p.horizon != none && next != nil {
+		before = min(before, next.id.Ledger)
+	}
+	oldest := p.start()
+	p.trim(before)
+	if p.start() == oldest || p.start().after(p.confirmed) {
+		return
+	}
+	for _, s := range p.subscriptions {
+		if !s.compacted {
+			s.ackThrough(&p.log, p.start())
+		}
+	}
+}
+
+func (p *partition) disconnectProducers() {
+	for _, producer := range p.producers {
+		producer.detach()
+		producer.conn.send(&wire.CloseProducer{ProducerID: producer.id, RequestID: noRequest})
+	}
+}
+
+// unload sends every client away, and keeps only what a broker stores durably.
+func (p *partition) unload() {
+	p.disconnectProducers()
+	for name, s := range p.subscriptions {
+		s.disconnect()
+		if !s.durable {
+			delete(p.subscriptions, name)
+		}
+	}
+	p.rollLedger()
+	p.reload()
+}
+
+func (p *partition) terminate() {
+	p.terminated = true
+	p.disconnectProducers()
+	for _, s := range p.subscriptions {
+		s.announceEnd()
+	}
+}
+
+// startAfter returns the first mark-delete position of a new subscription. A
+// start ID is inclusive, whatever its slot, and is not checked against the log.
+func (p *partition) startAfter(start *ID, earliest bool) ID {
+	if start != nil {
+		if start.Ledger < 0 {
+			return p.before(none)
+		}
+		if id := (ID{start.Ledger, max(start.Entry-1, -1)}); !id.after(p.confirmed) {
+			return id
+		}
+	}
+	if earliest {
+		return p.before(none)
+	}
+	return p.confirmed
+}
