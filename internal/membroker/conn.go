@@ -2,6 +2,7 @@ package membroker
 
 import (
 	"bufio"
+	"io"
 	"math"
 	"net"
 	"sync"
@@ -38,12 +39,12 @@ func (b *Broker) serve(socket net.Conn) {
 		consumers: map[uint64]*consumer{}, producers: map[uint64]*producer{},
 	}
 	b.conns[c] = struct{}{}
-	b.running.Go(c.read)
+	b.running.Go(func() { c.readFrom(socket) })
 	b.running.Go(c.write)
 }
 
-func (c *conn) read() {
-	in := wire.NewReader(c.socket)
+func (c *conn) readFrom(input io.Reader) {
+	in := wire.NewReader(input)
 	in.MaxFrame = c.broker.config.MaxMessageSize + wire.FramePadding
 	for {
 		var payload []byte
@@ -79,7 +80,7 @@ func (c *conn) write() {
 			_, _ = out.Write(encoded) // Flush reports it
 		}
 		if out.Flush() != nil {
-			_ = c.socket.Close() // read notices, and cleans up
+			_ = c.socket.Close() // readFrom notices, and cleans up
 			return
 		}
 	}
