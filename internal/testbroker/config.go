@@ -1,0 +1,102 @@
+package testbroker
+
+import (
+	_ "embed"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+//go:embed files/standalone.conf
+var standaloneConf string
+
+// Config says how a private broker differs from the default one, which keeps
+// every message and creates missing topics.
+type Config struct {
+	// EntryIndex numbers every message, as pulsar.Message.Index shows.
+	EntryIndex bool
+	// Transactions starts the transaction coordinator.
+	Transactions bool
+	// Secure demands a token or a client certificate, checks permissions, and adds
+	// TLS ports: see Real.Security.
+	Secure bool
+	// Settings are further "key=value" lines of broker.conf. They win over the rest.
+	Settings []string
+}
+
+// A site is a broker's folder, ports and settings, however it is then run.
+type site struct {
+	dir           string
+	ports         []int
+	url, adminURL string
+	token         string
+	security      *Security
+	settings      []string
+}
+
+func newSite(cfg Config) (*site, error) {
+	ports, err := freePorts(4)
+	if err != nil {
+		return nil, err
+	}
+	dir, err := os.MkdirTemp("", "testbroker-")
+	if err != nil {
+		return nil, err
+	}
+	s := &site{
+		dir:      dir,
+		ports:    ports,
+		url:      fmt.Sprintf("pulsar://127.0.0.1:%d", ports[0]),
+		adminURL: fmt.Sprintf("http://127.0.0.1:%d", ports[1]),
+		settings: []string{fmt.Sprint("brokerServicePort=", ports[0]), fmt.Sprint("webServicePort=", ports[1])},
+	}
+	if cfg.EntryIndex {
+		s.settings = append(s.settings,
+			"brokerEntryMetadataInterceptors=org.apache.pulsar.common.intercept.AppendIndexMetadataInterceptor",
+			"exposingBrokerEntryMetadataToClientEnabled=true")
+	}
+	if cfg.Transactions {
+		s.settings = append(s.settings, "transactionCoordinatorEnabled=true")
+	}
+	if cfg.Secure {
+		if err := s.secure(ports[2], ports[3]); err != nil {
+			return nil, errors.Join(err, os.RemoveAll(dir))
+		}
+	}
+	s.settings = append(s.settings, cfg.Settings...)
+	return s, nil
+}
+
+// writeConf writes standalone.conf, in which a later line beats an earlier one.
+func (s *site) writeConf(extra ...string) error {
+	conf := standaloneConf + strings.Join(append(extra, s.settings...), "\n") + "\n"
+	return os.WriteFile(filepath.Join(s.dir, "standalone.conf"), []byte(conf), 0o600)
+}
+
+// freePorts picks below the range that systems give to outgoing connections, so
+// that none takes a port while the broker is starting or stopped.
+func freePorts(n int) ([]int, error) {
+	var ports []int
+	var listeners []net.Listener
+	defer func() {
+		for _, l := range listeners {
+			_ = l.Close()
+		}
+	}()
+	for range 1000 {
+		port := 20000 + rand.IntN(12000)
+		l, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", port))
+		if err != nil {
+			continue
+		}
+		listeners = append(listeners, l)
+		if ports = append(ports, port); len(ports) == n {
+			return ports, nil
+		}
+	}
+	return nil, errors.New("found no free port on 127.0.0.1")
+}

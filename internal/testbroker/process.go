@@ -1,0 +1,124 @@
+package testbroker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"syscall"
+	"time"
+)
+
+// watchdogScript is told the broker's current process ID, or an empty line while
+// there is none. Its input ends when we do, however we die, and it then cleans up.
+const watchdogScript = `trap '' INT TERM HUP
+while read -r line; do pid=$line; done
+if [ -n "$pid" ]; then kill -9 "$pid"; sleep 1; fi
+rm -rf "$1"`
+
+// A javaServer runs the broker as a child process.
+type javaServer struct {
+	dir, jars  string
+	watchdog   *exec.Cmd
+	toWatchdog io.WriteCloser
+
+	broker *exec.Cmd     // nil before the first start
+	exited chan struct{} // closed once broker has ended
+}
+
+func newJavaServer(ctx context.Context, s *site) (server, error) {
+	jars, err := Jars(ctx)
+	if err != nil {
+		return nil, err
+	}
+	interfaces, err := net.Interfaces()
+	if err != nil {
+		return nil, err
+	}
+	loopback := slices.IndexFunc(interfaces, func(i net.Interface) bool { return i.Flags&net.FlagLoopback != 0 })
+	if loopback < 0 {
+		return nil, errors.New("this machine has no loopback interface")
+	}
+	if err := errors.Join(
+		s.writeConf("listeningInterface="+interfaces[loopback].Name),
+		os.WriteFile(filepath.Join(s.dir, "log4j2.properties"), logProperties, 0o600),
+	); err != nil {
+		return nil, err
+	}
+	j := &javaServer{dir: s.dir, jars: jars, watchdog: exec.Command("sh", "-c", watchdogScript, "watchdog", s.dir)}
+	if j.toWatchdog, err = j.watchdog.StdinPipe(); err != nil {
+		return nil, err
+	}
+	if err := j.watchdog.Start(); err != nil {
+		return nil, fmt.Errorf("%w (Java needs sh beside it: %w)", ErrUnavailable, err)
+	}
+	return j, nil
+}
+
+func (j *javaServer) logPath() string { return filepath.Join(j.dir, "broker.log") }
+
+func (j *javaServer) start(context.Context) error {
+	log, err := os.Create(j.logPath())
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	// The optimising compiler would take more CPU than it saves in a test's time.
+	broker := exec.Command("java", append(javaFlags(j.jars),
+		"-Xms256m", "-Xmx2g", "-XX:MaxDirectMemorySize=2g", "-XX:+UseParallelGC", "-XX:TieredStopAtLevel=1",
+		"-Dlog4j.configurationFile=log4j2.properties", "-Djava.io.tmpdir="+j.dir,
+		"org.apache.pulsar.PulsarStandaloneStarter", "--config", "standalone.conf",
+		"--no-functions-worker", "--no-stream-storage", "--metadata-dir", "data/meta", "--bookkeeper-dir", "data/bk")...)
+	broker.Dir, broker.Stdout, broker.Stderr = j.dir, log, log
+	if err := broker.Start(); err != nil {
+		return err
+	}
+	_, err = fmt.Fprintln(j.toWatchdog, broker.Process.Pid)
+	exited := make(chan struct{})
+	j.broker, j.exited = broker, exited
+	go func() {
+		defer close(exited)
+		_ = broker.Wait()
+		_, _ = fmt.Fprintln(j.toWatchdog) // The ID may now be reused.
+	}()
+	return err
+}
+
+func (j *javaServer) stop(kill bool) error {
+	if j.broker == nil {
+		return nil
+	}
+	if !kill && j.broker.Process.Signal(syscall.SIGTERM) == nil {
+		select {
+		case <-j.exited:
+		case <-time.After(stopTimeout):
+		}
+	}
+	if err := j.broker.Process.Kill(); err != nil && !errors.Is(err, os.ErrProcessDone) {
+		return err
+	}
+	<-j.exited
+	return nil
+}
+
+func (j *javaServer) failure() error {
+	select {
+	case <-j.exited:
+		log, _ := os.ReadFile(j.logPath())
+		return fmt.Errorf("the broker ended (%s); its log ends:\n%s", j.broker.ProcessState, log[max(0, len(log)-4000):])
+	default:
+		return nil
+	}
+}
+
+func (j *javaServer) remove() error {
+	if j.watchdog.ProcessState != nil {
+		return nil
+	}
+	return errors.Join(j.stop(true), j.toWatchdog.Close(), j.watchdog.Wait())
+}

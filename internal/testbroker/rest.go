@@ -1,0 +1,235 @@
+package testbroker
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+)
+
+// rest stages Controls through a real broker's admin API. The admin client has no
+// call for trimming, and none that terminates a partitioned topic.
+type rest struct {
+	url, token string
+}
+
+// call sends body as JSON, and decodes the answer into result. Either may be nil.
+func (r *rest) call(ctx context.Context, method, path string, body, result any) error {
+	var content []byte
+	if body != nil {
+		var err error
+		if content, err = json.Marshal(body); err != nil {
+			return err
+		}
+	}
+	url := strings.TrimSuffix(r.url, "/") + "/admin/v2/" + strings.Replace(path, "://", "/", 1)
+	req, err := http.NewRequestWithContext(ctx, method, url, bytes.NewReader(content))
+	if err != nil {
+		return err
+	}
+	req.Close = true // A kept connection would fail the first call after a restart.
+	req.Header.Set("Content-Type", "application/json")
+	if r.token != "" {
+		req.Header.Set("Authorization", "Bearer "+r.token)
+	}
+	resp, err := http.DefaultClient.Do(req)
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+	answer, err := io.ReadAll(resp.Body)
+	switch {
+	case err != nil:
+		return err
+	case resp.StatusCode >= http.StatusMultipleChoices:
+		return fmt.Errorf("%s %s: %s: %.500s", method, path, resp.Status, answer)
+	case result == nil || len(answer) == 0:
+		return nil
+	}
+	return json.Unmarshal(answer, result)
+}
+
+func (r *rest) ready(ctx context.Context) error {
+	var namespaces []string
+	if err := r.call(ctx, http.MethodGet, "namespaces/public", nil, &namespaces); err != nil {
+		return err
+	}
+	if !slices.Contains(namespaces, "public/default") {
+		return errors.New("public/default does not exist yet")
+	}
+	return nil
+}
+
+// partitions lists a topic's partitions. A plain topic is its own.
+func (r *rest) partitions(ctx context.Context, topic string) ([]string, error) {
+	if strings.Contains(topic, "-partition-") {
+		return []string{topic}, nil
+	}
+	var metadata struct{ Partitions int }
+	if err := r.call(ctx, http.MethodGet, topic+"/partitions", nil, &metadata); err != nil {
+		return nil, err
+	}
+	if metadata.Partitions == 0 {
+		return []string{topic}, nil
+	}
+	names := make([]string, metadata.Partitions)
+	for i := range names {
+		names[i] = Partition(topic, i)
+	}
+	return names, nil
+}
+
+func (r *rest) eachPartition(ctx context.Context, topic string, do func(partition string) error) error {
+	names, err := r.partitions(ctx, topic)
+	for _, name := range names {
+		err = errors.Join(err, do(name))
+	}
+	return err
+}
+
+// ledgers lists a partition's ledgers, the open one last. Asking loads the topic.
+func (r *rest) ledgers(ctx context.Context, partition string) ([]int64, error) {
+	var stats struct{ Ledgers []struct{ LedgerID int64 } }
+	err := poll(ctx, func() error { return r.call(ctx, http.MethodGet, partition+"/internalStats", nil, &stats) })
+	var ids []int64
+	for _, ledger := range stats.Ledgers {
+		ids = append(ids, ledger.LedgerID)
+	}
+	return ids, err
+}
+
+func (r *rest) CreateTopic(ctx context.Context, topic string, partitions int) error {
+	if partitions == 0 {
+		return r.call(ctx, http.MethodPut, topic, nil, nil)
+	}
+	return r.call(ctx, http.MethodPut, topic+"/partitions", partitions, nil)
+}
+
+func (r *rest) GrowTopic(ctx context.Context, topic string, total int) error {
+	return r.call(ctx, http.MethodPost, topic+"/partitions", total, nil)
+}
+
+func (r *rest) Unload(ctx context.Context, topic string) error {
+	return r.call(ctx, http.MethodPut, topic+"/unload", nil, nil)
+}
+
+func (r *rest) RollLedger(ctx context.Context, topic string) error {
+	if err := r.Unload(ctx, topic); err != nil {
+		return err
+	}
+	return r.eachPartition(ctx, topic, func(partition string) error {
+		_, err := r.ledgers(ctx, partition)
+		return err
+	})
+}
+
+// Trim turns retention off for a moment, while a subscription holds what must stay.
+func (r *rest) Trim(ctx context.Context, partition string, ledger int64) error {
+	ledgers, err := r.ledgers(ctx, partition)
+	if err == nil && slices.Max(ledgers) == ledger {
+		if err = r.Unload(ctx, partition); err == nil {
+			ledgers, err = r.ledgers(ctx, partition)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	if !slices.Contains(ledgers[:len(ledgers)-1], ledger) {
+		return fmt.Errorf("%s has no closed ledger %d, only %v", partition, ledger, ledgers)
+	}
+	// Retention is set for a whole topic, so its other partitions are held too.
+	topic, _, _ := strings.Cut(partition, "-partition-")
+	hold := "/subscription/" + uniqueName()
+	err = r.eachPartition(ctx, topic, func(name string) error {
+		from := map[string]int64{"ledgerId": -1, "entryId": -1}
+		if name == partition {
+			from = map[string]int64{"ledgerId": ledgers[slices.Index(ledgers, ledger)+1], "entryId": 0}
+		}
+		return r.call(ctx, http.MethodPut, name+hold, from, nil)
+	})
+	if err != nil {
+		return err
+	}
+	if err := r.retain(ctx, topic, 0); err != nil {
+		return err
+	}
+	err = poll(ctx, func() error {
+		if err := r.call(ctx, http.MethodPost, partition+"/trim", nil, nil); err != nil {
+			return err
+		}
+		ledgers, err := r.ledgers(ctx, partition)
+		if err == nil && ledgers[0] <= ledger {
+			return fmt.Errorf("%s still has ledger %d; does a subscription hold it?", partition, ledgers[0])
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if err := r.retain(ctx, topic, -1); err != nil {
+		return err
+	}
+	return r.call(ctx, http.MethodDelete, topic+hold, nil, nil)
+}
+
+// retain sets a topic's retention, in minutes and megabytes alike.
+func (r *rest) retain(ctx context.Context, topic string, limit int) error {
+	type policy struct {
+		Minutes   int `json:"retentionTimeInMinutes"`
+		Megabytes int `json:"retentionSizeInMB"`
+	}
+	want := policy{limit, limit}
+	if err := r.call(ctx, http.MethodPost, topic+"/retention", want, nil); err != nil {
+		return err
+	}
+	return poll(ctx, func() error {
+		var got *policy
+		err := r.call(ctx, http.MethodGet, topic+"/retention", nil, &got)
+		if err == nil && (got == nil || *got != want) {
+			return fmt.Errorf("the retention of %s is still %v", topic, got)
+		}
+		return err
+	})
+}
+
+func (r *rest) Compact(ctx context.Context, topic string) error {
+	return r.eachPartition(ctx, topic, func(partition string) error {
+		if err := r.call(ctx, http.MethodPut, partition+"/compaction", nil, nil); err != nil {
+			return err
+		}
+		var state struct{ Status, LastError string }
+		err := poll(ctx, func() error {
+			err := r.call(ctx, http.MethodGet, partition+"/compaction", nil, &state)
+			if err == nil && state.Status == "RUNNING" {
+				return errors.New("still compacting")
+			}
+			return err
+		})
+		if err == nil && state.Status != "SUCCESS" {
+			return fmt.Errorf("compacting %s: %s %s", partition, state.Status, state.LastError)
+		}
+		return err
+	})
+}
+
+func (r *rest) Terminate(ctx context.Context, topic string) error {
+	return r.eachPartition(ctx, topic, func(partition string) error {
+		return r.call(ctx, http.MethodPost, partition+"/terminate", nil, nil)
+	})
+}
+
+func (r *rest) Delete(ctx context.Context, topic string) error {
+	names, err := r.partitions(ctx, topic)
+	if err != nil {
+		return err
+	}
+	if names[0] != topic {
+		topic += "/partitions"
+	}
+	return r.call(ctx, http.MethodDelete, topic+"?force=true", nil, nil)
+}

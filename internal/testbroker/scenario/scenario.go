@@ -1,0 +1,110 @@
+// Package scenario runs one test on each kind of broker and each read path.
+//
+//	func TestSomething(t *testing.T) {
+//		scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
+//			topic := s.Topic(t)
+//			s.Send(t, topic, testbroker.Messages{Count: 10})
+//			r := s.Open(t, reader.Options{Topics: []string{topic}})
+//			s.Proxy.Drop()
+//			...
+//		})
+//	}
+//
+// The subtests are real-stock, real-direct, memory-stock and memory-direct, and all
+// are parallel. TEST_STAGE narrows them to those whose name contains its value,
+// such as "memory" or "real-direct".
+package scenario
+
+import (
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/apache/pulsar-client-go/pulsar"
+	"github.com/stretchr/testify/require"
+
+	"github.com/pulsarseek/pulsarseek/internal/testbroker"
+	"github.com/pulsarseek/pulsarseek/reader"
+)
+
+// A Stage is a broker, and a client for one read path.
+type Stage struct {
+	*testbroker.Broker
+	// Real is the same broker if it is a real one, and otherwise nil.
+	Real *testbroker.Real
+	// Path is the read path that Client gives.
+	Path reader.Path
+	// Proxy carries the traffic of Client, and not that of Broker.Send.
+	Proxy *testbroker.Proxy
+	// Client is closed with the test.
+	Client pulsar.Client
+}
+
+// A Func is a scenario.
+type Func func(t *testing.T, s *Stage)
+
+type clientFunc func(pulsar.ClientOptions) (pulsar.Client, error)
+
+var paths = map[reader.Path]clientFunc{
+	reader.PathStock: pulsar.NewClient,
+}
+
+// Run makes t parallel, and runs a scenario on the shared real broker and on an
+// in-memory one, each with both paths.
+func Run(t *testing.T, run Func) {
+	t.Helper()
+	RunReal(t, testbroker.Shared, run)
+}
+
+// RunReal is Run for what only a real broker can stage. The broker is
+// testbroker.Shared, or comes from testbroker.Lazy.
+func RunReal(t *testing.T, broker func(testing.TB) *testbroker.Real, run Func) {
+	t.Helper()
+	t.Parallel()
+	eachPath(t, "real", run, func(t *testing.T) *Stage {
+		b := broker(t)
+		return &Stage{Broker: &b.Broker, Real: b}
+	})
+}
+
+func eachPath(t *testing.T, kind string, run Func, newStage func(*testing.T) *Stage) {
+	for path := range paths {
+		name := kind + "-" + string(path)
+		if !strings.Contains(name, os.Getenv("TEST_STAGE")) {
+			continue
+		}
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := newStage(t)
+			s.connect(t, path)
+			run(t, s)
+		})
+	}
+}
+
+// Stages returns a Stage for each path on one real broker. It suits a test that
+// restarts a private broker once under all of them.
+func Stages(t *testing.T, b *testbroker.Real) []*Stage {
+	t.Helper()
+	var stages []*Stage
+	for path := range paths {
+		s := &Stage{Broker: &b.Broker, Real: b}
+		s.connect(t, path)
+		stages = append(stages, s)
+	}
+	return stages
+}
+
+func (s *Stage) connect(t *testing.T, path reader.Path) {
+	s.Path, s.Proxy = path, s.Broker.Proxy(t)
+	s.Client = s.NewClient(t, s.Proxy.ClientOptions())
+}
+
+// NewClient returns another client for the stage's path, closed with the test.
+func (s *Stage) NewClient(t testing.TB, opts pulsar.ClientOptions) pulsar.Client {
+	t.Helper()
+	client, err := paths[s.Path](opts)
+	require.NoError(t, err)
+	t.Cleanup(client.Close)
+	return client
+}
