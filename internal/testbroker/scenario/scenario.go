@@ -24,6 +24,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pulsarseek/pulsarseek/internal/testbroker"
+	"github.com/pulsarseek/pulsarseek/pulsartest"
 	"github.com/pulsarseek/pulsarseek/reader"
 )
 
@@ -32,6 +33,8 @@ type Stage struct {
 	*testbroker.Broker
 	// Real is the same broker if it is a real one, and otherwise nil.
 	Real *testbroker.Real
+	// Memory is the same broker if it is in memory, and otherwise nil.
+	Memory *pulsartest.Broker
 	// Path is the read path that Client gives.
 	Path reader.Path
 	// Proxy carries the traffic of Client, and not that of Broker.Send.
@@ -54,6 +57,14 @@ var paths = map[reader.Path]clientFunc{
 func Run(t *testing.T, run Func) {
 	t.Helper()
 	RunReal(t, testbroker.Shared, run)
+	RunMemory(t, pulsartest.Options{}, run)
+}
+
+// RunMemory runs a scenario on both paths, each with an in-memory broker of its
+// own. It does not make t parallel, so it may follow RunReal.
+func RunMemory(t *testing.T, opts pulsartest.Options, run Func) {
+	t.Helper()
+	eachPath(t, "memory", run, func(t *testing.T) *Stage { return memoryStage(t, opts) })
 }
 
 // RunReal is Run for what only a real broker can stage. The broker is

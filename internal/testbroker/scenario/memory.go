@@ -1,0 +1,53 @@
+package scenario
+
+import (
+	"context"
+	"testing"
+
+	"github.com/apache/pulsar-client-go/pulsar"
+
+	"github.com/pulsarseek/pulsarseek/internal/testbroker"
+	"github.com/pulsarseek/pulsarseek/pulsartest"
+)
+
+// InMemory returns an in-memory broker with the methods that a real one has.
+func InMemory(b *pulsartest.Broker) *testbroker.Broker {
+	return &testbroker.Broker{URL: b.URL(), Controls: memoryControls{b}}
+}
+
+func memoryStage(t *testing.T, opts pulsartest.Options) *Stage {
+	b := pulsartest.New(t, opts)
+	return &Stage{Broker: InMemory(b), Memory: b}
+}
+
+type memoryControls struct{ b *pulsartest.Broker }
+
+func (c memoryControls) CreateTopic(_ context.Context, topic string, partitions int) error {
+	return c.b.CreateTopic(topic, partitions)
+}
+
+func (c memoryControls) GrowTopic(_ context.Context, topic string, total int) error {
+	return c.b.GrowTopic(topic, total)
+}
+
+func (c memoryControls) Unload(_ context.Context, topic string) error { return c.b.Unload(topic) }
+
+func (c memoryControls) RollLedger(_ context.Context, topic string) error {
+	return c.b.RollLedger(topic)
+}
+
+func (c memoryControls) Trim(_ context.Context, partition string, ledger int64) error {
+	// The ledger may still be open.
+	if err := c.b.RollLedger(partition); err != nil {
+		return err
+	}
+	return c.b.TrimBefore(partition, pulsar.NewMessageID(ledger+1, 0, -1, -1))
+}
+
+func (c memoryControls) Compact(_ context.Context, topic string) error { return c.b.Compact(topic) }
+
+func (c memoryControls) Terminate(_ context.Context, topic string) error {
+	return c.b.Terminate(topic)
+}
+
+func (c memoryControls) Delete(_ context.Context, topic string) error { return c.b.DeleteTopic(topic) }
