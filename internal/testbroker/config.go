@@ -26,6 +26,10 @@ type Config struct {
 	Secure bool
 	// Settings are further "key=value" lines of broker.conf. They win over the rest.
 	Settings []string
+
+	// brief marks a broker for a few tests. Java's optimising compiler would take
+	// more CPU there than it saves, but a benchmark needs it.
+	brief bool
 }
 
 // A site is a broker's folder, ports and settings, however it is then run.
@@ -36,6 +40,7 @@ type site struct {
 	token         string
 	security      *Security
 	settings      []string
+	brief         bool
 }
 
 func newSite(cfg Config) (*site, error) {
@@ -50,6 +55,7 @@ func newSite(cfg Config) (*site, error) {
 	s := &site{
 		dir:      dir,
 		ports:    ports,
+		brief:    cfg.brief,
 		url:      fmt.Sprintf("pulsar://127.0.0.1:%d", ports[0]),
 		adminURL: fmt.Sprintf("http://127.0.0.1:%d", ports[1]),
 		settings: []string{fmt.Sprint("brokerServicePort=", ports[0]), fmt.Sprint("webServicePort=", ports[1])},

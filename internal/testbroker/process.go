@@ -23,7 +23,8 @@ rm -rf "$1"`
 
 // A javaServer runs the broker as a child process.
 type javaServer struct {
-	dir, jars  string
+	dir        string
+	flags      []string
 	watchdog   *exec.Cmd
 	toWatchdog io.WriteCloser
 
@@ -50,7 +51,14 @@ func newJavaServer(ctx context.Context, s *site) (server, error) {
 	); err != nil {
 		return nil, err
 	}
-	j := &javaServer{dir: s.dir, jars: jars, watchdog: exec.Command("sh", "-c", watchdogScript, "watchdog", s.dir)}
+	flags := append(javaFlags(jars), "-Xms1g", "-Xmx2g", "-XX:MaxDirectMemorySize=2g", "-XX:+UseParallelGC",
+		"-Dlog4j.configurationFile=log4j2.properties", "-Djava.io.tmpdir="+s.dir)
+	if s.brief {
+		flags = append(flags, "-Xms256m", "-XX:TieredStopAtLevel=1")
+	}
+	flags = append(flags, "org.apache.pulsar.PulsarStandaloneStarter", "--config", "standalone.conf",
+		"--no-functions-worker", "--no-stream-storage", "--metadata-dir", "data/meta", "--bookkeeper-dir", "data/bk")
+	j := &javaServer{dir: s.dir, flags: flags, watchdog: exec.Command("sh", "-c", watchdogScript, "watchdog", s.dir)}
 	if j.toWatchdog, err = j.watchdog.StdinPipe(); err != nil {
 		return nil, err
 	}
@@ -68,12 +76,7 @@ func (j *javaServer) start(context.Context) error {
 		return err
 	}
 	defer log.Close()
-	// The optimising compiler would take more CPU than it saves in a test's time.
-	broker := exec.Command("java", append(javaFlags(j.jars),
-		"-Xms256m", "-Xmx2g", "-XX:MaxDirectMemorySize=2g", "-XX:+UseParallelGC", "-XX:TieredStopAtLevel=1",
-		"-Dlog4j.configurationFile=log4j2.properties", "-Djava.io.tmpdir="+j.dir,
-		"org.apache.pulsar.PulsarStandaloneStarter", "--config", "standalone.conf",
-		"--no-functions-worker", "--no-stream-storage", "--metadata-dir", "data/meta", "--bookkeeper-dir", "data/bk")...)
+	broker := exec.Command("java", j.flags...)
 	broker.Dir, broker.Stdout, broker.Stderr = j.dir, log, log
 	if err := broker.Start(); err != nil {
 		return err
