@@ -1,0 +1,207 @@
+// Package sqlstore keeps checkpoints in PostgreSQL or SQLite, through
+// database/sql. It imports no driver: open the database with the one you use.
+//
+// The first claim or rewind creates the table. Each partition has a row of its
+// own, so on PostgreSQL the owners of different partitions never wait for each
+// other's saves.
+//
+// # Exactly once
+//
+// When the view is in the same database, write a batch and its checkpoint in one
+// transaction: [Store.Begin], your writes, Save through [Store.In], Commit. If
+// Save fails, roll back. If Commit fails, the transaction may still have
+// committed, and [Store.Settle] tells. Package projection does this for you.
+package sqlstore
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/pulsarseek/pulsarseek/checkpoint"
+	"github.com/pulsarseek/pulsarseek/position"
+)
+
+// DefaultTable is the table's name when Options gives none.
+const DefaultTable = "pulsarseek_checkpoints"
+
+// Options say where the checkpoints are kept. The zero value works.
+type Options struct {
+	// Dialect is the kind of database. Zero means SQLite if the driver's type has
+	// that in its name, and otherwise PostgreSQL. Set it if you wrap the driver.
+	Dialect Dialect
+	// Table is any name of up to 63 bytes; it is quoted. Zero means DefaultTable.
+	Table string
+	// Schema is a PostgreSQL schema, or an attached SQLite database, that exists.
+	// Zero means the connection's default.
+	Schema string
+	// IdleTimeout is how long PostgreSQL lets a transaction that the store began or
+	// wrote in wait for its next statement. It bounds the time for which a frozen or
+	// vanished process keeps its locks. Zero means 30 seconds.
+	IdleTimeout time.Duration
+}
+
+// Store is a checkpoint.Store in a SQL table. It is safe for concurrent use.
+type Store struct {
+	db    *sql.DB
+	table table
+	// checked says that the table was seen to exist in the right version. Any
+	// failure clears it, so a table that was dropped is created again.
+	checked atomic.Bool
+}
+
+var _ checkpoint.Store = (*Store)(nil)
+
+// New returns a store in db, which stays the caller's to close. It only checks
+// opts, and does not touch the database.
+func New(db *sql.DB, opts Options) (*Store, error) {
+	if db == nil {
+		return nil, errors.New("sqlstore: the database is nil: pass the result of sql.Open")
+	}
+	if opts.IdleTimeout < 0 {
+		return nil, fmt.Errorf("sqlstore: IdleTimeout is %v: use a positive time, or zero for the default", opts.IdleTimeout)
+	}
+	opts.Dialect = cmp.Or(opts.Dialect, detect(db))
+	opts.Table = cmp.Or(opts.Table, DefaultTable)
+	opts.IdleTimeout = cmp.Or(opts.IdleTimeout, 30*time.Second)
+	t, err := newTable(opts)
+	if err != nil {
+		return nil, fmt.Errorf("sqlstore: %w", err)
+	}
+	return &Store{db: db, table: t}, nil
+}
+
+// Names returns the names of the views in the table, sorted. It creates nothing.
+func (s *Store) Names(ctx context.Context) (names []string, err error) {
+	err = s.retry(ctx, func() error {
+		names, err = session{s, s.db}.names(ctx)
+		return err
+	})
+	return names, err
+}
+
+// Load implements checkpoint.Store. It needs only the right to SELECT.
+func (s *Store) Load(ctx context.Context, name string) (r checkpoint.Record, err error) {
+	err = s.retry(ctx, func() error {
+		r, err = session{s, s.db}.Load(ctx, name)
+		return err
+	})
+	return r, err
+}
+
+// Claim implements checkpoint.Store. It waits for any open transaction that has
+// saved one of the partitions, so the checkpoint that it returns is final.
+func (s *Store) Claim(ctx context.Context, view checkpoint.View, partitions []string, start position.Set) (
+	r checkpoint.Record, tokens checkpoint.Tokens, err error,
+) {
+	err = s.transact(ctx, func(in session) error {
+		r, tokens, err = in.Claim(ctx, view, partitions, start)
+		return err
+	})
+	if err != nil {
+		return checkpoint.Record{}, nil, err
+	}
+	return r, tokens, nil
+}
+
+// Save implements checkpoint.Store.
+func (s *Store) Save(ctx context.Context, name string, tokens checkpoint.Tokens, set position.Set) error {
+	return s.transact(ctx, func(in session) error { return in.Save(ctx, name, tokens, set) })
+}
+
+// Rewind implements checkpoint.Store.
+func (s *Store) Rewind(ctx context.Context, view checkpoint.View, to position.Set) error {
+	return s.transact(ctx, func(in session) error { return in.Rewind(ctx, view, to) })
+}
+
+// Delete implements checkpoint.Store.
+func (s *Store) Delete(ctx context.Context, name string) error {
+	return s.transact(ctx, func(in session) error { return in.Delete(ctx, name) })
+}
+
+// Begin starts a transaction for a view's writes and their checkpoint. On
+// PostgreSQL it is subject to Options.IdleTimeout from the start. On SQLite it
+// waits for the write lock, so that no later statement fails for want of it.
+func (s *Store) Begin(ctx context.Context) (tx *sql.Tx, err error) {
+	err = s.retry(ctx, func() error {
+		if tx, err = s.db.BeginTx(ctx, nil); err != nil {
+			return err
+		}
+		if _, err = (session{s, tx}).prepare(ctx, true); err != nil {
+			_ = tx.Rollback()
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return tx, nil
+}
+
+// In returns the store as seen from inside tx, a transaction on the same
+// database. Its changes commit or roll back with tx, and the partitions involved
+// cannot be claimed until then. After any error, a fenced Save above all, roll
+// tx back. Like tx, the result is for one goroutine at a time.
+func (s *Store) In(tx *sql.Tx) checkpoint.Store { return session{s, tx} }
+
+// Settle finds out what became of a transaction that saved with tokens and whose
+// Commit returned an error. It waits until that transaction has ended one way or
+// the other, which Load does not, and returns the checkpoint of the tokens'
+// partitions. The transaction committed if, and only if, that covers what it saved.
+//
+// If the tokens have become void meanwhile, Settle returns a
+// *checkpoint.FencedError, and the next owner resumes from whatever was committed.
+func (s *Store) Settle(ctx context.Context, name string, tokens checkpoint.Tokens) (saved position.Set, err error) {
+	err = s.transact(ctx, func(in session) error {
+		v := in.partitions(slices.Collect(maps.Keys(tokens)))
+		err := checkpoint.NewStore(v).Save(ctx, name, tokens, position.Set{})
+		saved = v.record.Set
+		return in.noting(err)
+	})
+	if err != nil {
+		return position.Set{}, err
+	}
+	return saved, nil
+}
+
+func (s *Store) transact(ctx context.Context, work func(session) error) error {
+	return s.retry(ctx, func() error {
+		tx, err := s.db.BeginTx(ctx, s.table.txOptions())
+		if err != nil {
+			return err
+		}
+		defer func() { _ = tx.Rollback() }()
+		if err := work(session{s, tx}); err != nil {
+			return err
+		}
+		return tx.Commit()
+	})
+}
+
+// retry waits out SQLite's lock, whether or not the connection has a busy timeout.
+func (s *Store) retry(ctx context.Context, work func() error) error {
+	for pause := time.Millisecond; ; pause = min(2*pause, 20*time.Millisecond) {
+		err := work()
+		if err == nil {
+			return nil
+		}
+		if s.table.busy(err) {
+			select {
+			case <-time.After(pause):
+				continue
+			case <-ctx.Done():
+			}
+		}
+		// Drivers differ in how they report a context that has ended.
+		if cause := ctx.Err(); cause != nil && !errors.Is(err, cause) {
+			return fmt.Errorf("%w: %w", cause, err)
+		}
+		return err
+	}
+}

@@ -1,0 +1,98 @@
+package storetest_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"os"
+	"os/exec"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/pulsarseek/pulsarseek/checkpoint"
+	"github.com/pulsarseek/pulsarseek/checkpoint/storetest"
+	"github.com/pulsarseek/pulsarseek/position"
+)
+
+const envFault = "STORETEST_FAULT"
+
+// faulty is a Backend with the named fault, or with none.
+type faulty struct {
+	fault  string
+	mu     sync.Mutex
+	values map[string][]byte
+}
+
+func (b *faulty) key(name string) string {
+	if b.fault == "folds case" {
+		return strings.ToLower(name)
+	}
+	return name
+}
+
+func (b *faulty) Get(_ context.Context, name string) ([]byte, error) {
+	if b.fault == "never compares" {
+		defer time.Sleep(time.Millisecond) // as a network would, so that writers overlap
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.values[b.key(name)], nil
+}
+
+func (b *faulty) CompareAndSet(_ context.Context, name string, old, next []byte) (bool, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	switch {
+	case b.fault != "never compares" && !bytes.Equal(b.values[b.key(name)], old):
+		return false, nil
+	case b.fault == "never deletes" && next == nil:
+		return true, nil
+	case b.fault == "cuts values short":
+		next = next[:min(len(next), 4096)]
+	}
+	b.values[b.key(name)] = next
+	return true, nil
+}
+
+type hidesFencing struct{ checkpoint.Store }
+
+func (s hidesFencing) Save(ctx context.Context, name string, tokens checkpoint.Tokens, set position.Set) error {
+	if err := s.Store.Save(ctx, name, tokens, set); !errors.Is(err, checkpoint.ErrFenced) {
+		return err
+	}
+	return nil
+}
+
+// TestSuite passes, unless TestSuiteFailsBrokenStores runs it with a fault.
+func TestSuite(t *testing.T) {
+	fault := os.Getenv(envFault)
+	storetest.Run(t, func(*testing.T) checkpoint.Store {
+		store := checkpoint.NewStore(&faulty{fault: fault, values: map[string][]byte{}})
+		if fault == "hides fencing" {
+			return hidesFencing{store}
+		}
+		return store
+	})
+}
+
+func TestSuiteFailsBrokenStores(t *testing.T) {
+	for fault, check := range map[string]string{
+		"never compares":    "ConcurrentOwnersLoseNoSave",
+		"never deletes":     "DeleteFencesForGood",
+		"cuts values short": "ManyPartitions",
+		"folds case":        "NamesAreTextAndStayApart",
+		"hides fencing":     "ClaimFencesTheEarlierOwner",
+	} {
+		t.Run(fault, func(t *testing.T) {
+			child := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^TestSuite$/^"+check+"$")
+			child.Env = append(os.Environ(), envFault+"="+fault)
+			output, err := child.CombinedOutput()
+			require.Error(t, err)
+			require.Contains(t, string(output), "--- FAIL: TestSuite/"+check)
+		})
+	}
+}
