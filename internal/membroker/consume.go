@@ -74,7 +74,7 @@ func (c *conn) subscribe(m *wire.Subscribe) error {
 	switch {
 	case s == nil:
 		s = &subscription{partition: p, name: m.Subscription, durable: !m.NonDurable}
-		s.reset(p.startAfter(start, m.Initial == wire.Earliest))
+		s.reset(p.startAfter(start, m.Initial == wire.Earliest, m.ReadCompacted))
 		p.subscriptions[s.name] = s
 	case s.durable == m.NonDurable:
 		return refuse(wire.NotAllowed, "subscription %q exists, and differs in whether it is durable", s.name)

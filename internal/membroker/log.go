@@ -88,11 +88,17 @@ func (l *log) reload() {
 	}
 }
 
-// trim removes the closed ledgers that are older than the given one.
-func (l *log) trim(before int64) {
+// trim removes the closed ledgers that are older than the given one, and
+// returns the last entry removed, or none.
+func (l *log) trim(before int64) ID {
 	kept, _ := slices.BinarySearch(l.ledgers, min(before, l.open()))
 	l.ledgers = l.ledgers[kept:]
-	l.entries = slices.Clone(following(l.entries, l.start()))
+	rest, gone := following(l.entries, l.start()), none
+	if n := len(l.entries) - len(rest); n > 0 {
+		gone = l.entries[n-1].id
+	}
+	l.entries = slices.Clone(rest)
+	return gone
 }
 
 // following returns the entries after id.

@@ -62,14 +62,10 @@ func (p *partition) trimLedgers(before int64) {
 	if next := p.next(p.horizon, false); p.horizon != none && next != nil {
 		before = min(before, next.id.Ledger)
 	}
-	oldest := p.start()
-	p.trim(before)
-	if p.start() == oldest || p.start().after(p.confirmed) {
-		return
-	}
+	gone := p.trim(before)
 	for _, s := range p.subscriptions {
 		if !s.compacted {
-			s.ackThrough(&p.log, p.start())
+			s.ackThrough(&p.log, gone)
 		}
 	}
 }
@@ -103,14 +99,20 @@ func (p *partition) terminate() {
 }
 
 // startAfter returns the first mark-delete position of a new subscription. A
-// start ID is inclusive, whatever its slot, and is not checked against the log.
-func (p *partition) startAfter(start *ID, earliest bool) ID {
+// start ID is inclusive, whatever its slot, and one that is not in the log is no error.
+func (p *partition) startAfter(start *ID, earliest, compacted bool) ID {
+	if start != nil && start.Ledger < 0 {
+		return p.start()
+	}
 	if start != nil {
-		if start.Ledger < 0 {
-			return p.before(none)
-		}
-		if id := (ID{start.Ledger, max(start.Entry-1, -1)}); !id.after(p.confirmed) {
+		switch id := (ID{start.Ledger, max(start.Entry-1, -1)}); {
+		case id.after(p.confirmed):
+		case compacted:
 			return id
+		case len(p.entries) == 0:
+			return p.start()
+		default:
+			return p.before(*start)
 		}
 	}
 	if earliest {

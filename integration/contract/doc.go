@@ -1,0 +1,3 @@
+// Package contract holds one suite that runs on both the in-memory broker and a
+// real one, with the same expectations. Where they differ, the real one is right.
+package contract
