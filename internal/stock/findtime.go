@@ -1,0 +1,75 @@
+package stock
+
+import (
+	"context"
+	"time"
+
+	"github.com/apache/pulsar-client-go/pulsar"
+
+	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/internal/source"
+	"github.com/pulsarseek/pulsarseek/position"
+)
+
+func (p *partition) FindTime(ctx context.Context, t time.Time) (mark.ID, error) {
+	_, terminated, err := p.end(ctx)
+	if err != nil {
+		return mark.ID{}, err
+	}
+	head, err := p.Last(ctx)
+	if err != nil || head.IsZero() || t.UnixMilli() <= 0 {
+		return mark.ID{}, err
+	}
+	// The broker searches only the raw log, which a compacted topic may have lost,
+	// and a reader at the end of a terminated topic loses its connection.
+	if p.source.config.ReadCompacted || terminated {
+		last, err := source.Search(ctx, p, head, func(e source.Entry) bool { return e.Published < t.UnixMilli() })
+		return last.ID.WithSlot(mark.Whole, 0), err
+	}
+	if limit := time.Now().AddDate(100, 0, 0); t.After(limit) {
+		t = limit // the client converts by way of nanoseconds, which overflow
+	}
+	passed, err := p.seekTime(ctx, t, head)
+	if err != nil || passed.After().Before(head.After()) {
+		return passed, err
+	}
+	// An unload just after the seek also puts the reader at the end, without a sign.
+	return p.seekTime(ctx, t, head)
+}
+
+// seekTime asks the broker, on throw-away readers: one that delivers must never
+// be moved by time, because the broker may then send entries twice.
+func (p *partition) seekTime(ctx context.Context, t time.Time, head mark.ID) (mark.ID, error) {
+	for wait := firstProbeWait; ; wait = min(2*wait, maxProbeWait) {
+		m, found, err := p.firstFrom(ctx, t, wait)
+		if m != nil {
+			return mark.ID(position.Of(m.ID())).WithPartition(p.index).FirstEntry().Previous(), nil
+		}
+		if err == nil && found == unsure {
+			found, err = p.probe(ctx, wait, toTime(t))
+		}
+		if err != nil || found == nothing {
+			return head, err
+		}
+	}
+}
+
+func (p *partition) firstFrom(ctx context.Context, t time.Time, wait time.Duration) (m pulsar.Message, found finding, err error) {
+	// Opened at the earliest, a reader sometimes skips messages after a seek.
+	in, err := p.openInner(ctx, innerOptions{start: pulsar.LatestMessageID()})
+	if err != nil {
+		return nil, unsure, err
+	}
+	defer func() {
+		p.noteDeath(in, err)
+		in.close()
+	}()
+	if err = in.seek(ctx, toTime(t)); err != nil {
+		return nil, unsure, err
+	}
+	if found, err = in.markedThroughLast(ctx); err != nil || found == nothing {
+		return nil, found, err
+	}
+	m, err = in.peek(ctx, wait)
+	return m, unsure, err
+}

@@ -1,0 +1,226 @@
+package stock
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/apache/pulsar-client-go/pulsar"
+	"github.com/apache/pulsar-client-go/pulsar/backoff"
+	"github.com/apache/pulsar-client-go/pulsar/crypto"
+
+	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/internal/source"
+)
+
+var (
+	errDisconnected = errors.New("the connection to the broker was lost, or the topic was moved")
+	errDiscarded    = errors.New("the inner reader was closed")
+)
+
+// An inner is a stock reader that is trusted only until it first reconnects,
+// because it can skip or repeat messages when it does.
+//
+// The client calls BackoffPolicyFunc at the start of each reconnect, before
+// anything from the new connection can be delivered. That call ends life. A
+// seek and a request for the last ID call it too, and are counted in expected.
+type inner struct {
+	reader pulsar.Reader
+	source *stockSource
+	opened time.Time
+
+	life     context.Context
+	end      context.CancelCauseFunc
+	expected atomic.Int32
+	retries  atomic.Int32 // failed requests; the client's HasNext hides them
+
+	// inNext is held around the reader's Next. The client's reconnect reads,
+	// without a lock, what Next writes, so the hook waits for it.
+	inNext    chan struct{}
+	closeOnce sync.Once
+	unwatch   func() bool // set while it serves as a control reader
+}
+
+type innerOptions struct {
+	start       pulsar.MessageID
+	inclusive   bool
+	queue       int
+	chunkExpiry time.Duration // zero: the configured one
+}
+
+// probeQueue is the least queue of any inner reader. The client leaks a permit
+// on a chunk whose start it has not seen, and hangs when they run out.
+const probeQueue = 16
+
+func (p *partition) openInner(ctx context.Context, opts innerOptions) (*inner, error) {
+	config := p.source.config
+	if opts.chunkExpiry == 0 {
+		opts.chunkExpiry = config.ChunkExpiry
+	}
+	// Life begins before CreateReader: a hook armed afterwards could miss a reconnect.
+	in := &inner{source: p.source, inNext: make(chan struct{}, 1)}
+	in.life, in.end = context.WithCancelCause(context.Background())
+	return call(ctx, p.source, func() (*inner, error) {
+		var err error
+		in.reader, err = p.source.client.CreateReader(pulsar.ReaderOptions{
+			Topic:                       p.name,
+			Name:                        config.Name,
+			Properties:                  config.Properties,
+			SubscriptionName:            p.source.subscriptionName(),
+			StartMessageID:              opts.start,
+			StartMessageIDInclusive:     opts.inclusive,
+			ReceiverQueueSize:           max(opts.queue, probeQueue),
+			ReadCompacted:               config.ReadCompacted,
+			Schema:                      config.Schema,
+			Decryption:                  p.source.decryption(),
+			MaxPendingChunkedMessage:    config.MaxPendingChunks,
+			ExpireTimeOfIncompleteChunk: opts.chunkExpiry,
+			BackoffPolicyFunc:           in.hook,
+		})
+		in.opened = time.Now()
+		return in, err
+	}, (*inner).close)
+}
+
+// subscriptionName is new each time: the broker may still hold a cursor under an old one.
+func (s *stockSource) subscriptionName() string {
+	return s.config.SubscriptionPrefix + "-" + rand.Text()[:12]
+}
+
+// decryption always asks for what cannot be decrypted to be handed over: with
+// the default action the client's reader panics.
+func (s *stockSource) decryption() *pulsar.MessageDecryptionInfo {
+	var info pulsar.MessageDecryptionInfo
+	if s.config.Decryption != nil {
+		info = *s.config.Decryption
+	}
+	info.ConsumerCryptoFailureAction = crypto.ConsumerCryptoFailureActionConsume
+	return &info
+}
+
+func (in *inner) hook() backoff.Policy {
+	if in.expected.Add(-1) < 0 {
+		in.end(errDisconnected)
+		// Bounded, because Next can be waiting to hand an ack to this very goroutine.
+		select {
+		case in.inNext <- struct{}{}:
+			<-in.inNext
+		case <-time.After(time.Second):
+		}
+	}
+	return &retryPolicy{retries: &in.retries}
+}
+
+// receive calls take with one message after another, for as long as it returns
+// true. wait must end when life does.
+func (in *inner) receive(wait context.Context, take func(pulsar.Message) bool) error {
+	in.inNext <- struct{}{}
+	defer func() { <-in.inNext }()
+	for in.life.Err() == nil {
+		m, err := in.reader.Next(wait)
+		switch {
+		case in.life.Err() != nil:
+		case err == nil && !take(m):
+			return nil
+		case err != nil && wait.Err() != nil:
+			return wait.Err()
+		case err != nil:
+			// Nothing else closes a reader that has not tried to reconnect.
+			in.source.clientClosed.Store(true)
+			return source.ErrClientClosed
+		}
+	}
+	return context.Cause(in.life)
+}
+
+// peek returns the next message, or nil if none comes within patience.
+func (in *inner) peek(ctx context.Context, patience time.Duration) (first pulsar.Message, err error) {
+	wait, stop := context.WithTimeout(in.life, patience)
+	defer stop()
+	defer context.AfterFunc(ctx, stop)()
+	err = in.receive(wait, func(m pulsar.Message) bool {
+		first = m
+		return false
+	})
+	if err != nil && errors.Is(err, wait.Err()) {
+		return nil, ctx.Err()
+	}
+	return first, err
+}
+
+// request runs one of the reader's calls that costs one call of the hook. If it
+// fails, the inner is closed, but not before the call is over: the client
+// strands a request that meets a Close.
+func request[T any](ctx context.Context, in *inner, work func(pulsar.Reader) (T, error)) (T, error) {
+	wait, stop := context.WithCancel(ctx)
+	defer stop()
+	defer context.AfterFunc(in.life, stop)()
+	var running sync.Mutex
+	value, err := call(wait, in.source, func() (none T, _ error) {
+		running.Lock()
+		defer running.Unlock()
+		if in.life.Err() != nil {
+			return none, context.Cause(in.life)
+		}
+		in.expected.Add(1)
+		return work(in.reader)
+	}, nil)
+	if ctx.Err() == nil && in.life.Err() != nil {
+		err = context.Cause(in.life)
+	}
+	if err != nil {
+		in.closeAfter(&running)
+	}
+	return value, err
+}
+
+// last is the seam's Last.
+func (in *inner) last(ctx context.Context, partition int32) (mark.ID, error) {
+	id, err := request(ctx, in, pulsar.Reader.GetLastMessageID)
+	if err != nil || id.LedgerID() < 0 || id.EntryID() < 0 {
+		return mark.ID{}, err
+	}
+	slot := max(id.BatchIdx(), 0)
+	return mark.NewID(id.LedgerID(), id.EntryID(), slot, partition).WithSlot(slot, slot+1), nil
+}
+
+// close does not wait: with the broker gone the reader's Close takes the operation timeout.
+func (in *inner) close() { in.closeAfter(new(sync.Mutex)) }
+
+func (in *inner) closeAfter(running *sync.Mutex) {
+	in.closeOnce.Do(func() {
+		in.end(errDiscarded)
+		go func() {
+			running.Lock()
+			defer running.Unlock()
+			in.reader.Close()
+		}()
+	})
+}
+
+// A retryPolicy paces the client's own retries. It starts short, because a
+// request that follows a seek often has to be sent twice.
+type retryPolicy struct {
+	retries *atomic.Int32
+	delay   time.Duration
+}
+
+func (p *retryPolicy) Next() time.Duration {
+	p.retries.Add(1)
+	p.delay = min(max(2*p.delay, 5*time.Millisecond), time.Second)
+	return p.delay
+}
+
+func (p *retryPolicy) IsMaxBackoffReached() bool { return p.delay == time.Second }
+func (p *retryPolicy) Reset()                    { p.delay = 0 }
+
+// startAt is the inclusive start for a stream that begins with the entry from.
+func startAt(from mark.ID) pulsar.MessageID {
+	if from.IsZero() {
+		return pulsar.NewMessageID(-1, -1, -1, 0) // the earliest, in a form that Seek accepts too
+	}
+	return pulsar.NewMessageID(from.Ledger(), from.Entry(), -1, 0)
+}

@@ -1,0 +1,129 @@
+package stock
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/apache/pulsar-client-go/pulsar"
+
+	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/internal/source"
+)
+
+const (
+	// firstPatience is how long an awaited entry may take before settle looks into it.
+	firstPatience = 100 * time.Millisecond
+	// A probe waits longer than the 100 ms for which the client holds back acks.
+	firstProbeWait = 300 * time.Millisecond
+	maxProbeWait   = 10 * time.Second
+)
+
+// settle finds out why an awaited entry does not come. Silence proves nothing,
+// so it goes on, with growing waits, until it has an entry or a proof.
+func (s *stream) settle(ctx context.Context) (source.Run, error) {
+	for wait := firstProbeWait; ; wait = min(2*wait, maxProbeWait) {
+		s.mu.Lock()
+		awaited := s.awaited
+		s.mu.Unlock()
+
+		// Trimming and compaction lower the last ID.
+		last, err := s.part.Last(ctx)
+		if err != nil {
+			return source.Run{}, err
+		}
+		found := nothing
+		if s.at.Before(last.After()) {
+			found, err = s.part.probe(ctx, wait, func(r pulsar.Reader) error { return r.Seek(startAt(s.next)) })
+			if err != nil {
+				return source.Run{}, err
+			}
+		}
+
+		patience := time.Millisecond
+		if found == something {
+			patience = wait
+		}
+		entry, err := s.receive(ctx, patience)
+		switch {
+		case !errors.Is(err, errQuiet):
+			return s.show(entry, err)
+		case found == nothing:
+			return s.pass(awaited), nil
+		case found == something:
+			// A fresh reader gets what this one does not: a TTL has moved its cursor.
+			return source.Run{}, source.ErrReplace
+		}
+	}
+}
+
+// pass gives up on all through head. That may be the start of a chunked message, so it joins the window.
+func (s *stream) pass(head mark.ID) source.Run {
+	from := s.next
+	if from.IsZero() {
+		from = mark.NewID(0, 0, mark.Whole, s.part.index)
+	}
+	s.window.add(from, time.Now().UnixMilli())
+	s.at = head.After()
+	return source.Run{Passed: head, Replay: s.window.oldest()}
+}
+
+// A finding says what a reader would get after some place.
+type finding int
+
+const (
+	unsure finding = iota
+	something
+	nothing
+)
+
+// probe moves a throw-away reader with seek, and lets it run for wait.
+//
+// The client acks what it drops, which moves the cursor's mark-delete position.
+// It compares that with the last ID once only, in the first HasNext after a seek
+// by time, so the probe begins with one that goes nowhere. Unfinished chunks are
+// acked when they expire, so for them the proof is timed rather than exact.
+func (p *partition) probe(ctx context.Context, wait time.Duration, seek func(pulsar.Reader) error) (finding, error) {
+	in, err := p.openInner(ctx, innerOptions{start: pulsar.LatestMessageID(), chunkExpiry: wait / 3})
+	if err != nil {
+		return unsure, err
+	}
+	defer in.close()
+	if err := in.seek(ctx, toTime(time.Now().AddDate(100, 0, 0))); err != nil {
+		return unsure, err
+	}
+	if err := in.seek(ctx, seek); err != nil {
+		return unsure, err
+	}
+	if m, err := in.peek(ctx, wait); m != nil || err != nil {
+		return something, err
+	}
+	return in.markedThroughLast(ctx)
+}
+
+func toTime(t time.Time) func(pulsar.Reader) error {
+	return func(r pulsar.Reader) error { return r.SeekByTime(t) }
+}
+
+// seek returns once the reconnect that a seek causes is over.
+func (in *inner) seek(ctx context.Context, seek func(pulsar.Reader) error) error {
+	_, err := request(ctx, in, func(r pulsar.Reader) (struct{}, error) { return struct{}{}, seek(r) })
+	if err == nil {
+		_, err = in.last(ctx, 0)
+	}
+	return err
+}
+
+// markedThroughLast is the first HasNext after a seek by time.
+func (in *inner) markedThroughLast(ctx context.Context) (finding, error) {
+	retries := in.retries.Load()
+	more, err := request(ctx, in, func(r pulsar.Reader) (bool, error) { return r.HasNext(), nil })
+	if err != nil || more || in.retries.Load() != retries {
+		return unsure, err
+	}
+	// HasNext is false on a closed reader too.
+	if _, err := in.last(ctx, 0); err != nil {
+		return unsure, err
+	}
+	return nothing, nil
+}

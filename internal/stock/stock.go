@@ -1,0 +1,134 @@
+// Package stock implements the source seam over the public API of any
+// pulsar.Client. Every work-around for that client's reader lives here.
+package stock
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"strings"
+	"sync/atomic"
+
+	"github.com/apache/pulsar-client-go/pulsar"
+
+	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/internal/source"
+)
+
+type stockSource struct {
+	client pulsar.Client
+	config source.Config
+	// clientClosed is sticky, because a closed client dials again when asked to.
+	clientClosed atomic.Bool
+}
+
+// New returns a Source for one reader.
+func New(client pulsar.Client, config source.Config) source.Source {
+	return &stockSource{client: client, config: config}
+}
+
+func (s *stockSource) Partitions(ctx context.Context, topic string) ([]string, error) {
+	return call(ctx, s, func() ([]string, error) { return s.client.TopicPartitions(topic) }, nil)
+}
+
+// Topics subscribes to the pattern for a moment: the client has no other way to list a namespace.
+func (s *stockSource) Topics(ctx context.Context, namespace, pattern string) ([]string, error) {
+	if strings.Contains(pattern, "/") || strings.Contains(pattern, "-partition-") {
+		pattern = ".*" // the client would parse it as a topic name, and fail
+	}
+	return call(ctx, s, func() ([]string, error) {
+		consumer, err := s.client.Subscribe(pulsar.ConsumerOptions{
+			TopicsPattern:     "persistent://" + regexp.QuoteMeta(namespace) + "/(?:" + pattern + ")$",
+			SubscriptionName:  s.subscriptionName(),
+			SubscriptionMode:  pulsar.NonDurable,
+			Name:              s.config.Name,
+			Properties:        s.config.Properties,
+			ReceiverQueueSize: 1,
+			Decryption:        s.decryption(),
+		})
+		if err != nil {
+			return nil, err
+		}
+		defer consumer.Close()
+		ids, err := consumer.GetLastMessageIDs()
+		names := make([]string, len(ids))
+		for i, id := range ids {
+			names[i] = id.Topic()
+		}
+		return names, err
+	}, nil)
+}
+
+func (s *stockSource) Partition(name string) source.Partition {
+	_, index, _ := mark.SplitPartition(name)
+	return &partition{source: s, name: name, index: index}
+}
+
+// call runs work, which takes no context, until ctx ends. If ctx ends first, a
+// successful result goes to discard.
+func call[T any](ctx context.Context, s *stockSource, work func() (T, error), discard func(T)) (T, error) {
+	type result struct {
+		value T
+		err   error
+	}
+	var none T
+	if s.clientClosed.Load() {
+		return none, source.ErrClientClosed
+	}
+	if err := ctx.Err(); err != nil {
+		return none, err
+	}
+	done := make(chan result)
+	go func() {
+		value, err := work()
+		select {
+		case done <- result{value, err}:
+		case <-ctx.Done():
+			if err == nil && discard != nil {
+				discard(value)
+			}
+		}
+	}()
+	select {
+	case r := <-done:
+		return r.value, classify(r.err)
+	case <-ctx.Done():
+		return none, ctx.Err()
+	}
+}
+
+// refusals are the broker's answers that a retry cannot mend. The client gives them only as text.
+var refusals = []struct {
+	text   string
+	kind   error
+	remedy string
+}{
+	{"AuthorizationError", source.ErrDenied, "grant the client's role the consume permission"},
+	{"AuthenticationError", source.ErrDenied, "check the client's credentials"},
+	{"Code: 401", source.ErrDenied, "check the client's credentials"},
+	{"Code: 403", source.ErrDenied, "grant the client's role the consume permission"},
+	{"TopicNotFound", source.ErrNotFound, "check the name, or create the topic"},
+	{"Code: 404", source.ErrNotFound, "check the name, or create the topic"},
+	{"Namespace not found", source.ErrNotFound, "check the tenant and the namespace"},
+	{"InvalidTopicName", source.ErrRejected, "check the name"},
+	{"IncompatibleSchema", source.ErrRejected, "use the topic's schema, or none"},
+	{"NotAllowedError", source.ErrRejected, "check the namespace's policies"},
+}
+
+// classify never wraps the client's own errors: they hold the
+// context.DeadlineExceeded of its operation timeout, which would pass for the caller's.
+func classify(err error) error {
+	if err == nil || source.Permanent(err) {
+		return err
+	}
+	text := strings.ReplaceAll(err.Error(), "\n", ": ")
+	for _, r := range refusals {
+		if strings.Contains(text, r.text) {
+			return fmt.Errorf("%w: %s; %s", r.kind, text, r.remedy)
+		}
+	}
+	if strings.Contains(text, "connection error") {
+		text += "; check the URL, the credentials and the trusted certificates (the client logs the cause)"
+	}
+	return fmt.Errorf("pulsar client: %s", text)
+}

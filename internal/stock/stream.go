@@ -1,0 +1,218 @@
+package stock
+
+import (
+	"context"
+	"errors"
+	"io"
+	"sync"
+	"time"
+
+	"github.com/apache/pulsar-client-go/pulsar"
+	"github.com/apache/pulsar-client-go/pulsar/crypto"
+
+	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/internal/source"
+	"github.com/pulsarseek/pulsarseek/position"
+)
+
+var (
+	errQuiet         = errors.New("an awaited entry has not come")
+	errUndecryptable = errors.New("it is encrypted, and Decryption has no key for it")
+)
+
+// A stream belongs to the goroutine that calls Read, but for the fields under mu.
+type stream struct {
+	part   *partition
+	in     *inner // nil if there was nothing left to read of a terminated topic
+	queue  queue
+	window window
+
+	at   mark.Cut // after all that was shown or passed
+	next mark.ID  // the entry after the last one shown
+	// final is the last message, if terminated.
+	final      mark.ID
+	terminated bool
+
+	mu      sync.Mutex
+	awaited mark.ID
+	wake    context.CancelFunc // ends a wait that began with nothing awaited
+}
+
+func (p *partition) Open(ctx context.Context, opts source.StreamOptions) (source.Stream, error) {
+	from := opts.From.WithSlot(mark.Whole, 0)
+	s := &stream{
+		part:   p,
+		queue:  p.newQueue(opts.Budget),
+		window: window{chunked: opts.Replaying, compacted: p.source.config.ReadCompacted},
+		at:     from.Previous().After(),
+		next:   from,
+	}
+	var err error
+	if s.final, s.terminated, err = p.end(ctx); err != nil {
+		return nil, err
+	}
+	if !s.ended() {
+		if s.in, err = p.openInner(ctx, innerOptions{start: startAt(from), inclusive: true, queue: s.queue.size}); err != nil {
+			return nil, err
+		}
+		// Do not let it reconnect by itself while nobody is reading.
+		context.AfterFunc(s.in.life, s.in.close)
+	}
+	return s, nil
+}
+
+func (s *stream) ended() bool { return s.terminated && !s.at.Before(s.final.After()) }
+
+func (s *stream) Read(ctx context.Context) (source.Run, error) {
+	switch {
+	case s.ended():
+		return source.Run{}, io.EOF
+	case s.queue.unfit():
+		return source.Run{}, source.ErrReplace
+	}
+	entry, err := s.receive(ctx, firstPatience)
+	if errors.Is(err, errQuiet) {
+		return s.settle(ctx)
+	}
+	return s.show(entry, err)
+}
+
+func (s *stream) show(entry source.Entry, err error) (source.Run, error) {
+	if err != nil {
+		s.part.noteDeath(s.in, err)
+		return source.Run{}, err
+	}
+	entry.Replay = s.window.observe(s.next, &entry)
+	s.at, s.next = entry.End(), mark.NewID(entry.ID.Ledger(), entry.ID.Entry()+1, mark.Whole, s.part.index)
+	return source.Run{Entries: []source.Entry{entry}}, nil
+}
+
+// receive returns the next entry, or errQuiet if one is awaited and none begins within patience.
+func (s *stream) receive(ctx context.Context, patience time.Duration) (source.Entry, error) {
+	wait, stop := context.WithCancel(s.in.life)
+	defer stop()
+	defer context.AfterFunc(ctx, stop)()
+
+	// The rest of a batch is in the client already, so only its first message is waited for.
+	first, err := s.first(wait, patience)
+	if err != nil {
+		return source.Entry{}, cause(ctx, err)
+	}
+	id := mark.ID(position.Of(first.ID())).WithPartition(s.part.index)
+	entry := source.Entry{
+		ID:        id.WithSlot(min(id.Slot(), 0), 0),
+		Messages:  make([]pulsar.Message, max(id.Size(), id.Slot()+1, 1)),
+		Published: first.PublishTime().UnixMilli(),
+	}
+	if index := first.Index(); index != nil {
+		entry.Index, entry.Indexed = *index+uint64(len(entry.Messages)-1-int(max(id.Slot(), 0))), true
+	}
+	if encrypted := first.GetEncryptionContext(); encrypted != nil {
+		s.queue.leaked += max(encrypted.BatchSize-1, 0)
+		return s.undecrypted(entry, first), nil
+	}
+	var stray bool
+	take := func(m pulsar.Message) bool {
+		at := m.ID()
+		slot := int(max(at.BatchIdx(), 0))
+		if stray = at.EntryID() != id.Entry() || at.LedgerID() != id.Ledger() || slot >= len(entry.Messages); stray {
+			return false
+		}
+		if !s.removed(m, len(entry.Messages)) {
+			entry.Messages[slot] = m
+			entry.Bytes += len(m.Payload()) + messageOverhead
+		}
+		return slot < len(entry.Messages)-1
+	}
+	if take(first) {
+		if err := s.in.receive(wait, take); err != nil {
+			return source.Entry{}, cause(ctx, err)
+		}
+	}
+	if stray {
+		return source.Entry{}, errors.New("the client delivered only part of a batch")
+	}
+	s.queue.weigh(len(entry.Messages), entry.Bytes)
+	return entry, nil
+}
+
+func (s *stream) first(wait context.Context, patience time.Duration) (pulsar.Message, error) {
+	idle, wake := context.WithCancel(wait)
+	defer wake()
+	s.mu.Lock()
+	behind := s.at.Before(s.awaited.After())
+	s.wake = func() {}
+	if !behind {
+		s.wake = wake
+	}
+	s.mu.Unlock()
+
+	if behind {
+		m, err := s.in.peek(wait, patience)
+		if m == nil && err == nil {
+			err = errQuiet
+		}
+		return m, err
+	}
+	var first pulsar.Message
+	err := s.in.receive(idle, func(m pulsar.Message) bool {
+		first = m
+		return false
+	})
+	if errors.Is(err, context.Canceled) && wait.Err() == nil {
+		return s.first(wait, patience)
+	}
+	return first, err
+}
+
+// cause prefers the caller's own error to the one that it set off.
+func cause(ctx context.Context, err error) error {
+	switch {
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case errors.Is(err, context.Canceled):
+		return errDisconnected
+	}
+	return err
+}
+
+// removed recognises a batch slot that compaction has emptied. The client hides
+// the flag, but compaction keeps no message without a key.
+func (s *stream) removed(m pulsar.Message, slots int) bool {
+	return s.part.source.config.ReadCompacted && slots > 1 &&
+		m.Key() == "" && len(m.Payload()) == 0 && len(m.Properties()) == 0 && !m.IsNullValue()
+}
+
+// undecrypted applies the failure action that the user chose.
+func (s *stream) undecrypted(entry source.Entry, m pulsar.Message) source.Entry {
+	entry.ID, entry.Messages = entry.ID.WithSlot(mark.Whole, 0), nil
+	action := crypto.ConsumerCryptoFailureActionFail
+	if decryption := s.part.source.config.Decryption; decryption != nil {
+		action = decryption.ConsumerCryptoFailureAction
+	}
+	switch action {
+	case crypto.ConsumerCryptoFailureActionConsume:
+		entry.Messages, entry.Bytes = []pulsar.Message{m}, len(m.Payload())+messageOverhead
+	case crypto.ConsumerCryptoFailureActionDiscard:
+	default:
+		entry.Err = errUndecryptable
+	}
+	return entry
+}
+
+func (s *stream) Await(head mark.ID) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.awaited.Compare(head) < 0 {
+		s.awaited = head
+		if s.wake != nil {
+			s.wake()
+		}
+	}
+}
+
+func (s *stream) Close() {
+	if s.in != nil {
+		s.in.close()
+	}
+}
