@@ -42,7 +42,7 @@ type Options struct {
 
 	// OnGap is told of each gap, lost or unknown, when it is found, which is
 	// before any later message of its partition is delivered. Calls come one at a
-	// time from the reader's own goroutines, and must not block.
+	// time, from Open, Seek or the reader's own goroutines, and must not block.
 	OnGap func(Gap)
 	// StrictGaps makes an unknown gap a *LostError too.
 	StrictGaps bool

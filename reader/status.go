@@ -74,7 +74,8 @@ type Lag struct {
 	hasTime, hasEntries, hasMessage bool
 }
 
-// Time is the age of the oldest message not yet delivered, or 0 if there is none.
+// Time is the age of the oldest message not yet delivered, or 0 if there is
+// none. While that message is on its way, the one before it stands in.
 func (l Lag) Time() (lag time.Duration, known bool) { return l.time, l.hasTime }
 
 // Entries counts stored entries, each of which may be a batch, a chunk or a marker.

@@ -33,8 +33,9 @@ type partition struct {
 	weight  int64   // of an average message, in bytes; 0 until measured
 
 	// The client drops its connection when it is told that a topic has ended, so
-	// a reader that dies young, again and again, is the only sign of that.
+	// a reader that dies young, again and again in one place, is the only sign of that.
 	youngDeaths int
+	diedAt      mark.Cut
 	terminated  bool
 	final       bool // terminated, and head was fetched since
 }
@@ -64,7 +65,7 @@ func (p *partition) Last(ctx context.Context) (mark.ID, error) {
 	}
 	head, err := control.last(ctx, p.index)
 	if err != nil {
-		p.noteDeath(control, err)
+		p.noteDeath(control, mark.Start, err)
 		return mark.ID{}, err
 	}
 	p.mu.Lock()
@@ -102,16 +103,20 @@ func (p *partition) Close() {
 	}
 }
 
-func (p *partition) noteDeath(in *inner, err error) {
+// noteDeath counts an inner that failed with err, having read as far as at.
+func (p *partition) noteDeath(in *inner, at mark.Cut, err error) {
 	if !errors.Is(err, errDisconnected) {
 		return
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if time.Since(in.opened) < youth {
-		p.youngDeaths++
-	} else {
+	switch {
+	case time.Since(in.opened) > youth:
 		p.youngDeaths = 0
+	case at != mark.Start && at != p.diedAt:
+		p.youngDeaths, p.diedAt = 1, at
+	default:
+		p.youngDeaths++
 	}
 }
 

@@ -79,7 +79,7 @@ func (s *stream) Read(ctx context.Context) (source.Run, error) {
 
 func (s *stream) show(entry source.Entry, err error) (source.Run, error) {
 	if err != nil {
-		s.part.noteDeath(s.in, err)
+		s.part.noteDeath(s.in, s.at, err)
 		return source.Run{}, err
 	}
 	entry.Replay = s.window.observe(s.next, &entry)

@@ -1,0 +1,167 @@
+package reader
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/apache/pulsar-client-go/pulsar"
+
+	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/position"
+	"github.com/pulsarseek/pulsarseek/seek"
+)
+
+// compatPatience stands in for the contexts that pulsar.Reader's methods lack.
+// It is the client's default operation timeout.
+const compatPatience = 30 * time.Second
+
+// Compat is client.CreateReader with this package's guarantees: a one-line
+// change for existing code. Options and methods keep their meaning, except that:
+//
+//   - SubscriptionName is a prefix, because each reconnect takes a new name.
+//   - MessageChannel is ignored, as it is by the stock reader, and so is
+//     AutoAckIncompleteChunk, which means nothing without a durable cursor.
+//   - A HasNext that stays unsure for 30 seconds says true, and Next then returns
+//     the error, unless a message has come.
+//   - Next returns a *LostError or an *UnreadableError once, and reading goes on.
+//   - One message's ID as the start of several partitions is an error.
+func Compat(client pulsar.Client, opts pulsar.ReaderOptions) (pulsar.Reader, error) {
+	if opts.StartMessageID == nil {
+		return nil, errors.New("StartMessageID is required: use pulsar.EarliestMessageID(), pulsar.LatestMessageID() or a message's ID")
+	}
+	c := &compat{topic: opts.Topic, inclusive: opts.StartMessageIDInclusive}
+	s, err := newSettings(Options{
+		Topics:                 []string{opts.Topic},
+		From:                   c.target(opts.StartMessageID),
+		ReadCompacted:          opts.ReadCompacted,
+		Name:                   opts.Name,
+		Properties:             opts.Properties,
+		SubscriptionRolePrefix: cmp.Or(opts.SubscriptionName, opts.SubscriptionRolePrefix),
+		Schema:                 opts.Schema,
+		Decryption:             opts.Decryption,
+	})
+	if err != nil {
+		return nil, err
+	}
+	s.source.QueueSize = max(opts.ReceiverQueueSize, 0)
+	s.source.MaxPendingChunks = opts.MaxPendingChunkedMessage
+	s.source.ChunkExpiry = opts.ExpireTimeOfIncompleteChunk
+	if opts.BackoffPolicyFunc != nil {
+		s.backoff = opts.BackoffPolicyFunc
+	}
+	if c.reader, err = open(context.Background(), client, s); err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+type compat struct {
+	reader    *Reader
+	topic     string
+	inclusive bool
+
+	mu sync.Mutex
+	// unsure is why the last HasNext could not tell.
+	unsure error
+}
+
+func (c *compat) target(id pulsar.MessageID) seek.Target {
+	switch latest := id.LedgerID() == pulsar.LatestMessageID().LedgerID(); {
+	case id.LedgerID() < 0:
+		return seek.Earliest()
+	case latest && c.inclusive:
+		return seek.Last(1)
+	case latest:
+		return seek.Latest()
+	}
+	p := position.Of(id)
+	if p.IsZero() { // the start of a ledger
+		p = position.Position(mark.NewID(id.LedgerID(), -1, mark.Whole, id.PartitionIdx()))
+	}
+	if c.inclusive {
+		return seek.At(p)
+	}
+	return seek.After(p)
+}
+
+func (c *compat) Topic() string { return c.topic }
+
+func (c *compat) HasNext() bool {
+	ctx, cancel := context.WithTimeout(context.Background(), compatPatience)
+	defer cancel()
+	has, err := c.reader.HasNext(ctx)
+	c.swapUnsure(nil)
+	if err != nil && ctx.Err() != nil {
+		c.swapUnsure(fmt.Errorf("could not tell in %s whether there is another message: %w", compatPatience, err))
+	}
+	// After Close a loop on HasNext must end, whether or not it looks at Next's error.
+	return has || err != nil && c.reader.life.Err() == nil
+}
+
+func (c *compat) swapUnsure(err error) (before error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	before, c.unsure = c.unsure, err
+	return before
+}
+
+func (c *compat) Next(ctx context.Context) (pulsar.Message, error) {
+	if unsure := c.swapUnsure(nil); unsure != nil && !c.reader.wouldNotWait() {
+		return nil, unsure
+	}
+	m, err := c.reader.Next(ctx)
+	switch {
+	case err == nil:
+		return m, nil
+	case ctx.Err() != nil && errors.Is(err, ctx.Err()):
+		return nil, ctx.Err() // existing code compares it with ==
+	}
+	_ = c.reader.Skip(err) // it refuses the errors that cannot be skipped
+	return nil, err
+}
+
+func (r *Reader) wouldNotWait() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.closed || r.gen.pick() != nil
+}
+
+func (c *compat) Seek(id pulsar.MessageID) error {
+	if id == nil {
+		return errNoTarget
+	}
+	return c.seek(c.target(id))
+}
+
+func (c *compat) SeekByTime(t time.Time) error { return c.seek(seek.Time(t)) }
+
+func (c *compat) seek(to seek.Target) error {
+	ctx, cancel := context.WithTimeout(context.Background(), compatPatience)
+	defer cancel()
+	c.swapUnsure(nil)
+	return c.reader.Seek(ctx, to)
+}
+
+func (c *compat) GetLastMessageID() (pulsar.MessageID, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), compatPatience)
+	defer cancel()
+	heads, err := c.reader.Head(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if heads.Len() > 1 {
+		return nil, fmt.Errorf("%s has %d partitions, and so no one last ID: read one partition by name, or use reader.Open and Head", c.topic, heads.Len())
+	}
+	for _, head := range heads.All() {
+		if !head.IsZero() {
+			return head.MessageID(), nil
+		}
+	}
+	return pulsar.NewMessageID(-1, -1, 0, 0), nil // what the stock reader gives for an empty topic
+}
+
+func (c *compat) Close() { _ = c.reader.Close() }

@@ -1,0 +1,167 @@
+package reader
+
+import (
+	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/internal/source"
+	"github.com/pulsarseek/pulsarseek/position"
+)
+
+// This file fills the queue of markers. Like them, it is pure.
+
+// stepOverhead makes steps without payload count towards the queue's limit.
+const stepOverhead = 256
+
+// bounds say which of a partition's messages are wanted. Times are Unix milliseconds.
+type bounds struct {
+	// last is the end of the range, once bounded.
+	last    mark.ID
+	bounded bool
+	// until, if timed, withholds what was published at or after it.
+	until int64
+	timed bool
+	skew  int64
+
+	// stalledAt is the place before the first message withheld. Earlier messages
+	// may still follow it, but progress must not pass what was not delivered.
+	stalledAt *mark.Progress
+}
+
+// ended reports whether all of the range has been received.
+func (m *markers) ended() bool {
+	return m.bounded && !m.received.Through.After().Before(m.last.After())
+}
+
+// endHere ends the range at what has been received.
+func (m *markers) endHere() { m.last, m.bounded = m.received.Through, true }
+
+// canReach reports whether progress can ever cover want.
+func (m *markers) canReach(want mark.Progress) bool {
+	if m.stalledAt != nil {
+		return m.stalledAt.Covers(want)
+	}
+	return !m.bounded || m.received.Covers(want) || !m.last.After().Before(want.Needs())
+}
+
+// repeats reports whether all of e has been received before.
+func (m *markers) repeats(e *source.Entry) bool { return !m.received.Through.After().Before(e.End()) }
+
+// follows reports whether nothing can stand between what was received and e.
+func (m *markers) follows(e *source.Entry) bool {
+	from, first := m.received.Through, e.ID.FirstEntry()
+	if from.IsZero() {
+		return false
+	}
+	next := mark.NewID(from.Ledger(), from.Entry()+1, mark.Whole, 0)
+	return first.Compare(next) <= 0 || m.received.Indexed && e.Indexed && firstIndex(e) == m.received.Index+1
+}
+
+func firstIndex(e *source.Entry) uint64 { return e.Index + 1 - uint64(max(len(e.Messages), 1)) }
+
+// accept takes the next entry, which must not be a repeat.
+func (m *markers) accept(e *source.Entry) {
+	after := m.received.Through.After()
+	switch {
+	case m.ended():
+		return
+	case m.bounded && m.last.After().Before(mark.Cut{Ledger: e.ID.Ledger(), Entry: e.ID.Entry()}):
+		m.pass(m.last, earlier(earlier(m.received.Replay, e.Replay), e.ID.FirstChunk()))
+		return
+	case m.timed && e.Published >= m.until+m.skew:
+		m.endHere()
+		return
+	case m.timed && e.Published >= m.until && m.stalledAt == nil:
+		stalledAt := m.received
+		m.stalledAt = &stalledAt
+	}
+
+	wanted := e.Published >= m.received.NotBefore && (!m.timed || e.Published < m.until)
+	if e.Published >= m.received.NotBefore+m.skew {
+		m.received.NotBefore = 0 // nothing earlier can follow
+	}
+	m.received.Sparse = m.received.Sparse || e.Sparse ||
+		e.ID.Entry() > 0 && (after.Ledger != e.ID.Ledger() || after.Entry+1 < e.ID.Entry())
+	m.received.Through, m.received.Replay = e.ID.WithSlot(mark.Whole, 0), e.Replay
+	m.received.Index, m.received.Indexed = e.Index, e.Indexed
+	m.received.Published, m.received.Fingerprint = e.Published, 0
+
+	s := &step{id: m.received.Through, progress: m.received, published: e.Published, bytes: stepOverhead}
+	limit := e.End()
+	if m.bounded && m.last.After().Before(limit) {
+		limit = m.last.After()
+		m.received.Through, m.received.Indexed = m.last, false
+	}
+	switch {
+	case wanted && e.Err != nil:
+		s.err = &UnreadableError{Partition: m.start.Partition, Position: position.Position(s.id), Err: e.Err}
+	case wanted:
+		m.fill(s, e, after, limit)
+	}
+	if s.messages == nil {
+		s.id, s.progress = m.received.Through, m.received
+	}
+	m.push(s)
+	if s.messages != nil && s.through(int32(len(s.messages)-1)).After().Before(limit) {
+		m.pass(m.last, e.Replay) // compaction removed the last slots of the range
+	}
+}
+
+// fill gives s the messages of e that lie after one cut and before another.
+func (m *markers) fill(s *step, e *source.Entry, after, limit mark.Cut) {
+	s.id, s.size = e.ID, int32(len(e.Messages))
+	for slot, message := range e.Messages {
+		if message == nil {
+			continue
+		}
+		s.final = int32(slot)
+		if at := (mark.Cut{Ledger: e.ID.Ledger(), Entry: e.ID.Entry(), Slot: s.final}); limit.Before(at) ||
+			!after.Before(at) && e.ID.Slot() != mark.Whole {
+			continue
+		}
+		if s.messages == nil {
+			s.slot, s.bytes = s.final, s.bytes+int64(e.Bytes)
+		}
+		s.messages = e.Messages[:slot+1]
+		m.messages++
+	}
+}
+
+// pass moves received over a stretch with nothing in it.
+func (m *markers) pass(through, replay mark.ID) { m.passWith(through, replay, nil) }
+
+// passWith is pass, behind an error if err is set.
+func (m *markers) passWith(through, replay mark.ID, err error) {
+	if m.bounded && m.last.After().Before(through.After()) {
+		through = m.last
+	}
+	if m.received.Through.After().Before(through.After()) {
+		m.received.Through, m.received.Replay = through, replay
+		m.received.Indexed, m.received.Fingerprint = false, 0
+	}
+	m.push(&step{id: m.received.Through, progress: m.received, err: err, bytes: stepOverhead})
+}
+
+func (m *markers) push(s *step) {
+	if m.stalledAt != nil {
+		s.progress, s.stalled = *m.stalledAt, true
+	}
+	if last := len(m.queue) - 1; last >= 0 && s.empty() && m.queue[last].empty() {
+		s.release, m.queue[last] = m.queue[last].release, s
+		return
+	}
+	m.queue = append(m.queue, s)
+	m.bytes += s.bytes
+}
+
+// releaseLater has release called once all that is in the queue has left it.
+func (m *markers) releaseLater(release func()) {
+	if m.messages == 0 {
+		release()
+		return
+	}
+	tail := m.queue[len(m.queue)-1]
+	if before := tail.release; before != nil {
+		tail.release = func() { before(); release() }
+	} else {
+		tail.release = release
+	}
+}

@@ -1,0 +1,84 @@
+package reader
+
+import (
+	"context"
+	"slices"
+
+	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/internal/source"
+)
+
+// findLast locates seek.Last. It reads stretches of entries, each before the one
+// before, until it has seen n messages. It keeps one stretch's IDs at a time.
+func findLast(ctx context.Context, src source.Partition, n int, head mark.ID) (through, replay mark.ID, err error) {
+	if n == 0 || head.IsZero() {
+		return head, mark.ID{}, nil
+	}
+	var (
+		// from is where the stretch before began, and end where the next one ends.
+		// That is a message counted already, so that a chunked one across from is seen.
+		from, end = mark.NewID(head.Ledger(), head.Entry()+1, mark.Whole, 0), head
+		counted   = head.After()
+		perEntry  = int64(head.Slot()) + 1
+		reach     int64
+	)
+	for {
+		if from.Entry() <= 0 {
+			ledger := from.Ledger()
+			before, err := source.Search(ctx, src, end, func(e source.Entry) bool { return e.ID.Ledger() < ledger })
+			if err != nil {
+				return mark.ID{}, mark.ID{}, err
+			}
+			from = mark.ID{}
+			if !before.ID.IsZero() {
+				from = mark.NewID(before.ID.Ledger(), before.ID.Entry()+1, mark.Whole, 0)
+			}
+		}
+		if !from.IsZero() {
+			reach = min(max(int64(n-1)/perEntry+1, 2*reach), maxStretch)
+			from = mark.NewID(from.Ledger(), max(from.Entry()-reach, 0), mark.Whole, 0)
+		}
+
+		var stretch []source.Entry
+		err := source.Scan(ctx, src, from, end, func(e source.Entry) bool {
+			if !counted.Before(e.End()) {
+				stretch = append(stretch, withoutPayloads(e))
+			}
+			return true
+		})
+		if err != nil {
+			return mark.ID{}, mark.ID{}, err
+		}
+		for _, e := range slices.Backward(stretch) {
+			replay = earlier(replay, e.ID.FirstChunk())
+			for slot, m := range slices.Backward(e.Messages) {
+				if m == nil {
+					continue
+				}
+				if n--; n == 0 {
+					first := e.ID.WithSlot(int32(slot), 0)
+					return first.Previous(), earlier(replay, e.Replay), nil
+				}
+				end, counted = e.ID, e.ID.Previous().After()
+				perEntry = max(perEntry, int64(len(e.Messages)))
+			}
+		}
+		if from.IsZero() {
+			return mark.ID{}, mark.ID{}, nil
+		}
+	}
+}
+
+// maxStretch bounds the entries that findLast remembers at once.
+const maxStretch = 50_000
+
+// withoutPayloads keeps only which slots have a message.
+func withoutPayloads(e source.Entry) source.Entry {
+	e.Messages = slices.Clone(e.Messages)
+	for slot, m := range e.Messages {
+		if m != nil {
+			e.Messages[slot] = (*Message)(nil)
+		}
+	}
+	return e
+}

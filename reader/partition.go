@@ -1,0 +1,118 @@
+package reader
+
+import (
+	"time"
+
+	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/internal/source"
+	"github.com/pulsarseek/pulsarseek/watermark"
+)
+
+// A partition is one partition's part of a generation.
+type partition struct {
+	// These never change.
+	name   string
+	reader *Reader
+	done   *watermark.Watermark[point, string] // nil without TrackDone
+	room   chan struct{}                       // wakes a pump that waits for the queue to shrink
+
+	// The rest is guarded by reader.mu.
+	markers
+	stream source.Stream // nil between streams
+	ready  bool          // it is in generation.ready
+	paused bool          // the pump waits on room
+	// stopped says that the pump is over for a reason other than the range's end.
+	stopped stop
+	err     error // why there is no stream, or no answer about the head
+
+	lastAnswer mark.ID   // the broker's latest word on the head, which may be below lastInBroker
+	askedAt    time.Time // when it was asked for
+	storage    storage
+	// arrived is how many surveys had begun when the queue last grew.
+	arrived uint64
+
+	doubt
+	unknownGaps, lostGaps int
+}
+
+type stop int
+
+const (
+	running stop = iota
+	terminated
+	deleted // and matched by the pattern alone, so it may come back
+	failed
+)
+
+// doubt is what the pump must keep in mind when the next entry comes.
+type doubt struct {
+	// unwatched says that time has passed with no stream open. That matters
+	// while nothing has been received, when there is no position to look for.
+	unwatched bool
+	// wasEmpty says that the partition was empty before that time.
+	wasEmpty bool
+	// unproven says that the start could not be checked against an end, for want of one.
+	unproven bool
+	// openGap says that a gap with no end yet has been reported here.
+	openGap bool
+}
+
+func (r *Reader) newPartition(start mark.Progress, b bounds) *partition {
+	p := &partition{name: start.Partition, reader: r, room: make(chan struct{}, 1), markers: newMarkers(start, b)}
+	if r.opts.TrackDone {
+		p.done = watermark.New[point, string](comparePoints)
+		p.done.Reset(p.lastDequeued)
+	}
+	return p
+}
+
+// processed is the watermark's point.
+func (p *partition) processed() point {
+	if p.done == nil {
+		return p.lastDequeued
+	}
+	return p.done.State().Floor
+}
+
+// over reports whether nothing more will join the queue.
+func (p *partition) over() bool { return p.ended() || p.stopped != running }
+
+// waiting reports whether something is known to be on its way.
+func (p *partition) waiting() bool { return p.stopped == running && p.behind() }
+
+// answered records the broker's word on the head, and has the stream get there.
+func (p *partition) answered(head mark.ID, askedAt time.Time) {
+	p.lastAnswer, p.askedAt = head, askedAt
+	p.forgetWitnesses(p.processed().cut)
+	p.sawHead(head)
+	if p.stream != nil && p.behind() {
+		p.stream.Await(p.lastInBroker)
+	}
+}
+
+// enterGap queues the way over a gap, behind an error if the gap calls for one.
+// It reports whether the gap is news.
+func (p *partition) enterGap(gap Gap, j *jump) bool {
+	known := p.openGap && !gap.Lost
+	through := mark.ID(gap.Before).FirstEntry().Previous()
+	if p.openGap = through.IsZero(); p.openGap && gap.Lost && len(p.witnesses) > 0 && !j.witness.IsZero() {
+		through = j.witness
+	}
+	var err error
+	switch {
+	case known:
+	case gap.Lost:
+		p.lostGaps++
+		err = &LostError{gap}
+	default:
+		p.unknownGaps++
+		if p.reader.opts.StrictGaps {
+			err = &LostError{gap}
+		}
+	}
+	if j.storage.created != 0 && j.storage.created != p.received.Created {
+		p.received.Created, p.received.Indexed, p.received.Sparse = j.storage.created, false, false
+	}
+	p.passWith(through, mark.ID{}, err)
+	return !known
+}
