@@ -1,0 +1,97 @@
+// Package direct makes a pulsar.Client whose pulsarseek readers speak Pulsar's
+// protocol themselves.
+//
+// Use [NewClient] in place of pulsar.NewClient, and hand the result to
+// reader.Open, reader.Compat or a projection. Nothing else changes. Its
+// producers, consumers and CreateReader are the stock client's.
+//
+// # What it adds
+//
+// The stock consumer hides some things that no wrapper can bring back. On the
+// direct path:
+//
+//   - An unbatched message with an empty payload is delivered.
+//   - Batch slots that compaction removed are known by their flag.
+//   - A chunked message is delivered whole wherever reading begins, as long as
+//     the broker has its first chunk.
+//   - That nothing more will come is proved by the broker's mark-delete position.
+//   - A terminated topic ends with io.EOF.
+//   - Reading never creates a topic: a missing one is reader.ErrNotFound.
+//   - A refused connection, token or certificate gives its cause at once.
+//   - A corrupt or encrypted entry is a *reader.UnreadableError, and a schema
+//     that cannot be parsed is an error from GetSchemaValue.
+//   - Prefetch is bounded in bytes.
+//
+// # Connections
+//
+// The readers of one client share one connection to each broker, apart from the
+// stock client's. These pulsar.ClientOptions apply to it: URL (with several
+// hosts, or a proxy's), ListenerName, LookupProperties, Authentication, every
+// TLS option, Description, OperationTimeout, ConnectionMaxIdleTime,
+// ConnectionTimeout (10 seconds if zero) and KeepAliveInterval. A broker that is
+// silent for two such intervals is given up.
+//
+// A reader takes the stock path instead if the URL is http:// or https://, or if
+// it has the Decryption option. Its Status says so, and why.
+//
+// # Limits
+//
+// An entry may be as large as the broker allows, or 64 MiB if that is more. Once
+// decompressed, or joined from its chunks, it may be 256 MiB. One that is larger
+// is unreadable.
+//
+// reader.Options.PrefetchBytes counts entries at their decompressed size. One
+// entry at a time may go beyond it if it is larger than a quarter of the limit;
+// with TimeOrder, one for each partition may. An entry that arrives when there
+// is no room is fetched again later.
+//
+// A message is safe to keep, and holds its whole batch in memory while it is kept.
+//
+// A chunked message counts as abandoned, and no longer holds back the place from
+// which a checkpoint replays, once an entry published a minute after it has been
+// read or 100 later ones are unfinished. If it is finished after all, it is
+// still delivered.
+package direct
+
+import (
+	"github.com/apache/pulsar-client-go/pulsar"
+
+	"github.com/pulsarseek/pulsarseek/direct/internal/feed"
+	"github.com/pulsarseek/pulsarseek/direct/internal/link"
+	"github.com/pulsarseek/pulsarseek/internal/source"
+)
+
+// NewClient is pulsar.NewClient. Producers and consumers are the stock ones;
+// reader.Open finds the direct path on it. Closing it closes both.
+//
+// A type that embeds the result hides the direct path, and reads as any other
+// pulsar.Client does.
+func NewClient(opts pulsar.ClientOptions) (pulsar.Client, error) {
+	stock, err := pulsar.NewClient(opts)
+	if err != nil {
+		return nil, err
+	}
+	pool, unusable := link.NewPool(opts)
+	return &client{Client: stock, pool: pool, unusable: unusable}, nil
+}
+
+type client struct {
+	pulsar.Client
+	pool     *link.Pool
+	unusable error // why there is no pool
+}
+
+// ReadSource makes the client a source.Provider.
+func (c *client) ReadSource(config source.Config) (source.Source, error) {
+	if c.unusable != nil {
+		return nil, c.unusable
+	}
+	return feed.NewSource(c.pool, config)
+}
+
+func (c *client) Close() {
+	if c.pool != nil {
+		c.pool.Close()
+	}
+	c.Client.Close()
+}

@@ -1,0 +1,135 @@
+package feed
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	"github.com/apache/pulsar-client-go/pulsar"
+
+	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/internal/wire"
+)
+
+const (
+	// maxUnpacked bounds an entry once decompressed, and a chunked message once joined.
+	maxUnpacked = 256 << 20
+	// minSlotSize is a length, and metadata with nothing but a payload size.
+	minSlotSize = 6
+
+	// What an entry and a message weigh besides their bytes.
+	entryOverhead   = 704
+	messageOverhead = 64
+)
+
+var errEncrypted = errors.New("it is encrypted, and the reader has no Decryption option")
+
+// A place is an entry's position in the log.
+type place struct{ ledger, entry int64 }
+
+// start stands before every entry. As a place to read from, it is the earliest.
+var start = place{-1, -1}
+
+func placeOf(id mark.ID) place {
+	if id.IsZero() {
+		return start
+	}
+	return place{id.Ledger(), id.Entry()}
+}
+
+func (p place) before(q place) bool {
+	return cmp.Or(cmp.Compare(p.ledger, q.ledger), cmp.Compare(p.entry, q.entry)) < 0
+}
+
+// next is where to read from in order to get what follows p.
+func (p place) next() place {
+	if p == start {
+		return start
+	}
+	return place{p.ledger, p.entry + 1}
+}
+
+func earlier(p, q place) place {
+	if p.before(q) {
+		return p
+	}
+	return q
+}
+
+func later(p, q place) place {
+	if p.before(q) {
+		return q
+	}
+	return p
+}
+
+// An entry is one stored entry. Once it has been unpacked, its messages share it
+// and it does not change.
+type entry struct {
+	wire.Entry
+	origin       *origin
+	at           place
+	redeliveries uint32
+	slots        int32 // the permits that it used
+	weight       int64 // of its messages, once unpacked
+	charge       charge
+	err          error // why it cannot be read
+}
+
+func newEntry(o *origin, m *wire.Message, payload []byte) *entry {
+	e := &entry{origin: o, at: place{m.ID.Ledger, m.ID.Entry}, redeliveries: m.Redeliveries}
+	if e.err = e.Decode(payload); e.err == nil && e.EncryptionKey != nil {
+		e.err = errEncrypted
+	}
+	e.slots = max(e.BatchSize.Value, 1)
+	e.weigh(len(payload))
+	return e
+}
+
+func (e *entry) weigh(stored int) {
+	size := int64(stored)
+	if e.err == nil && e.Compression != wire.Uncompressed && !e.isChunk() && e.UncompressedSize <= maxUnpacked {
+		size += int64(e.UncompressedSize)
+	}
+	e.weight = entryOverhead + size + messageOverhead*min(int64(e.slots), size/minSlotSize)
+}
+
+func (e *entry) isChunk() bool { return e.err == nil && e.Chunks > 1 }
+
+// unpack returns the messages by slot, with nil for those that compaction removed.
+func (e *entry) unpack() ([]pulsar.Message, error) {
+	body, err := e.Compression.Decompress(e.Body, e.UncompressedSize, maxUnpacked)
+	if err != nil {
+		return nil, err
+	}
+	e.Body = body[:len(body):len(body)]
+	if !e.BatchSize.Set {
+		single := &struct {
+			message
+			list [1]pulsar.Message
+		}{message: message{entry: e, end: uint32(len(body)), null: e.NullValue}}
+		single.list[0] = &single.message
+		return single.list[:], nil
+	}
+
+	count := int(e.BatchSize.Value)
+	if count < 1 || count > len(body)/minSlotSize {
+		return nil, fmt.Errorf("%w: a batch of %d messages in %d bytes", wire.ErrMalformed, count, len(body))
+	}
+	messages, list := make([]message, count), make([]pulsar.Message, count)
+	var slot wire.Slot
+	for i, rest := 0, body; i < count; i++ {
+		m := &messages[i]
+		m.entry, m.slot, m.header = e, int32(i), uint32(len(body)-len(rest))
+		var payload []byte
+		if payload, rest, err = slot.Decode(rest); err != nil {
+			return nil, fmt.Errorf("message %d of the batch: %w", i, err)
+		}
+		m.end = uint32(len(body) - len(rest))
+		m.begin, m.null = m.end-uint32(len(payload)), slot.NullValue || e.NullValue
+		if !slot.CompactedOut {
+			list[i] = m
+		}
+	}
+	return list, nil
+}

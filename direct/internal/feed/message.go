@@ -1,0 +1,111 @@
+package feed
+
+import (
+	"bytes"
+	"sync/atomic"
+	"time"
+
+	"github.com/apache/pulsar-client-go/pulsar"
+
+	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/internal/wire"
+)
+
+// An origin is what the messages of one partition have in common. It leads to no
+// stream, so a message that is kept holds only its entry in memory.
+type origin struct {
+	name    string
+	index   int32
+	schemas *schemas
+}
+
+func (o *origin) id(p place) mark.ID {
+	if p == start {
+		return mark.ID{}
+	}
+	return mark.NewID(p.ledger, p.entry, mark.Whole, o.index)
+}
+
+// A message is a view of its entry, which decodes each field when it is asked for.
+type message struct {
+	entry              *entry
+	properties         atomic.Pointer[map[string]string]
+	header, begin, end uint32 // offsets in entry.Body of the slot, and of the payload
+	slot               int32
+	null               bool
+}
+
+// own returns the fields that a batch keeps for each message.
+func (m *message) own() wire.Slot {
+	e := m.entry
+	if !e.BatchSize.Set {
+		return wire.Slot{Properties: e.Properties, Key: e.Key, OrderingKey: e.OrderingKey, EventTime: e.EventTime}
+	}
+	var slot wire.Slot
+	_, _, _ = slot.Decode(e.Body[m.header:]) // unpack has checked it
+	return slot
+}
+
+func (m *message) Payload() []byte {
+	if m.null {
+		return nil
+	}
+	return m.entry.Body[m.begin:m.end:m.end]
+}
+
+// Properties returns the same map each time, as the stock message does.
+func (m *message) Properties() map[string]string {
+	if m.properties.Load() == nil {
+		properties := wire.PropertyMap(m.own().Properties)
+		m.properties.CompareAndSwap(nil, &properties)
+	}
+	return *m.properties.Load()
+}
+
+func (m *message) ID() pulsar.MessageID {
+	id := m.entry.origin.id(m.entry.at)
+	if !m.entry.isChunk() {
+		id = id.WithSlot(m.slot, m.entry.slots)
+	}
+	return id.MessageID()
+}
+
+func (m *message) Index() *uint64 {
+	last := m.entry.Broker.Index
+	if !last.Set {
+		return nil
+	}
+	index := last.Value - uint64(m.entry.slots-1-m.slot)
+	return &index
+}
+
+func (m *message) BrokerPublishTime() *time.Time {
+	if !m.entry.Broker.Time.Set {
+		return nil
+	}
+	stored := time.UnixMilli(int64(m.entry.Broker.Time.Value))
+	return &stored
+}
+
+func (m *message) GetSchemaValue(v any) error {
+	schema, err := m.entry.origin.schemas.find(m.entry.SchemaVersion)
+	if err != nil {
+		return err
+	}
+	return schema.Decode(m.Payload(), v)
+}
+
+func (m *message) Topic() string             { return m.entry.origin.name }
+func (m *message) ProducerName() string      { return string(m.entry.Producer) }
+func (m *message) IsNullValue() bool         { return m.null }
+func (m *message) PublishTime() time.Time    { return time.UnixMilli(int64(m.entry.PublishTime)) }
+func (m *message) EventTime() time.Time      { return time.UnixMilli(int64(m.own().EventTime)) }
+func (m *message) Key() string               { return string(m.own().Key) }
+func (m *message) OrderingKey() string       { return string(m.own().OrderingKey) }
+func (m *message) RedeliveryCount() uint32   { return m.entry.redeliveries }
+func (m *message) IsReplicated() bool        { return len(m.entry.ReplicatedFrom) > 0 }
+func (m *message) GetReplicatedFrom() string { return string(m.entry.ReplicatedFrom) }
+func (m *message) SchemaVersion() []byte     { return bytes.Clone(m.entry.SchemaVersion) }
+
+// GetEncryptionContext is nil: an encrypted entry yields no messages on this path.
+func (m *message) GetEncryptionContext() *pulsar.EncryptionContext { return nil }

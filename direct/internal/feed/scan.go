@@ -1,0 +1,89 @@
+package feed
+
+import (
+	"context"
+	"time"
+)
+
+const (
+	// Silence proves nothing, but after this much it is worth asking the broker.
+	firstPatience = 25 * time.Millisecond
+	maxPatience   = time.Second
+
+	scanWindow = 1 << 20
+)
+
+// A scan reads a stretch of a partition on a cursor of its own, and asks for
+// little more than it is asked for. One goroutine uses it.
+type scan struct {
+	sub  *subscription
+	seen place
+	pace pace
+}
+
+func (p *partition) scan(ctx context.Context, from place, compacted bool) (*scan, error) {
+	if from == start && compacted {
+		// A cursor at the earliest is marked as past all compacted entries whose
+		// ledgers are gone, which would pass for a proof that they will not come.
+		from = place{0, 0}
+	}
+	s := &scan{sub: &subscription{from: from, compacted: compacted}, seen: place{from.ledger, max(from.entry-1, -1)}}
+	return s, p.subscribe(ctx, s.sub)
+}
+
+// next returns the next entry, or nil once it is proved that there is none up to
+// head. The entry may lie past head.
+func (s *scan) next(ctx context.Context, head place) (*entry, error) {
+	patience := firstPatience
+	timer := time.NewTimer(patience)
+	defer timer.Stop()
+	for proved := !s.seen.before(head); ; {
+		e, state := s.sub.front()
+		switch {
+		case e != nil:
+			s.sub.pop()
+			s.seen = e.at
+			s.pace.observe(e)
+			return e, nil
+		case proved:
+			return nil, nil
+		case state.err != nil:
+			return nil, state.err
+		case state.permits <= 0:
+			s.sub.grant(max(s.pace.permits(min(s.pace.taken, scanWindow)), 1))
+		}
+		select {
+		case <-s.sub.wake:
+		case <-timer.C:
+			end, err := s.sub.askEnd(ctx)
+			if err != nil {
+				return nil, err
+			}
+			goal := earlier(head, end.last)
+			proved = !later(s.seen, end.passed).before(goal)
+			patience = min(2*patience, maxPatience)
+			timer.Reset(patience)
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		}
+	}
+}
+
+func (s *scan) close() { s.sub.close() }
+
+// peek returns the first entry at or after from, or nil if there is none up to head.
+func (p *partition) peek(ctx context.Context, from, head place, compacted bool) (*entry, error) {
+	if head == start || head.before(from) {
+		return nil, nil
+	}
+	s, err := p.scan(ctx, from, compacted)
+	if err != nil {
+		return nil, err
+	}
+	defer s.close()
+	e, err := s.next(ctx, head)
+	if e != nil && head.before(e.at) {
+		return nil, nil
+	}
+	return e, err
+}

@@ -1,0 +1,97 @@
+package feed
+
+import (
+	"fmt"
+	"sync"
+
+	"github.com/apache/pulsar-client-go/pulsar"
+
+	"github.com/pulsarseek/pulsarseek/direct/internal/link"
+	"github.com/pulsarseek/pulsarseek/internal/wire"
+)
+
+// schemas are the versions of one partition's schema, each fetched when first needed.
+type schemas struct {
+	pool      *link.Pool
+	partition string
+	given     pulsar.Schema // by the reader's options; may be nil
+
+	mu       sync.Mutex
+	versions map[string]parsedSchema
+}
+
+type parsedSchema struct {
+	schema pulsar.Schema
+	err    error
+}
+
+// find returns the schema that a message was written with.
+func (s *schemas) find(version []byte) (pulsar.Schema, error) {
+	if len(version) == 0 {
+		if s.given == nil {
+			return nil, fmt.Errorf("%s: the message was written with no schema: set the Schema option, or use its payload", s.partition)
+		}
+		return s.given, nil
+	}
+	s.mu.Lock()
+	known, ok := s.versions[string(version)]
+	s.mu.Unlock()
+	if ok {
+		return known.schema, known.err
+	}
+
+	stored, err := s.fetch(version)
+	if err != nil {
+		return nil, fmt.Errorf("%s: cannot fetch schema version %x: %w", s.partition, version, err)
+	}
+	if known.schema, err = parseSchema(stored); err != nil {
+		known = parsedSchema{err: fmt.Errorf("%s: cannot use schema version %x: %w; decode the payload yourself", s.partition, version, err)}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.versions[string(version)] = known
+	return known.schema, known.err
+}
+
+func (s *schemas) fetch(version []byte) (*wire.Schema, error) {
+	// GetSchemaValue takes no context, so the client's timeouts are the bound.
+	ctx := s.pool.Life()
+	conn, err := s.pool.Service(ctx)
+	if err != nil {
+		return nil, err
+	}
+	reply, err := link.Call[*wire.GetSchemaResponse](ctx, conn, func(id uint64) wire.Command {
+		return &wire.GetSchema{RequestID: id, Topic: s.partition, Version: version}
+	})
+	if err != nil {
+		return nil, err
+	}
+	if reply.Schema == nil {
+		return nil, fmt.Errorf("%w: the reply holds no schema", wire.ErrMalformed)
+	}
+	return reply.Schema, nil
+}
+
+// parseSchema is pulsar.NewSchema, which exits the process on a definition that it cannot parse.
+func parseSchema(stored *wire.Schema) (pulsar.Schema, error) {
+	properties := wire.PropertyMap(stored.Properties)
+	switch kind := pulsar.SchemaType(stored.Type); kind {
+	case pulsar.JSON:
+		return pulsar.NewJSONSchemaWithValidation(string(stored.Data), properties)
+	case pulsar.AVRO:
+		return pulsar.NewAvroSchemaWithValidation(string(stored.Data), properties)
+	case pulsar.PROTOBUF:
+		return pulsar.NewProtoSchemaWithValidation(string(stored.Data), properties)
+	default:
+		return pulsar.NewSchema(kind, stored.Data, properties)
+	}
+}
+
+// declared is a reader's schema as the broker checks it, or nil.
+func declared(schema pulsar.Schema) *wire.Schema {
+	if schema == nil || schema.GetSchemaInfo() == nil {
+		return nil
+	}
+	info := schema.GetSchemaInfo()
+	return &wire.Schema{Name: info.Name, Type: int32(info.Type), Data: []byte(info.Schema), Properties: wire.Properties(info.Properties)}
+}

@@ -1,0 +1,152 @@
+package feed
+
+import (
+	"context"
+	"time"
+)
+
+// wait returns when something may have changed. While entries flow it costs the
+// broker nothing; after a silence it acknowledges, and asks about head.
+func (s *stream) wait(head place, state subscriptionState) error {
+	if s.sub != nil && !s.topUp() {
+		if _, empty := s.account.holding(); empty && state.permits <= 0 {
+			return s.askForLarge()
+		}
+		head = start // nothing has been asked for, so silence means nothing
+	}
+	due := later(s.seen, s.proved).before(head)
+	if !due {
+		s.account.returnTicket()
+	}
+	var silence <-chan time.Time
+	if due || s.sub == nil || s.acked.before(s.seen) {
+		silence = s.startTimer()
+	} else {
+		s.patience, s.timing = firstPatience, false
+	}
+	select {
+	case <-s.wake:
+		if s.sub == nil && s.patience > firstPatience {
+			s.patience, s.timing = firstPatience, false // a head means that the partition has been made
+		}
+		return nil
+	case <-s.life.Done():
+		return context.Cause(s.life)
+	case <-silence:
+		s.patience, s.timing = min(2*s.patience, maxPatience), false
+	}
+	if s.sub == nil {
+		if err := s.resubscribe(s.life); err != nil || s.sub != nil {
+			return err
+		}
+		s.proved = later(s.proved, head)
+		return nil
+	}
+	s.acknowledge()
+	if !due {
+		return nil
+	}
+	return s.settle(head)
+}
+
+// startTimer leaves a running timer alone, so that wake-ups do not put it off.
+func (s *stream) startTimer() <-chan time.Time {
+	if s.timer == nil {
+		s.timer = time.NewTimer(s.patience)
+	} else if !s.timing {
+		s.timer.Reset(s.patience)
+	}
+	s.timing = true
+	return s.timer.C
+}
+
+// askEnd is the subscription's. It says nothing, with no error, if that has
+// meanwhile closed itself for want of room.
+func (s *stream) askEnd() (found end, answered bool, err error) {
+	if found, err = s.sub.askEnd(s.life); err != nil && s.sub.isClosed() {
+		return found, false, context.Cause(s.life)
+	}
+	return found, err == nil, err
+}
+
+func (s *stream) learnHead() error {
+	found, answered, err := s.askEnd()
+	if answered {
+		s.known = later(s.known, found.last)
+	}
+	return err
+}
+
+// settle tries to prove that nothing more will come up to head.
+func (s *stream) settle(head place) error {
+	found, answered, err := s.askEnd()
+	if e, state := s.sub.front(); !answered || e != nil || state.refused > 0 {
+		return err
+	}
+	goal := earlier(head, found.last)
+	if s.seen.before(goal) {
+		if found.passed.before(goal) {
+			return nil
+		}
+		// The cursor is past it. That may be the work of a filter, or of a time to
+		// live, which moves cursors over entries that a new one would still be sent.
+		skipped, err := s.peek(s.life, s.seen.next(), goal, s.config.ReadCompacted)
+		if e, _ := s.sub.front(); err != nil || e != nil {
+			return err
+		}
+		if skipped != nil {
+			return s.resubscribe(s.life)
+		}
+	}
+	s.proved = head
+	return nil
+}
+
+// inDoubt reports whether the cursor may have been moved over entries before e.
+// Compaction and transactions leave so many holes that those are not looked into.
+func (s *stream) inDoubt(e *entry) bool {
+	if !s.begun || s.probe || s.config.ReadCompacted || e.at == s.vouched || !s.seen.next().before(e.at) {
+		return false
+	}
+	if e.at.ledger == s.seen.ledger {
+		return !s.sparse && !e.TxnMost.Set
+	}
+	return !e.Broker.Index.Set || !s.indexFollows(e)
+}
+
+func (s *stream) indexFollows(e *entry) bool {
+	return e.Broker.Index.Value+1 == s.nextSlot+uint64(e.slots)
+}
+
+// vouch looks into the hole before e, and moves to a new cursor if it holds entries.
+func (s *stream) vouch(e *entry) error {
+	if e.at.entry == 0 && !e.Broker.Index.Set {
+		// Most likely a ledger has simply ended, which one round trip can show.
+		found, answered, err := s.askEnd()
+		if err != nil {
+			return err
+		}
+		if answered && !s.seen.before(found.passed) {
+			s.vouched = e.at
+			return nil
+		}
+	}
+	again, err := s.scan(s.life, s.seen.next(), false)
+	if err != nil {
+		return err
+	}
+	defer again.close()
+	first, err := again.next(s.life, e.at)
+	if err != nil {
+		return err
+	}
+	if first != nil && first.at.before(e.at) {
+		s.vouched = first.at
+		return s.resubscribe(s.life)
+	}
+	// The broker acknowledges what it hides, and this cursor has acknowledged nothing.
+	found, err := again.sub.askEnd(s.life)
+	s.vouched = e.at
+	s.sparse = s.sparse || first != nil && first.at == e.at && s.seen.before(found.passed) && found.passed.entry >= 0
+	return err
+}

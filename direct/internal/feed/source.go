@@ -1,0 +1,126 @@
+// Package feed is the direct implementation of the source seam: it turns what a
+// broker sends over a link into the entries of one partition.
+package feed
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pulsarseek/pulsarseek/direct/internal/link"
+	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/internal/source"
+	"github.com/pulsarseek/pulsarseek/internal/wire"
+)
+
+// maxPartitions guards against a wild count, for which names would have to be made.
+const maxPartitions = 1 << 20
+
+type directSource struct {
+	pool   *link.Pool
+	config source.Config
+}
+
+// NewSource returns the Source for one reader, or the reason why there is none.
+func NewSource(pool *link.Pool, config source.Config) (source.Source, error) {
+	if config.Decryption != nil {
+		return nil, errors.New("the direct path does not decrypt, and the Decryption option is set")
+	}
+	config.MaxPendingChunks = cmp.Or(max(config.MaxPendingChunks, 0), 100)
+	config.ChunkExpiry = cmp.Or(max(config.ChunkExpiry, 0), time.Minute)
+	return &directSource{pool, config}, nil
+}
+
+func (s *directSource) Partition(name string) source.Partition {
+	_, index, _ := mark.SplitPartition(name)
+	known := &schemas{pool: s.pool, partition: name, given: s.config.Schema, versions: map[string]parsedSchema{}}
+	return &partition{directSource: s, origin: &origin{name, index, known}, finding: make(chan struct{}, 1)}
+}
+
+func (s *directSource) Partitions(ctx context.Context, topic string) ([]string, error) {
+	if declared, err := s.isDeclared(ctx, topic); err != nil {
+		return nil, err
+	} else if declared {
+		return []string{topic}, nil
+	}
+	count, err := s.count(ctx, topic)
+	if err != nil {
+		return nil, err
+	}
+	if count == 0 {
+		return []string{topic}, nil
+	}
+	names := make([]string, count)
+	for i := range names {
+		names[i] = mark.PartitionName(topic, int32(i))
+	}
+	return names, nil
+}
+
+// isDeclared reports whether name is a partition of a topic that exists. The
+// partition itself may not, until something is written to it.
+func (s *directSource) isDeclared(ctx context.Context, name string) (bool, error) {
+	topic, index, ok := mark.SplitPartition(name)
+	if !ok {
+		return false, nil
+	}
+	count, err := s.count(ctx, topic)
+	if errors.Is(err, source.ErrNotFound) || errors.Is(err, source.ErrDenied) {
+		return false, nil // the partition's own name decides
+	}
+	return int(index) < count, err
+}
+
+// count returns the number of partitions, or 0 for a plain topic. It creates nothing.
+func (s *directSource) count(ctx context.Context, topic string) (int, error) {
+	conn, err := s.pool.Service(ctx)
+	if err == nil && !conn.AsksWithoutCreating() {
+		err = s.checkListed(ctx, topic)
+	}
+	if err != nil {
+		return 0, err
+	}
+	reply, err := link.Call[*wire.PartitionMetadataResponse](ctx, conn, func(id uint64) wire.Command {
+		return &wire.PartitionMetadata{RequestID: id, Topic: topic, NoCreate: true}
+	})
+	if err != nil {
+		return 0, err
+	}
+	if reply.Partitions > maxPartitions {
+		return 0, fmt.Errorf("%w: %d partitions are over the limit of %d", source.ErrRejected, reply.Partitions, maxPartitions)
+	}
+	return int(reply.Partitions), nil
+}
+
+// checkListed is for older brokers, on which asking about a topic may create it.
+func (s *directSource) checkListed(ctx context.Context, topic string) error {
+	path := strings.SplitN(strings.TrimPrefix(topic, "persistent://"), "/", 3)
+	names, err := s.Topics(ctx, path[0]+"/"+path[1], "")
+	if err == nil && !slices.ContainsFunc(names, func(name string) bool {
+		parent, _, _ := mark.SplitPartition(name)
+		return name == topic || parent == topic
+	}) {
+		err = fmt.Errorf("%w: its namespace does not list it: check the name, or create the topic first", source.ErrNotFound)
+	}
+	return err
+}
+
+// Topics does not pass the pattern on: the broker's dialect is not Go's, and a
+// difference would hide topics.
+func (s *directSource) Topics(ctx context.Context, namespace, _ string) ([]string, error) {
+	conn, err := s.pool.Service(ctx)
+	if err != nil {
+		return nil, err
+	}
+	reply, err := link.Call[*wire.GetTopicsResponse](ctx, conn, func(id uint64) wire.Command {
+		return &wire.GetTopics{RequestID: id, Namespace: namespace}
+	})
+	if err != nil {
+		return nil, err
+	}
+	return reply.Topics, nil
+}

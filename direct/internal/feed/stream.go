@@ -1,0 +1,266 @@
+package feed
+
+import (
+	"context"
+	"errors"
+	"io"
+	"sync"
+	"time"
+
+	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/internal/source"
+)
+
+const (
+	runBytes    = 256 << 10
+	probeBudget = 2 * scanWindow
+)
+
+// A stream has no goroutine of its own: Read does all the work. It moves to a new
+// cursor when the old one has run ahead of it, which leaves no trace in what it delivers.
+type stream struct {
+	*partition
+	life    context.Context
+	end     context.CancelCauseFunc
+	wake    signal
+	account *account
+	probe   bool
+
+	// These are Read's.
+	seen     place  // the last entry taken, or else the one before the first wanted
+	begun    bool   // whether any has been taken
+	nextSlot uint64 // the entry index that should follow seen, if the broker keeps one
+	acked    place
+	known    place // the furthest head that the stream has asked for itself
+	proved   place // nothing more will come up to here
+	reported place // the last Run.Passed
+	vouched  place // an entry before which the cursor is known to have skipped nothing
+	sparse   bool
+	draining bool // the topic is terminated, and known is its end
+	pace     pace
+	chunks   chunks
+	patience time.Duration
+	timer    *time.Timer
+	timing   bool
+
+	mu      sync.Mutex
+	sub     *subscription // nil while there is none; only Read sets it
+	awaited mark.ID
+}
+
+func (p *partition) Open(ctx context.Context, opts source.StreamOptions) (source.Stream, error) {
+	budget := opts.Budget
+	if budget == nil {
+		budget = source.NewBudget(probeBudget, true)
+	}
+	s := &stream{
+		partition: p, wake: make(signal, 1), account: &account{budget: budget}, probe: opts.Budget == nil,
+		seen: start, known: start, proved: start, reported: start, vouched: start, patience: firstPatience,
+	}
+	if from := placeOf(opts.From); from.ledger >= 0 {
+		s.seen = place{from.ledger, max(from.entry-1, -1)}
+	}
+	s.life, s.end = context.WithCancelCause(p.pool.Life())
+	if err := s.resubscribe(ctx); err != nil {
+		s.Close()
+		return nil, err
+	}
+	if s.sub != nil {
+		s.sub.grant(1)
+	}
+	return s, nil
+}
+
+// resubscribe opens a cursor after the last entry taken, unless the partition is yet to be made.
+func (s *stream) resubscribe(ctx context.Context) error {
+	s.unsubscribe()
+	sub := &subscription{from: s.seen.next(), compacted: s.config.ReadCompacted, account: s.account, wake: s.wake}
+	if err := s.subscribe(ctx, sub); errors.Is(err, errUnwritten) && !s.begun {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	s.acked = s.seen
+	s.mu.Lock()
+	s.sub = sub
+	s.mu.Unlock()
+	if err := context.Cause(s.life); err != nil {
+		sub.close()
+		return err
+	}
+	if !s.probe {
+		s.offer(sub)
+	}
+	return nil
+}
+
+func (s *stream) unsubscribe() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.sub != nil {
+		s.sub.close()
+		s.sub = nil
+	}
+}
+
+func (s *stream) Close() {
+	s.end(errClosed)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.sub != nil {
+		s.sub.close()
+	}
+	s.account.close()
+}
+
+func (s *stream) Await(head mark.ID) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if placeOf(s.awaited).before(placeOf(head)) {
+		s.awaited = head
+		s.wake.raise()
+	}
+}
+
+func (s *stream) Read(ctx context.Context) (source.Run, error) {
+	if err := ctx.Err(); err != nil {
+		s.end(err)
+	}
+	defer context.AfterFunc(ctx, func() { s.end(ctx.Err()) })()
+	for {
+		run, err := s.step()
+		if cause := context.Cause(s.life); cause != nil {
+			err = cause
+		}
+		if err != nil {
+			if run.Release != nil {
+				run.Release()
+			}
+			s.end(err)
+			s.Close()
+			return source.Run{}, err
+		}
+		if len(run.Entries) > 0 || !run.Passed.IsZero() {
+			return run, nil
+		}
+	}
+}
+
+// step makes a Run, or else does one thing that brings the next Run nearer.
+func (s *stream) step() (source.Run, error) {
+	var (
+		e     *entry
+		state subscriptionState
+	)
+	if s.sub != nil {
+		e, state = s.sub.front()
+	}
+	if e != nil {
+		s.patience, s.timing = firstPatience, false
+		return s.takeRun(e)
+	}
+
+	s.mu.Lock()
+	awaited := s.awaited
+	s.mu.Unlock()
+	head, through := placeOf(awaited), later(s.seen, s.proved)
+	if s.reported.before(head) && !through.before(head) && (!s.begun || s.seen.before(head)) {
+		s.reported = head
+		return source.Run{Passed: awaited, Replay: s.id(s.chunks.oldest())}, nil
+	}
+
+	var err error
+	switch {
+	case s.draining && !through.before(s.known):
+		err = io.EOF
+	case state.err != nil:
+		err = state.err
+	case state.refused > 0:
+		err = s.fetchRefused(state.refused)
+	case state.terminated && !s.draining:
+		// The broker judges this by acknowledgements, and is early if the cursor was moved.
+		err = s.learnHead()
+		s.draining = err == nil && !s.sub.isClosed()
+	default:
+		err = s.wait(later(head, s.known), state)
+	}
+	return source.Run{}, err
+}
+
+// takeRun unpacks entries from e on. One that needs the broker's help may only begin a Run.
+func (s *stream) takeRun(e *entry) (run source.Run, err error) {
+	sub := s.sub
+	if s.inDoubt(e) {
+		if err := s.vouch(e); err != nil || s.sub != sub {
+			return run, err
+		}
+	}
+	var (
+		total  charge
+		weight int64
+	)
+	for e != nil && sub.pop() {
+		if s.begun && !s.seen.before(e.at) {
+			s.account.refund(e.charge) // the broker has rewound the cursor
+		} else {
+			taken, cost, err := s.take(e)
+			if err != nil {
+				return source.Run{}, err
+			}
+			run.Entries, total, weight = append(run.Entries, taken), total.plus(cost), weight+int64(taken.Bytes)
+		}
+		if e, _ = sub.front(); e != nil && (weight+e.weight > runBytes || e.isChunk() || s.inDoubt(e)) {
+			break
+		}
+	}
+	if s.probe {
+		s.account.refund(total)
+		return run, nil
+	}
+	if lent := s.account.lend(total); lent != (charge{}) {
+		account, wake := s.account, s.wake
+		run.Release = func() {
+			account.repay(lent)
+			wake.raise()
+		}
+	}
+	s.topUp()
+	return run, nil
+}
+
+// take turns the next entry into what the reader sees, and returns what that is charged.
+func (s *stream) take(e *entry) (source.Entry, charge, error) {
+	hidden := e.at.ledger == s.seen.ledger && e.at.entry > s.seen.entry+1 && !s.config.ReadCompacted
+	s.sparse = s.sparse || hidden || e.TxnMost.Set || e.Marker.Set
+	s.seen, s.begun, s.nextSlot = e.at, true, e.Broker.Index.Value+1
+	s.pace.observe(e)
+	s.expireChunks(e)
+
+	out := source.Entry{
+		ID: s.id(e.at), Published: int64(e.PublishTime), Sparse: s.sparse,
+		Index: e.Broker.Index.Value, Indexed: e.Broker.Index.Set,
+	}
+	deliver := !e.Marker.Set
+	if e.isChunk() {
+		first, err := s.join(e)
+		if err != nil {
+			return out, charge{}, err
+		}
+		if deliver = first != start; deliver {
+			out.ID = out.ID.WithFirstChunk(first.ledger, first.entry)
+		}
+	}
+	if out.Err = e.err; deliver && out.Err == nil {
+		out.Messages, out.Err = e.unpack()
+		if out.Err == nil && !e.isChunk() {
+			out.ID = out.ID.WithSlot(0, e.slots)
+		}
+	}
+	out.Replay = s.id(s.chunks.oldest())
+	if out.Messages == nil {
+		s.account.refund(e.charge)
+		return out, charge{}, nil
+	}
+	out.Bytes = int(e.weight)
+	return out, e.charge, nil
+}

@@ -1,0 +1,265 @@
+package link
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/pulsarseek/pulsarseek/internal/wire"
+)
+
+// A Receiver hears what the broker sends to one consumer. Its methods run on
+// the goroutine that serves the whole connection, so they must not block.
+type Receiver interface {
+	// Receive may keep payload, but not message.
+	Receive(message *wire.Message, payload []byte)
+	// EndOfTopic says that the topic is terminated and all of it acknowledged.
+	EndOfTopic()
+	// Detached says that the broker or the connection has dropped the consumer.
+	Detached(cause error)
+}
+
+// A Conn is one connection to a broker. It is safe for concurrent use.
+type Conn struct {
+	settings            *settings
+	route               route
+	socket              net.Conn
+	in                  *wire.Reader
+	asksWithoutCreating bool
+
+	life     context.Context
+	close    context.CancelCauseFunc
+	lastID   atomic.Uint64 // of requests and consumers alike
+	used     atomic.Bool   // since the last ping
+	writable chan struct{}
+
+	mu        sync.Mutex
+	outbox    []byte
+	requests  map[uint64]chan<- wire.Command
+	receivers map[uint64]Receiver
+}
+
+func newConn(life context.Context, s *settings, to route, socket net.Conn) *Conn {
+	c := &Conn{
+		settings: s, route: to, socket: socket,
+		in:        wire.NewReader(watchedSocket{socket, 2 * s.KeepAliveInterval}),
+		writable:  make(chan struct{}, 1),
+		requests:  map[uint64]chan<- wire.Command{},
+		receivers: map[uint64]Receiver{},
+	}
+	c.life, c.close = context.WithCancelCause(life)
+	context.AfterFunc(c.life, func() { _ = socket.Close() })
+	return c
+}
+
+// Err is why the connection has ended, or nil.
+func (c *Conn) Err() error { return context.Cause(c.life) }
+
+// NewID returns an unused request or consumer ID.
+func (c *Conn) NewID() uint64 { return c.lastID.Add(1) }
+
+// Send queues a command and never blocks. Commands go out in order.
+func (c *Conn) Send(command wire.Command) {
+	if c.life.Err() != nil {
+		return
+	}
+	c.mu.Lock()
+	c.outbox = wire.AppendFrame(c.outbox, command)
+	c.mu.Unlock()
+	select {
+	case c.writable <- struct{}{}:
+	default:
+	}
+}
+
+// Attach routes a consumer's traffic to r, until Detach or r.Detached.
+func (c *Conn) Attach(consumer uint64, r Receiver) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.receivers[consumer] = r
+}
+
+// Detach ends Attach and returns the Receiver, or nil if it had ended. A call
+// of the Receiver may still be under way.
+func (c *Conn) Detach(consumer uint64) Receiver {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	r := c.receivers[consumer]
+	delete(c.receivers, consumer)
+	return r
+}
+
+// Call sends the request that build makes for an ID, and waits for its reply, at
+// most for the operation timeout. By then every Receiver has heard all that the
+// broker sent before the reply.
+func Call[Reply wire.Command](ctx context.Context, c *Conn, build func(id uint64) wire.Command) (Reply, error) {
+	var none Reply
+	if err := context.Cause(ctx); err != nil {
+		return none, err
+	}
+	id, answered := c.NewID(), make(chan wire.Command, 1)
+	c.used.Store(true)
+	c.mu.Lock()
+	c.requests[id] = answered
+	c.mu.Unlock()
+	defer c.answer(id, nil)
+	c.Send(build(id))
+
+	timeout := time.NewTimer(c.settings.OperationTimeout)
+	defer timeout.Stop()
+	select {
+	case answer := <-answered:
+		if err := refusal(answer); err != nil {
+			return none, err
+		}
+		if reply, ok := answer.(Reply); ok {
+			return reply, nil
+		}
+		return none, fmt.Errorf("broker %v sent %T where %T was due", c.route, answer, none)
+	case <-timeout.C:
+		return none, fmt.Errorf("broker %v did not answer within the OperationTimeout of %v", c.route, c.settings.OperationTimeout)
+	case <-c.life.Done():
+		return none, c.Err()
+	case <-ctx.Done():
+		return none, context.Cause(ctx)
+	}
+}
+
+// answer ends a request, and reports whether it was still open.
+func (c *Conn) answer(id uint64, reply wire.Command) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	answered, open := c.requests[id]
+	if open {
+		delete(c.requests, id)
+		answered <- reply
+	}
+	return open
+}
+
+func (c *Conn) receiver(consumer uint64) Receiver {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.receivers[consumer]
+}
+
+func (c *Conn) lose(cause error) {
+	if errors.Is(cause, io.EOF) {
+		cause = errors.New("the broker hung up")
+	}
+	c.close(fmt.Errorf("lost the connection to %v: %w", c.route, cause))
+}
+
+func (c *Conn) readLoop() {
+	var err error
+	for err == nil {
+		var command wire.Command
+		if command, err = c.in.Next(); err == nil {
+			err = c.dispatch(command)
+		}
+	}
+	c.lose(err)
+	c.mu.Lock()
+	receivers := c.receivers
+	c.receivers = map[uint64]Receiver{}
+	c.mu.Unlock()
+	for _, r := range receivers {
+		r.Detached(c.Err())
+	}
+}
+
+var errConsumerClosed = errors.New("the broker closed the subscription, as it does when a topic is unloaded, moved or deleted")
+
+func (c *Conn) dispatch(command wire.Command) error {
+	switch m := command.(type) {
+	case *wire.Message:
+		if r := c.receiver(m.ConsumerID); r != nil {
+			payload, err := c.in.Payload()
+			if err != nil {
+				return err
+			}
+			r.Receive(m, payload)
+		}
+	case *wire.EndOfTopic:
+		if r := c.receiver(m.ConsumerID); r != nil {
+			r.EndOfTopic()
+		}
+	case *wire.CloseConsumer:
+		if r := c.Detach(m.ConsumerID); r != nil {
+			r.Detached(errConsumerClosed)
+		}
+	case *wire.Ping:
+		c.Send(&wire.Pong{})
+	case *wire.AuthChallenge:
+		go c.refreshCredentials() // a token supplier may block
+	case *wire.Error:
+		if !c.answer(m.RequestID, m) && m.Code == wire.AuthenticationError {
+			// Not a Refusal: a new connection may have new credentials.
+			return fmt.Errorf("the broker no longer accepts the credentials: %q", m.Message)
+		}
+	case *wire.Success:
+		c.answer(m.RequestID, m)
+	case *wire.GetLastIDResponse:
+		c.answer(m.RequestID, m)
+	case *wire.LookupResponse:
+		c.answer(m.RequestID, m)
+	case *wire.PartitionMetadataResponse:
+		c.answer(m.RequestID, m)
+	case *wire.GetTopicsResponse:
+		c.answer(m.RequestID, m)
+	case *wire.GetSchemaResponse:
+		c.answer(m.RequestID, m)
+	}
+	return nil
+}
+
+func (c *Conn) refreshCredentials() {
+	if response, err := c.authResponse(); err != nil {
+		c.lose(err)
+	} else {
+		c.Send(response)
+	}
+}
+
+func (c *Conn) writeLoop() {
+	ping := time.NewTicker(c.settings.KeepAliveInterval)
+	defer ping.Stop()
+	var (
+		out      []byte
+		lastUsed = time.Now()
+	)
+	for {
+		select {
+		case <-c.life.Done():
+			return
+		case now := <-ping.C:
+			if c.inUse() {
+				lastUsed = now
+			} else if limit := c.settings.ConnectionMaxIdleTime; limit > 0 && now.Sub(lastUsed) >= limit {
+				c.lose(errors.New("it was idle"))
+			}
+			c.Send(&wire.Ping{})
+		case <-c.writable:
+			c.mu.Lock()
+			out, c.outbox = c.outbox, out[:0]
+			c.mu.Unlock()
+			if len(out) == 0 {
+				continue
+			}
+			if _, err := c.socket.Write(out); err != nil {
+				c.lose(err)
+			}
+		}
+	}
+}
+
+func (c *Conn) inUse() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.used.Swap(false) || len(c.receivers)+len(c.requests) > 0
+}

@@ -1,0 +1,161 @@
+// Package link keeps the direct path's connections: one to each broker, found
+// by lookup, authenticated and kept alive. It makes one attempt at everything;
+// its callers decide whether to make another.
+package link
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/apache/pulsar-client-go/pulsar"
+
+	"github.com/pulsarseek/pulsarseek/internal/source"
+	"github.com/pulsarseek/pulsarseek/internal/wire"
+)
+
+const maxRedirects = 20
+
+// A Pool is the connections of one client. It is safe for concurrent use.
+type Pool struct {
+	settings *settings
+	life     context.Context
+	close    context.CancelCauseFunc
+	host     atomic.Int32 // the one of settings.hosts that answered last
+
+	mu    sync.Mutex
+	dials map[route]*attempt
+}
+
+// An attempt is one dial, shared by all who want its route meanwhile.
+type attempt struct {
+	done chan struct{}
+	conn *Conn
+	err  error
+}
+
+// NewPool touches no network. An error says which option it cannot honour.
+func NewPool(opts pulsar.ClientOptions) (*Pool, error) {
+	s, err := newSettings(opts)
+	if err != nil {
+		return nil, err
+	}
+	p := &Pool{settings: s, dials: map[route]*attempt{}}
+	p.life, p.close = context.WithCancelCause(context.Background())
+	return p, nil
+}
+
+// Life ends, with the cause source.ErrClientClosed, when the Pool is closed.
+func (p *Pool) Life() context.Context { return p.life }
+
+// Close ends every connection. The brokers drop the subscriptions with them.
+func (p *Pool) Close() { p.close(source.ErrClientClosed) }
+
+func (p *Pool) connect(ctx context.Context, to route) (*Conn, error) {
+	if err := context.Cause(p.life); err != nil {
+		return nil, err
+	}
+	p.mu.Lock()
+	a := p.dials[to]
+	if a == nil || a.conn != nil && a.conn.Err() != nil {
+		a = &attempt{done: make(chan struct{})}
+		p.dials[to] = a
+		go p.try(a, to)
+	}
+	p.mu.Unlock()
+	select {
+	case <-a.done:
+		if err := context.Cause(p.life); err != nil {
+			return nil, err
+		}
+		return a.conn, a.err
+	case <-p.life.Done():
+		return nil, context.Cause(p.life)
+	case <-ctx.Done():
+		return nil, fmt.Errorf("still connecting to %v: %w", to, context.Cause(ctx))
+	}
+}
+
+func (p *Pool) try(a *attempt, to route) {
+	conn, err := dial(p.life, p.settings, to)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if a.conn = conn; err != nil {
+		a.err = fmt.Errorf("cannot connect to %v: %w", to, explain(err, p.settings.secure))
+		delete(p.dials, to)
+	}
+	close(a.done)
+}
+
+// Service returns a connection to one of the URL's hosts.
+func (p *Pool) Service(ctx context.Context) (*Conn, error) {
+	var failures []error
+	hosts, first := p.settings.hosts, int(p.host.Load())
+	for i := range hosts {
+		at := (first + i) % len(hosts)
+		conn, err := p.connect(ctx, route{address: hosts[at]})
+		if err == nil {
+			p.host.Store(int32(at))
+			return conn, nil
+		}
+		if failures = append(failures, err); source.Permanent(err) {
+			return nil, err
+		}
+		if ctx.Err() != nil {
+			// A silent host must not use up the time of every call.
+			p.host.CompareAndSwap(int32(first), int32((at+1)%len(hosts)))
+			break
+		}
+	}
+	return nil, errors.Join(failures...)
+}
+
+// Owner returns a connection to the broker that serves a partition.
+func (p *Pool) Owner(ctx context.Context, partition string) (*Conn, error) {
+	conn, err := p.Service(ctx)
+	if err != nil {
+		return nil, err
+	}
+	service, authoritative := conn.route.address, false
+	for range maxRedirects {
+		reply, err := Call[*wire.LookupResponse](ctx, conn, func(id uint64) wire.Command {
+			return &wire.Lookup{
+				RequestID: id, Topic: partition, Authoritative: authoritative,
+				Listener: p.settings.ListenerName, Properties: wire.Properties(p.settings.LookupProperties),
+			}
+		})
+		if err != nil {
+			return nil, err
+		}
+		to, err := p.routeOf(reply, service)
+		if err != nil {
+			return nil, err
+		}
+		if conn, err = p.connect(ctx, to); err != nil || reply.Outcome == wire.LookupConnect {
+			return conn, err
+		}
+		authoritative = reply.Authoritative
+	}
+	return nil, fmt.Errorf("the lookup was redirected %d times: check the brokers' advertised addresses", maxRedirects)
+}
+
+func (p *Pool) routeOf(reply *wire.LookupResponse, service string) (route, error) {
+	url := reply.URL
+	if p.settings.secure {
+		url = reply.TLSURL
+	}
+	hosts, _, err := parseURL(url)
+	if err != nil {
+		return route{}, fmt.Errorf("the lookup gave no address for this URL's scheme, only %q and %q: check the broker's listeners",
+			reply.URL, reply.TLSURL)
+	}
+	if reply.ThroughProxy && hosts[0] != service {
+		return route{address: service, behind: hosts[0]}, nil
+	}
+	return route{address: hosts[0]}, nil
+}
+
+// AsksWithoutCreating reports whether the broker honours PartitionMetadata.NoCreate.
+func (c *Conn) AsksWithoutCreating() bool { return c.asksWithoutCreating }
