@@ -23,6 +23,7 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar"
 	"github.com/stretchr/testify/require"
 
+	"github.com/pulsarseek/pulsarseek/direct"
 	"github.com/pulsarseek/pulsarseek/internal/testbroker"
 	"github.com/pulsarseek/pulsarseek/pulsartest"
 	"github.com/pulsarseek/pulsarseek/reader"
@@ -49,7 +50,8 @@ type Func func(t *testing.T, s *Stage)
 type clientFunc func(pulsar.ClientOptions) (pulsar.Client, error)
 
 var paths = map[reader.Path]clientFunc{
-	reader.PathStock: pulsar.NewClient,
+	reader.PathStock:  pulsar.NewClient,
+	reader.PathDirect: direct.NewClient,
 }
 
 // Run makes t parallel, and runs a scenario on the shared real broker and on an

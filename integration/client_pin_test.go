@@ -1,0 +1,71 @@
+package integration
+
+import (
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/apache/pulsar-client-go/pulsar"
+	"github.com/apache/pulsar-client-go/pulsar/backoff"
+	"github.com/stretchr/testify/require"
+
+	"github.com/pulsarseek/pulsarseek/internal/testbroker"
+	"github.com/pulsarseek/pulsarseek/internal/testbroker/scenario"
+)
+
+// checkedClient is the pulsar-client-go whose internals internal/stock relies on.
+const checkedClient = "v0.21.0"
+
+func TestClientVersionIsTheOneThatWasChecked(t *testing.T) {
+	t.Parallel()
+	require.Equal(t, []string{checkedClient}, goList(t, "-m", "-f", "{{.Version}}", "github.com/apache/pulsar-client-go"),
+		`The stock path loses no message only because of how the client reconnects, which is no
+part of its API. In the new version's pulsar/consumer_partition.go, check that:
+  - reconnectToBroker calls BackoffPolicyFunc before it subscribes again, and nothing else reconnects;
+  - CreateReader and Next do not call it;
+  - hasNext, straight after SeekByTime, compares the last ID with the mark-delete position.
+Then run all the tests on a real broker, and change checkedClient.`)
+}
+
+// The stock path throws an inner reader away when this hook is called. Were it called
+// late, or not at all, messages would be lost without a word.
+func TestStockClientCallsTheBackoffHookBeforeEachResubscribe(t *testing.T) {
+	t.Parallel()
+	b := testbroker.Shared(t)
+	topic, proxy := b.Topic(t), b.Proxy(t)
+	b.Send(t, topic, testbroker.Messages{Count: 10, Batch: 5})
+	var calls atomic.Int32
+	callsAtSubscribe := make(chan int32, 100)
+	proxy.Filter(func(f testbroker.Frame) bool {
+		if f.Command == testbroker.CommandSubscribe {
+			callsAtSubscribe <- calls.Load()
+		}
+		return true
+	})
+	r, err := testbroker.Client(t, proxy.ClientOptions()).CreateReader(pulsar.ReaderOptions{
+		Topic: topic, StartMessageID: pulsar.EarliestMessageID(),
+		BackoffPolicyFunc: func() backoff.Policy {
+			time.Sleep(scenario.Moment) // A subscribe that does not wait for the hook overtakes it.
+			calls.Add(1)
+			return backoff.NewDefaultBackoff()
+		},
+	})
+	require.NoError(t, err)
+	defer r.Close()
+	awaitResult(t, callsAtSubscribe)
+	takeFrom(t, r, 10)
+	require.Zero(t, calls.Load(), "the hook was called with no reconnect")
+
+	for i, fault := range []func(){proxy.Drop, func() { b.Unload(t, topic) }} {
+		for len(callsAtSubscribe) > 0 {
+			<-callsAtSubscribe
+		}
+		before := calls.Load()
+		fault()
+		require.Greater(t, awaitResult(t, callsAtSubscribe), before, "the client subscribed again without calling the hook")
+		b.Send(t, topic, testbroker.Messages{First: 10 + i, Count: 1})
+		for takeFrom(t, r, 1)[0] != 10+i {
+			t.Log("the stock reader repeated a message")
+		}
+	}
+}

@@ -1,0 +1,3 @@
+// Package integration holds the tests that need a broker. CONTRIBUTING.md says
+// where they find one.
+package integration

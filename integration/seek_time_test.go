@@ -1,0 +1,132 @@
+package integration
+
+import (
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/apache/pulsar-client-go/pulsar"
+	"github.com/stretchr/testify/require"
+
+	"github.com/pulsarseek/pulsarseek/internal/testbroker"
+	"github.com/pulsarseek/pulsarseek/internal/testbroker/scenario"
+	"github.com/pulsarseek/pulsarseek/seek"
+)
+
+func TestTimeSeekPastTheEndDeliversNothingOldEvenAfterAnUnload(t *testing.T) {
+	scenario.Run(t, scenario.Batched(func(t *testing.T, s *scenario.Stage, batch int) {
+		topic := newTimedTopic(t, s.Broker, batch)
+		r := s.Read(t, topic.name, seek.Earliest())
+		scenario.Seek(t, r, seek.Time(testbroker.Instant()))
+		scenario.RequireNothingMore(t, r)
+
+		s.Unload(t, topic.name)
+		scenario.RequireNothingMore(t, r)
+		s.Send(t, topic.name, testbroker.Messages{First: 10, Count: 1, Batch: batch})
+		require.Equal(t, []int{10}, scenario.Drain(t, r))
+	}))
+}
+
+func TestFutureTimeHoldsAcrossAReconnectAndAResume(t *testing.T) {
+	scenario.Run(t, scenario.Batched(func(t *testing.T, s *scenario.Stage, batch int) {
+		topic := newTimedTopic(t, s.Broker, batch)
+		r := s.Read(t, topic.name, seek.Earliest())
+		scenario.Seek(t, r, seek.Time(time.Now().Add(time.Hour)))
+		saved := r.Position()
+
+		s.Proxy.Drop()
+		s.Send(t, topic.name, testbroker.Messages{First: 10, Count: 5, Batch: batch})
+		scenario.RequireNothingMore(t, r)
+		scenario.RequireNothingMore(t, s.Read(t, topic.name, seek.Resume(saved)))
+	}))
+}
+
+func TestHasNextIsFalseAfterATimeSeekWasReadWithNextAlone(t *testing.T) {
+	scenario.Run(t, scenario.Batched(func(t *testing.T, s *scenario.Stage, batch int) {
+		topic := newTimedTopic(t, s.Broker, batch)
+		r := s.Read(t, topic.name, seek.Earliest())
+		scenario.Seek(t, r, seek.Time(topic.at2))
+		require.Equal(t, testbroker.Numbers(2, 10), scenario.Take(t, r, 8))
+		scenario.RequireNothingMore(t, r)
+	}))
+}
+
+func TestTimeSeekFromLatestHoldsOverAPause(t *testing.T) {
+	scenario.Run(t, scenario.Batched(func(t *testing.T, s *scenario.Stage, batch int) {
+		topic := newTimedTopic(t, s.Broker, batch)
+		r := s.Read(t, topic.name, seek.Latest())
+		scenario.Seek(t, r, seek.Time(topic.at2))
+		time.Sleep(scenario.Moment) // The pause is the scenario: it lets prefetch run ahead.
+		require.True(t, scenario.HasNext(t, r))
+		require.Equal(t, []int{2}, scenario.Take(t, r, 1))
+	}))
+}
+
+func TestTimeSeekAfterADroppedConnectionDeliversAllAgain(t *testing.T) {
+	scenario.Run(t, scenario.Batched(func(t *testing.T, s *scenario.Stage, batch int) {
+		topic := newTimedTopic(t, s.Broker, batch)
+		r := s.Read(t, topic.name, seek.Earliest())
+		require.Equal(t, testbroker.Numbers(0, 10), scenario.Drain(t, r))
+		s.Proxy.Drop()
+		scenario.Seek(t, r, seek.Time(topic.start))
+		require.Equal(t, testbroker.Numbers(0, 10), scenario.Drain(t, r))
+	}))
+}
+
+func TestTimeSeekOnABusyTopicGivesTheSameMessagesEachTime(t *testing.T) {
+	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
+		topic := s.Topic(t)
+		s.Send(t, topic, testbroker.Messages{Count: 20, Batch: 5})
+		from := testbroker.Instant()
+		s.Send(t, topic, testbroker.Messages{First: 20, Count: 10})
+		s.Send(t, topic, testbroker.Messages{First: 30, Count: 10, Batch: 5})
+		producer, err := s.Broker.Client(t).CreateProducer(pulsar.ProducerOptions{Topic: topic, DisableBatching: true})
+		require.NoError(t, err)
+		r := s.Read(t, topic, seek.Earliest())
+
+		for i := range 500 {
+			sending := inBackground(func() error {
+				_, err := producer.Send(t.Context(), &pulsar.ProducerMessage{Payload: strconv.AppendInt(nil, int64(40+i), 10)})
+				return err
+			})
+			scenario.Seek(t, r, seek.Time(from))
+			require.NoError(t, awaitResult(t, sending))
+			require.Equal(t, testbroker.Numbers(20, 41), scenario.Take(t, r, 21), "seek %d", i)
+		}
+		require.Equal(t, testbroker.Numbers(41, 540), scenario.Drain(t, r))
+	})
+}
+
+func TestThreeSeeksInARowAllSucceed(t *testing.T) {
+	scenario.Run(t, scenario.Batched(func(t *testing.T, s *scenario.Stage, batch int) {
+		topic := newTimedTopic(t, s.Broker, batch)
+		r := s.Read(t, topic.name, seek.Earliest())
+		scenario.Seek(t, r, seek.Time(testbroker.Instant()))
+		scenario.Seek(t, r, seek.Earliest())
+		scenario.Seek(t, r, seek.Time(testbroker.Instant()))
+		scenario.RequireNothingMore(t, r)
+	}))
+}
+
+func TestTimeTargetTakesAMessagePublishedExactlyThen(t *testing.T) {
+	scenario.Run(t, scenario.Batched(func(t *testing.T, s *scenario.Stage, batch int) {
+		topic := newTimedTopic(t, s.Broker, batch)
+		s.RollLedger(t, topic.name)
+		s.Send(t, topic.name, testbroker.Messages{First: 10, Count: 4, Batch: batch})
+		r := s.Read(t, topic.name, seek.Earliest())
+		var times []time.Time
+		for range 14 {
+			times = append(times, scenario.Next(t, r).PublishTime())
+		}
+		for _, published := range slices.CompactFunc(slices.Clone(times), time.Time.Equal) {
+			for _, at := range []time.Time{published, published.Add(time.Nanosecond)} {
+				first, _ := slices.BinarySearchFunc(times, at, time.Time.Compare)
+				scenario.Seek(t, r, seek.Time(at))
+				require.Equal(t, testbroker.Numbers(first, 14), scenario.Drain(t, r), "from %s in %v", at, times)
+			}
+		}
+		scenario.Seek(t, r, seek.Time(time.Date(1960, 1, 1, 0, 0, 0, 0, time.UTC)))
+		require.Equal(t, testbroker.Numbers(0, 14), scenario.Drain(t, r))
+	}))
+}
