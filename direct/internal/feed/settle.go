@@ -97,56 +97,8 @@ func (s *stream) settle(head place) error {
 		if skipped != nil {
 			return s.resubscribe(s.life)
 		}
+		s.sparse = s.sparse || !s.config.ReadCompacted
 	}
 	s.proved = head
 	return nil
-}
-
-// inDoubt reports whether the cursor may have been moved over entries before e.
-// Compaction and transactions leave so many holes that those are not looked into.
-func (s *stream) inDoubt(e *entry) bool {
-	if !s.begun || s.probe || s.config.ReadCompacted || e.at == s.vouched || !s.seen.next().before(e.at) {
-		return false
-	}
-	if e.at.ledger == s.seen.ledger {
-		return !s.sparse && !e.TxnMost.Set
-	}
-	return !e.Broker.Index.Set || !s.indexFollows(e)
-}
-
-func (s *stream) indexFollows(e *entry) bool {
-	return e.Broker.Index.Value+1 == s.nextSlot+uint64(e.slots)
-}
-
-// vouch looks into the hole before e, and moves to a new cursor if it holds entries.
-func (s *stream) vouch(e *entry) error {
-	if e.at.entry == 0 && !e.Broker.Index.Set {
-		// Most likely a ledger has simply ended, which one round trip can show.
-		found, answered, err := s.askEnd()
-		if err != nil {
-			return err
-		}
-		if answered && !s.seen.before(found.passed) {
-			s.vouched = e.at
-			return nil
-		}
-	}
-	again, err := s.scan(s.life, s.seen.next(), false)
-	if err != nil {
-		return err
-	}
-	defer again.close()
-	first, err := again.next(s.life, e.at)
-	if err != nil {
-		return err
-	}
-	if first != nil && first.at.before(e.at) {
-		s.vouched = first.at
-		return s.resubscribe(s.life)
-	}
-	// The broker acknowledges what it hides, and this cursor has acknowledged nothing.
-	found, err := again.sub.askEnd(s.life)
-	s.vouched = e.at
-	s.sparse = s.sparse || first != nil && first.at == e.at && s.seen.before(found.passed) && found.passed.entry >= 0
-	return err
 }

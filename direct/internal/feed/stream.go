@@ -27,14 +27,12 @@ type stream struct {
 	probe   bool
 
 	// These are Read's.
-	seen     place  // the last entry taken, or else the one before the first wanted
-	begun    bool   // whether any has been taken
-	nextSlot uint64 // the entry index that should follow seen, if the broker keeps one
+	seen     place // the last entry taken, or else the one before the first wanted
+	begun    bool  // whether any has been taken
 	acked    place
 	known    place // the furthest head that the stream has asked for itself
 	proved   place // nothing more will come up to here
 	reported place // the last Run.Passed
-	vouched  place // an entry before which the cursor is known to have skipped nothing
 	sparse   bool
 	draining bool // the topic is terminated, and known is its end
 	pace     pace
@@ -55,7 +53,7 @@ func (p *partition) Open(ctx context.Context, opts source.StreamOptions) (source
 	}
 	s := &stream{
 		partition: p, wake: make(signal, 1), account: &account{budget: budget}, probe: opts.Budget == nil,
-		seen: start, known: start, proved: start, reported: start, vouched: start, patience: firstPatience,
+		seen: start, known: start, proved: start, reported: start, patience: firstPatience,
 	}
 	if from := placeOf(opts.From); from.ledger >= 0 {
 		s.seen = place{from.ledger, max(from.entry-1, -1)}
@@ -187,14 +185,9 @@ func (s *stream) step() (source.Run, error) {
 	return source.Run{}, err
 }
 
-// takeRun unpacks entries from e on. One that needs the broker's help may only begin a Run.
+// takeRun unpacks entries from e on. A chunk may have to wait, so it only ever begins a Run.
 func (s *stream) takeRun(e *entry) (run source.Run, err error) {
 	sub := s.sub
-	if s.inDoubt(e) {
-		if err := s.vouch(e); err != nil || s.sub != sub {
-			return run, err
-		}
-	}
 	var (
 		total  charge
 		weight int64
@@ -209,7 +202,7 @@ func (s *stream) takeRun(e *entry) (run source.Run, err error) {
 			}
 			run.Entries, total, weight = append(run.Entries, taken), total.plus(cost), weight+int64(taken.Bytes)
 		}
-		if e, _ = sub.front(); e != nil && (weight+e.weight > runBytes || e.isChunk() || s.inDoubt(e)) {
+		if e, _ = sub.front(); e != nil && (weight+e.weight > runBytes || e.isChunk()) {
 			break
 		}
 	}
@@ -230,9 +223,8 @@ func (s *stream) takeRun(e *entry) (run source.Run, err error) {
 
 // take turns the next entry into what the reader sees, and returns what that is charged.
 func (s *stream) take(e *entry) (source.Entry, charge, error) {
-	hidden := e.at.ledger == s.seen.ledger && e.at.entry > s.seen.entry+1 && !s.config.ReadCompacted
-	s.sparse = s.sparse || hidden || e.TxnMost.Set || e.Marker.Set
-	s.seen, s.begun, s.nextSlot = e.at, true, e.Broker.Index.Value+1
+	s.sparse = s.sparse || e.TxnMost.Set || e.Marker.Set
+	s.seen, s.begun = e.at, true
 	s.pace.observe(e)
 	s.expireChunks(e)
 
