@@ -99,7 +99,7 @@ func (c *compat) HasNext() bool {
 		c.swapUnsure(fmt.Errorf("could not tell in %s whether there is another message: %w", compatPatience, err))
 	}
 	// After Close a loop on HasNext must end, whether or not it looks at Next's error.
-	return has || err != nil && c.reader.life.Err() == nil
+	return has || err != nil && !errors.Is(err, ErrClosed)
 }
 
 func (c *compat) swapUnsure(err error) (before error) {

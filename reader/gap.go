@@ -61,7 +61,9 @@ func (j *jump) missing() (count int64, known bool) {
 // verdict is nil if nothing is missing. It is pure.
 func (j *jump) verdict() *Gap {
 	gap := &Gap{Partition: j.from.Partition, After: position.Position(j.from.Through), Lost: true}
-	onlyMessages := !j.from.Sparse && !j.compacted && !j.from.Through.IsZero()
+	// Compaction may have removed what is gone, and a time to come may have passed over it.
+	wanted := !j.compacted && j.from.NotBefore == 0
+	onlyMessages := wanted && !j.from.Sparse && !j.from.Through.IsZero()
 	if j.to != nil {
 		gap.Before = position.Position(j.to.ID)
 		onlyMessages = onlyMessages && !j.to.Sparse && j.to.ID.Entry() == 0 && j.to.ID.FirstChunk().IsZero()
@@ -74,7 +76,7 @@ func (j *jump) verdict() *Gap {
 		return nil
 	case counted && j.to != nil && j.from.Indexed && firstIndex(j.to) <= j.from.Index:
 		gap.Reason = "the entry index has started again, so the topic was deleted and created again"
-	case !j.compacted && !j.witness.IsZero() && j.witness.Ledger() < j.oldest:
+	case wanted && !j.witness.IsZero() && j.witness.Ledger() < j.oldest:
 		gap.Reason = fmt.Sprintf("message %s was stored, and is gone before it was read", j.witness)
 	case counted && missing == 0:
 		return nil

@@ -118,15 +118,14 @@ func (g *generation) oldest() *partition {
 			best = p
 		}
 	}
-	surveyed := g.surveys.finished > best.arrived ||
-		g.surveys.finished == g.surveys.begun && g.surveys.finished > 0 && best.queue[0].id.Compare(best.lastAnswer) <= 0
+	surveyed := !best.surveyed.Before(best.queue[0].id.After())
 	for _, p := range g.partitions {
 		switch {
 		case p.ready || p.over():
 		case p.waiting():
 			return nil
 		case !surveyed:
-			g.surveys.ask(best.arrived + 1)
+			g.surveys.ask(g.surveys.finished + 1)
 			return nil
 		}
 	}

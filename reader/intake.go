@@ -79,6 +79,7 @@ func (m *markers) accept(e *source.Entry) {
 		m.received.NotBefore = 0 // nothing earlier can follow
 	}
 	m.received.Sparse = m.received.Sparse || e.Sparse ||
+		m.received.Indexed && e.Indexed && firstIndex(e) > m.received.Index+1 ||
 		e.ID.Entry() > 0 && (after.Ledger != e.ID.Ledger() || after.Entry+1 < e.ID.Entry())
 	m.received.Through, m.received.Replay = e.ID.WithSlot(mark.Whole, 0), e.Replay
 	m.received.Index, m.received.Indexed = e.Index, e.Indexed

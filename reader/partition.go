@@ -1,6 +1,7 @@
 package reader
 
 import (
+	"sync"
 	"time"
 
 	"github.com/pulsarseek/pulsarseek/internal/mark"
@@ -16,6 +17,9 @@ type partition struct {
 	done   *watermark.Watermark[point, string] // nil without TrackDone
 	room   chan struct{}                       // wakes a pump that waits for the queue to shrink
 
+	// examining keeps a pump and a survey from both reporting one gap. It is taken before reader.mu.
+	examining sync.Mutex
+
 	// The rest is guarded by reader.mu.
 	markers
 	stream source.Stream // nil between streams
@@ -28,8 +32,9 @@ type partition struct {
 	lastAnswer mark.ID   // the broker's latest word on the head, which may be below lastInBroker
 	askedAt    time.Time // when it was asked for
 	storage    storage
-	// arrived is how many surveys had begun when the queue last grew.
-	arrived uint64
+	// surveyed is how far the partition was stored by the last finished survey,
+	// so that the other partitions' heads are no older than that.
+	surveyed mark.Cut
 
 	doubt
 	unknownGaps, lostGaps int
@@ -44,10 +49,10 @@ const (
 	failed
 )
 
-// doubt is what the pump must keep in mind when the next entry comes.
+// doubt is what must be kept in mind until the next entry comes.
 type doubt struct {
-	// unwatched says that time has passed with no stream open. That matters
-	// while nothing has been received, when there is no position to look for.
+	// unwatched says that time has passed with no stream open. That matters when
+	// there is no position to look for, or no entry to look from.
 	unwatched bool
 	// wasEmpty says that the partition was empty before that time.
 	wasEmpty bool
@@ -58,7 +63,7 @@ type doubt struct {
 }
 
 func (r *Reader) newPartition(start mark.Progress, b bounds) *partition {
-	p := &partition{name: start.Partition, reader: r, room: make(chan struct{}, 1), markers: newMarkers(start, b)}
+	p := &partition{name: start.Partition, reader: r, room: make(chan struct{}, 1), surveyed: mark.Start, markers: newMarkers(start, b)}
 	if r.opts.TrackDone {
 		p.done = watermark.New[point, string](comparePoints)
 		p.done.Reset(p.lastDequeued)
@@ -88,31 +93,4 @@ func (p *partition) answered(head mark.ID, askedAt time.Time) {
 	if p.stream != nil && p.behind() {
 		p.stream.Await(p.lastInBroker)
 	}
-}
-
-// enterGap queues the way over a gap, behind an error if the gap calls for one.
-// It reports whether the gap is news.
-func (p *partition) enterGap(gap Gap, j *jump) bool {
-	known := p.openGap && !gap.Lost
-	through := mark.ID(gap.Before).FirstEntry().Previous()
-	if p.openGap = through.IsZero(); p.openGap && gap.Lost && len(p.witnesses) > 0 && !j.witness.IsZero() {
-		through = j.witness
-	}
-	var err error
-	switch {
-	case known:
-	case gap.Lost:
-		p.lostGaps++
-		err = &LostError{gap}
-	default:
-		p.unknownGaps++
-		if p.reader.opts.StrictGaps {
-			err = &LostError{gap}
-		}
-	}
-	if j.storage.created != 0 && j.storage.created != p.received.Created {
-		p.received.Created, p.received.Indexed, p.received.Sparse = j.storage.created, false, false
-	}
-	p.passWith(through, mark.ID{}, err)
-	return !known
 }

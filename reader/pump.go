@@ -185,7 +185,6 @@ func (p *pump) take(ctx context.Context, run source.Run) error {
 		if run.Release != nil {
 			p.releaseLater(run.Release)
 		}
-		p.arrived = p.gen.surveys.begun
 		p.gen.changed(p.partition)
 		r.mu.Unlock()
 	}()
@@ -200,8 +199,12 @@ func (p *pump) take(ctx context.Context, run source.Run) error {
 		case p.repeats(e):
 			continue
 		case p.suspect(e):
-			if err := p.examine(ctx, e); err != nil {
+			hole := e.ID.Ledger() == p.received.Through.Ledger()
+			if err := p.gen.examine(ctx, p.partition, e); err != nil {
 				return err
+			}
+			if hole {
+				p.trustUntil = time.Now().Add(holeTrust)
 			}
 		}
 		p.accept(e)
@@ -209,7 +212,7 @@ func (p *pump) take(ctx context.Context, run source.Run) error {
 	}
 	if head := run.Passed; p.received.Through.After().Before(head.After()) && !p.over() {
 		if !r.opts.ReadCompacted && (!p.received.Through.IsZero() || p.unwatched) {
-			if err := p.examine(ctx, nil); err != nil {
+			if err := p.gen.examine(ctx, p.partition, nil); err != nil {
 				return err
 			}
 		}
@@ -230,47 +233,4 @@ func (p *pump) suspect(e *source.Entry) bool {
 		return !p.reader.opts.ReadCompacted && time.Now().After(p.trustUntil)
 	}
 	return true
-}
-
-// examine looks into the jump to an entry, or to nothing. It is called with the lock, and lets go of it meanwhile.
-func (p *pump) examine(ctx context.Context, to *source.Entry) error {
-	r := p.reader
-	j := &jump{from: p.received, to: to, witness: p.witness(p.received.Through)}
-	p.gen.changed(p.partition)
-	r.mu.Unlock()
-	gap, err := r.cluster.judge(ctx, j)
-	r.mu.Lock()
-	switch {
-	case err != nil:
-		return err
-	case gap == nil:
-		if to != nil && to.ID.Ledger() == j.from.Through.Ledger() {
-			p.trustUntil = time.Now().Add(holeTrust)
-		}
-		return nil
-	case j.from.Through.IsZero() && !gap.Lost && !p.wasEmpty:
-		return nil // the earliest is whatever is still there
-	}
-	// Tell first: queueing the way over the gap lets the position move.
-	if !p.openGap || gap.Lost {
-		r.mu.Unlock()
-		r.reportGap(ctx, *gap)
-		r.mu.Lock()
-	}
-	p.enterGap(*gap, j)
-	return nil
-}
-
-func (r *Reader) reportGap(generation context.Context, gap Gap) {
-	r.gapMu.Lock()
-	defer r.gapMu.Unlock()
-	if generation.Err() != nil {
-		return
-	}
-	r.opts.Logger.Warn("gap", "partition", gap.Partition, "lost", gap.Lost, "after", gap.After, "before", gap.Before, "reason", gap.Reason)
-	for _, tell := range []func(Gap){r.opts.OnGap, r.opts.Hooks.Gap} {
-		if tell != nil {
-			tell(gap)
-		}
-	}
 }

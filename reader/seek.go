@@ -111,15 +111,17 @@ func (r *Reader) swapIn(ctx context.Context, g *generation, plans []*plan, began
 	for _, plan := range plans {
 		p := plan.partition
 		if plan.opening {
-			r.limits.known[p.name] = p.bounds
+			r.limits.known[p.name], p.surveyed = p.bounds, p.lastAnswer.After()
 		} else {
 			p.bounds = r.limits.of(p.name) // a time bound may have been fixed meanwhile
+		}
+		if p.bounded && p.lastInBroker.After().Before(p.last.After()) {
+			p.lastInBroker = p.last // it was a head, and the range ends only once the stream has passed it
 		}
 		partitions = append(partitions, p)
 	}
 	if r.gen == nil {
 		r.limits.settle(partitions, began)
-		g.surveys.begun, g.surveys.finished = 1, 1 // Open has asked for every head
 	} else {
 		r.gen.end()
 	}
@@ -184,9 +186,6 @@ func (g *generation) prepare(ctx context.Context, plan *plan) error {
 	p.storage = storage
 	p.recallEvidence(plan.from, head)
 	p.answered(head, askedAt)
-	if b.bounded && p.lastInBroker.After().Before(b.last.After()) {
-		p.lastInBroker = b.last // it was a head, and the range ends only once the stream has passed it
-	}
 	if plan.gap, err = r.cluster.gapAtStart(ctx, p, plan.from, head); err != nil {
 		return err
 	}
@@ -215,37 +214,4 @@ func (r *Reader) recall(plan *plan) (head mark.ID, askedAt time.Time, s storage,
 // headSuffices reports whether a seek can do with a head seen earlier, and save a round trip.
 func headSuffices(plan *plan, head mark.ID) bool {
 	return slices.Contains([]mark.Kind{mark.At, mark.After}, plan.from.Kind) && !head.IsZero() && plan.from.ID.Compare(head) <= 0
-}
-
-// recallEvidence takes from the target what could later prove a loss.
-func (p *partition) recallEvidence(from mark.Spec, head mark.ID) {
-	p.unproven = head.IsZero() && !p.start.Through.IsZero() && !p.reader.opts.ReadCompacted
-	switch from.Kind {
-	case mark.Resume:
-		if saved, ok := from.Set.Get(p.name); ok {
-			p.addWitness(p.start.Head)
-			p.wasEmpty = saved.Head.IsZero()
-			p.unwatched = !head.IsZero() || !p.wasEmpty
-		}
-	case mark.At:
-		if !head.IsZero() && from.ID.Entry() >= 0 {
-			p.addWitness(from.ID)
-		}
-	}
-}
-
-// gapAtStart finds the gaps that no entry will come to show, and queues them.
-func (c *cluster) gapAtStart(ctx context.Context, p *partition, from mark.Spec, head mark.ID) (gap *Gap, err error) {
-	j := &jump{from: p.start, witness: p.witness(p.start.Through)}
-	switch {
-	case p.ended() && !p.last.IsZero():
-	case from.Kind == mark.Time:
-		gap, err = c.gapBeforeTime(ctx, p.start, head)
-	case head.IsZero() && (!p.start.Through.IsZero() || !j.witness.IsZero()):
-		gap, err = c.judge(ctx, j)
-	}
-	if gap != nil && err == nil {
-		p.enterGap(*gap, j)
-	}
-	return gap, err
 }

@@ -101,6 +101,10 @@ func (g *generation) surveyOnce(ctx context.Context, poll bool) error {
 	r.mu.Lock()
 	g.surveys.begun++
 	fixed := r.limits.fixed
+	inHand := make(map[*partition]mark.Cut, len(g.ready))
+	for _, p := range g.ready {
+		inHand[p] = p.received.Through.WithSlot(mark.Whole, 0).After()
+	}
 	r.mu.Unlock()
 	askedAt := time.Now()
 
@@ -120,6 +124,13 @@ func (g *generation) surveyOnce(ctx context.Context, poll bool) error {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	for _, p := range partitions {
+		// Trimming or compaction may have lowered the head below what is in hand.
+		p.surveyed = p.lastAnswer.After()
+		if held, ok := inHand[p]; ok && p.surveyed.Before(held) {
+			p.surveyed = held
+		}
+	}
 	if r.gen == g {
 		r.limits.settle(partitions, askedAt)
 	}
@@ -189,7 +200,10 @@ func (g *generation) askHead(ctx context.Context, p *partition, poll bool) error
 		return fmt.Errorf("%w: the last message was %s and is now %s, so this is not the log that was being read; "+
 			"check the cluster, and open a new reader", ErrBadTarget, before, head)
 	}
-	if poll && !countable && !head.IsZero() && r.opts.Admin != nil {
+	if head.IsZero() {
+		return g.examineEmptied(ctx, p)
+	}
+	if poll && !countable && r.opts.Admin != nil {
 		// Only lag depends on this, and it can stay unknown.
 		if storage, err := r.cluster.storage(ctx, p.name); err == nil {
 			r.mu.Lock()

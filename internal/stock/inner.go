@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -128,12 +129,17 @@ func (in *inner) receive(wait context.Context, take func(pulsar.Message) bool) e
 		case err != nil && wait.Err() != nil:
 			return wait.Err()
 		case err != nil:
-			// Nothing else closes a reader that has not tried to reconnect.
-			in.source.clientClosed.Store(true)
-			return source.ErrClientClosed
+			return in.source.closedUnderUs()
 		}
 	}
 	return context.Cause(in.life)
+}
+
+// closedUnderUs is for an inner that is found closed and has not tried to
+// reconnect. Only the client's own Close does that.
+func (s *stockSource) closedUnderUs() error {
+	s.clientClosed.Store(true)
+	return source.ErrClientClosed
 }
 
 // peek returns the next message, or nil if none comes within patience.
@@ -170,6 +176,8 @@ func request[T any](ctx context.Context, in *inner, work func(pulsar.Reader) (T,
 	}, nil)
 	if ctx.Err() == nil && in.life.Err() != nil {
 		err = context.Cause(in.life)
+	} else if err != nil && strings.Contains(err.Error(), "closing or closed consumer") {
+		err = in.source.closedUnderUs()
 	}
 	if err != nil {
 		in.closeAfter(&running)

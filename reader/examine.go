@@ -1,0 +1,132 @@
+package reader
+
+import (
+	"context"
+
+	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/internal/source"
+)
+
+// This file says when a partition looks for a gap, and what it does with one.
+
+// recallEvidence takes from the target what could later prove a loss.
+func (p *partition) recallEvidence(from mark.Spec, head mark.ID) {
+	p.unproven = head.IsZero() && !p.start.Through.IsZero() && !p.reader.opts.ReadCompacted
+	switch from.Kind {
+	case mark.Resume:
+		if saved, ok := from.Set.Get(p.name); ok {
+			p.addWitness(p.start.Head)
+			p.wasEmpty = saved.Head.IsZero()
+			p.unwatched = !head.IsZero() || !p.wasEmpty
+		}
+	case mark.At:
+		if !head.IsZero() && from.ID.Entry() >= 0 {
+			p.addWitness(from.ID)
+		}
+	}
+}
+
+// gapAtStart finds the gaps that no entry will come to show, and queues them.
+func (c *cluster) gapAtStart(ctx context.Context, p *partition, from mark.Spec, head mark.ID) (gap *Gap, err error) {
+	j := &jump{from: p.start, witness: p.witness(p.start.Through)}
+	switch {
+	case p.ended() && !p.last.IsZero():
+	case from.Kind == mark.Time:
+		gap, err = c.gapBeforeTime(ctx, p.start, head)
+	case head.IsZero() && (!p.start.Through.IsZero() || !j.witness.IsZero()):
+		gap, err = c.judge(ctx, j)
+	}
+	if gap != nil && err == nil {
+		p.enterGap(*gap, j)
+	}
+	return gap, err
+}
+
+// examine looks into the jump to an entry, or to nothing. It is called with the
+// lock, and lets go of it meanwhile.
+func (g *generation) examine(ctx context.Context, p *partition, to *source.Entry) error {
+	r := g.reader
+	g.changed(p)
+	r.mu.Unlock()
+	p.examining.Lock()
+	defer p.examining.Unlock()
+	r.mu.Lock()
+
+	j := &jump{from: p.received, to: to, witness: p.witness(p.received.Through)}
+	r.mu.Unlock()
+	gap, err := r.cluster.judge(ctx, j)
+	r.mu.Lock()
+	switch {
+	case err != nil || gap == nil:
+		return err
+	case p.received.Through != j.from.Through:
+		return nil // a survey asked, and the pump has gone on meanwhile
+	case j.from.Through.IsZero() && !gap.Lost && !p.wasEmpty:
+		return nil // the earliest is whatever is still there
+	}
+	// Tell first: queueing the way over the gap lets the position move.
+	if !p.openGap || gap.Lost {
+		r.mu.Unlock()
+		r.reportGap(ctx, *gap)
+		r.mu.Lock()
+	}
+	p.enterGap(*gap, j)
+	g.changed(p)
+	return nil
+}
+
+// examineEmptied is for a partition that holds nothing any more. While it had
+// no stream, messages may have come and gone, and no entry will come to show it.
+func (g *generation) examineEmptied(ctx context.Context, p *partition) error {
+	g.reader.mu.Lock()
+	defer g.reader.mu.Unlock()
+	if !p.unwatched || p.openGap || p.over() || p.behind() || p.received.Through.IsZero() || g.reader.opts.ReadCompacted {
+		return nil
+	}
+	err := g.examine(ctx, p, nil)
+	if err == nil && p.stream != nil {
+		p.unwatched = false
+	}
+	return err
+}
+
+// enterGap queues the way over a gap, behind an error if the gap calls for one.
+// It reports whether the gap is news.
+func (p *partition) enterGap(gap Gap, j *jump) bool {
+	known := p.openGap && !gap.Lost
+	through := mark.ID(gap.Before).FirstEntry().Previous()
+	if p.openGap = through.IsZero(); p.openGap && gap.Lost && len(p.witnesses) > 0 && !j.witness.IsZero() {
+		through = j.witness
+	}
+	var err error
+	switch {
+	case known:
+	case gap.Lost:
+		p.lostGaps++
+		err = &LostError{gap}
+	default:
+		p.unknownGaps++
+		if p.reader.opts.StrictGaps {
+			err = &LostError{gap}
+		}
+	}
+	if j.storage.created != 0 && j.storage.created != p.received.Created {
+		p.received.Created, p.received.Indexed, p.received.Sparse = j.storage.created, false, false
+	}
+	p.passWith(through, mark.ID{}, err)
+	return !known
+}
+
+func (r *Reader) reportGap(generation context.Context, gap Gap) {
+	r.gapMu.Lock()
+	defer r.gapMu.Unlock()
+	if generation.Err() != nil {
+		return
+	}
+	r.opts.Logger.Warn("gap", "partition", gap.Partition, "lost", gap.Lost, "after", gap.After, "before", gap.Before, "reason", gap.Reason)
+	for _, tell := range []func(Gap){r.opts.OnGap, r.opts.Hooks.Gap} {
+		if tell != nil {
+			tell(gap)
+		}
+	}
+}
