@@ -56,6 +56,7 @@ func TestBesideTheStockReader(t *testing.T) {
 		"time seek survives an unload":             {trial: tryTimeSeekOverAnUnload},
 		"partitioned topic seeks to earliest":      {trial: trySeekOnPartitions},
 		"position beyond the end is refused":       {trial: tryStartBeyondTheEnd},
+		"start that retention removed is reported": {trial: tryTrimmedStart},
 		"empty message is delivered":               {trial: tryEmptyMessage, directOnly: true},
 		"mistyped topic is not created":            {trial: tryMissingTopic, directOnly: true},
 	} {

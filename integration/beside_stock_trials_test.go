@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"errors"
 	"strings"
 	"testing"
 	"time"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/pulsarseek/pulsarseek/internal/testbroker"
 	"github.com/pulsarseek/pulsarseek/internal/testbroker/scenario"
+	"github.com/pulsarseek/pulsarseek/reader"
 )
 
 // An opener is client.CreateReader, or Compat.
@@ -132,6 +134,15 @@ func trySeekOnPartitions(t *testing.T, s *scenario.Stage, open opener) bool {
 	s.Send(t, topic, testbroker.Messages{Count: 6})
 	r := open.at(t, topic, pulsar.LatestMessageID(), false)
 	return r.Seek(pulsar.EarliestMessageID()) == nil && len(drainFrom(t, r)) == 6
+}
+
+func tryTrimmedStart(t *testing.T, s *scenario.Stage, open opener) bool {
+	topic := newTimedTopic(t, s.Broker, 0)
+	s.RollLedger(t, topic.name)
+	s.Send(t, topic.name, testbroker.Messages{First: 10, Count: 1})
+	s.Trim(t, topic.name, topic.ids[9])
+	_, err := open.at(t, topic.name, topic.ids[5], true).Next(testbroker.Context(t))
+	return errors.As(err, new(*reader.LostError))
 }
 
 // refuses says whether opening fails, and closes the reader if it does not.

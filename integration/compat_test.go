@@ -3,6 +3,7 @@ package integration
 import (
 	"context"
 	"path"
+	"path/filepath"
 	"strconv"
 	"sync/atomic"
 	"testing"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/apache/pulsar-client-go/pulsar"
 	"github.com/apache/pulsar-client-go/pulsar/backoff"
+	"github.com/apache/pulsar-client-go/pulsar/crypto"
 	"github.com/stretchr/testify/require"
 
 	"github.com/pulsarseek/pulsarseek/internal/testbroker"
@@ -110,7 +112,7 @@ func TestCompatErrorsHaveTheStockCauses(t *testing.T) {
 	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
 		topic := s.Topic(t)
 		_, err := reader.Compat(s.Client, pulsar.ReaderOptions{StartMessageID: pulsar.EarliestMessageID()})
-		require.ErrorContains(t, err, "Topic")
+		require.ErrorContains(t, err, "topic")
 		_, err = reader.Compat(s.Client, pulsar.ReaderOptions{Topic: topic})
 		require.ErrorContains(t, err, "StartMessageID")
 
@@ -142,6 +144,54 @@ func TestCompatIgnoresTheChannelAndHonoursTheOtherOptions(t *testing.T) {
 		decryption := sendSealed(t, s.Broker, sealed)
 		r = compat(t, s.Client, pulsar.ReaderOptions{Topic: sealed, StartMessageID: pulsar.EarliestMessageID(), Decryption: decryption})
 		require.Equal(t, []int{0, 1, 2}, drainFrom(t, r))
+	})
+}
+
+func TestCompatKeepsTheMeaningOfEachDecryptionFailureAction(t *testing.T) {
+	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
+		topic := s.Topic(t)
+		sendSealed(t, s.Broker, topic)
+		s.Send(t, topic, testbroker.Messages{First: 3, Count: 1})
+		for action, want := range map[int][]string{
+			crypto.ConsumerCryptoFailureActionFail:    {"error", "error", "error", "3"},
+			crypto.ConsumerCryptoFailureActionDiscard: {"3"},
+			crypto.ConsumerCryptoFailureActionConsume: {"sealed", "sealed", "sealed", "3"},
+		} {
+			r := compat(t, s.Client, pulsar.ReaderOptions{
+				Topic: topic, StartMessageID: pulsar.EarliestMessageID(),
+				Decryption: &pulsar.MessageDecryptionInfo{
+					KeyReader: crypto.NewFileKeyReader("", filepath.Join(t.TempDir(), "missing")), ConsumerCryptoFailureAction: action,
+				},
+			})
+			var got []string
+			for r.HasNext() && len(got) < 10 {
+				switch m, err := r.Next(testbroker.Context(t)); {
+				case err != nil:
+					got = append(got, "error")
+				case m.GetEncryptionContext() != nil:
+					got = append(got, "sealed")
+				default:
+					got = append(got, string(m.Payload()))
+				}
+			}
+			require.Equal(t, want, got, "action %d", action)
+		}
+	})
+}
+
+func TestCompatReturnsLostDataOnceAndGoesOn(t *testing.T) {
+	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
+		topic := newTimedTopic(t, s.Broker, 0)
+		s.RollLedger(t, topic.name)
+		s.Send(t, topic.name, testbroker.Messages{First: 10, Count: 2})
+		s.Trim(t, topic.name, topic.ids[9])
+
+		r := compat(t, s.Client, pulsar.ReaderOptions{Topic: topic.name, StartMessageID: topic.ids[5], StartMessageIDInclusive: true})
+		require.True(t, r.HasNext())
+		_, err := r.Next(testbroker.Context(t))
+		var lost *reader.LostError
+		require.ErrorAs(t, err, &lost)
+		require.Equal(t, []int{10, 11}, drainFrom(t, r))
 	})
 }
 

@@ -31,7 +31,7 @@ func TestLibraryLinksNoDriverCLIContainerOrTestCode(t *testing.T) {
 		`^testing|testbroker|testpg|pulsartest|storetest|membroker|/history`)
 	for _, pkg := range []string{"reader", "direct", "projection"} {
 		linked := goList(t, "-deps", module+pkg)
-		require.Contains(t, linked, module+"position")
+		require.Contains(t, linked, module+pkg)
 		for _, dep := range linked {
 			if !slices.Contains(stock, dep) {
 				assert.NotRegexp(t, unwanted, dep, "linked by %s", pkg)

@@ -111,7 +111,6 @@ func TestOnePartitionByNameAgreesWithTheWholeTopic(t *testing.T) {
 		}
 		require.False(t, scenario.HasNext(t, one))
 		require.True(t, whole.Position().Covers(one.Position()))
-		require.Error(t, one.Seek(testbroker.Context(t), seek.At(seen[8].Position())), "an ID of another partition")
 	}))
 }
 

@@ -120,8 +120,11 @@ func TestTimeTargetTakesAMessagePublishedExactlyThen(t *testing.T) {
 			times = append(times, scenario.Next(t, r).PublishTime())
 		}
 		for _, published := range slices.CompactFunc(slices.Clone(times), time.Time.Equal) {
-			for _, at := range []time.Time{published, published.Add(time.Nanosecond)} {
-				first, _ := slices.BinarySearchFunc(times, at, time.Time.Compare)
+			for _, later := range []time.Duration{0, time.Millisecond - 1, time.Millisecond} {
+				// Publish times are cut to the millisecond. So is a target, or it would miss
+				// a message that was sent just after it.
+				at := published.Add(later)
+				first, _ := slices.BinarySearchFunc(times, at.Truncate(time.Millisecond), time.Time.Compare)
 				scenario.Seek(t, r, seek.Time(at))
 				require.Equal(t, testbroker.Numbers(first, 14), scenario.Drain(t, r), "from %s in %v", at, times)
 			}
