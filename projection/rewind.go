@@ -1,0 +1,94 @@
+package projection
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/pulsarseek/pulsarseek/checkpoint"
+	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/position"
+	"github.com/pulsarseek/pulsarseek/seek"
+)
+
+// rebuilding marks the definition of a view that is being cleared. No Run accepts it.
+const rebuilding = " (an unfinished rebuild)"
+
+// Rewind moves the checkpoint to a target, back or forward, and the hold with it.
+// It leaves the view as it is, so the next Run applies those messages again, also
+// with HandleTx. Stop every process that runs the view first.
+func (p *Projection) Rewind(ctx context.Context, to seek.Target) error {
+	if to.IsZero() {
+		return errors.New("rewinding: no target is given: use seek.Earliest() for the start")
+	}
+	return p.reset(ctx, "rewinding", to, func() error {
+		record, err := p.opts.Store.Load(ctx, p.opts.Name)
+		if errors.Is(err, checkpoint.ErrNotFound) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		return record.Check(p.opts.view())
+	})
+}
+
+// Rebuild starts the view again from Options.From, under the present topics and
+// definition. It calls empty, if not nil, to remove what was built. If that fails
+// or the process dies, Run returns checkpoint.ErrMismatch until a Rebuild has
+// finished. Stop every process that runs the view first.
+func (p *Projection) Rebuild(ctx context.Context, empty func(ctx context.Context) error) error {
+	return p.reset(ctx, "rebuilding", p.opts.From, func() error {
+		unfinished := p.opts.view()
+		unfinished.Definition += rebuilding
+		if err := p.opts.Store.Rewind(ctx, unfinished, position.Set{}); err != nil || empty == nil {
+			return err
+		}
+		return empty(ctx)
+	})
+}
+
+// reset replaces the checkpoint, if the target is good and prepare succeeds.
+func (p *Projection) reset(ctx context.Context, doing string, to seek.Target, prepare func() error) (err error) {
+	if err := p.occupy(false); err != nil {
+		return err
+	}
+	defer func() {
+		p.update(func() { p.busy = false })
+		if err != nil {
+			err = fmt.Errorf("%s view %q: %w", doing, p.opts.Name, err)
+		}
+	}()
+	set, err := p.resolve(ctx, to)
+	if err != nil {
+		return err
+	}
+	if err := prepare(); err != nil {
+		return err
+	}
+	if !p.opts.Hold {
+		return p.opts.Store.Rewind(ctx, p.opts.view(), set)
+	}
+	// The hold goes all the way back first, so that it is never past the checkpoint.
+	h, err := openHold(ctx, p.client, p.opts.Name, partitionsOf(mark.Set(set)))
+	if err != nil {
+		return err
+	}
+	defer h.close(ctx)
+	if err := h.retreat(ctx); err != nil {
+		return err
+	}
+	if err := p.opts.Store.Rewind(ctx, p.opts.view(), set); err != nil {
+		return err
+	}
+	_ = h.advance(ctx, mark.Set(set)) // else the next run does
+	return nil
+}
+
+func (p *Projection) resolve(ctx context.Context, to seek.Target) (position.Set, error) {
+	r, err := p.locate(ctx, to)
+	if err != nil {
+		return position.Set{}, err
+	}
+	defer r.Close()
+	return r.Position(), nil
+}

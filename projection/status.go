@@ -1,0 +1,152 @@
+package projection
+
+import (
+	"encoding/json"
+	"net/http"
+	"time"
+
+	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/position"
+	"github.com/pulsarseek/pulsarseek/reader"
+)
+
+// Status is what a Projection knows, without asking the broker or the store.
+type Status struct {
+	// Name is the view's.
+	Name string `json:"name"`
+	// Running is true during Run, and CaughtUp only then.
+	Running  bool `json:"running"`
+	CaughtUp bool `json:"caughtUp"`
+	// AsOf is the earliest AsOf of the partitions, or zero if one is not known.
+	AsOf time.Time `json:"asOf,omitzero"`
+	// Partitions are those of the whole view, sorted by topic and then by index.
+	Partitions []PartitionStatus `json:"partitions"`
+	// Err is why Run stopped, or why it is starting again from the checkpoint.
+	Err error `json:"-"`
+	// SaveErr and HoldErr are the failures of the last save and of the last move of
+	// the hold, which are being retried.
+	SaveErr error `json:"-"`
+	HoldErr error `json:"-"`
+}
+
+// PartitionStatus is the state of one partition. A zero position or time means
+// none, or not known.
+type PartitionStatus struct {
+	// Partition is the full name.
+	Partition string `json:"partition"`
+	// Owned says that this process is working on the partition. Of one that it is
+	// not, it may know only the checkpoint and the head.
+	Owned bool `json:"owned"`
+	// Received is the last message read, Processed the watermark, Saved the
+	// checkpoint, and Head the last message that the broker is known to have.
+	Received  position.Position `json:"received"`
+	Processed position.Position `json:"processed"`
+	Saved     position.Position `json:"saved"`
+	Head      position.Position `json:"head"`
+	// Lag is how far Received is behind Head.
+	Lag reader.Lag `json:"lag"`
+	// AsOf is the time up to which the view has every message of the partition.
+	AsOf time.Time `json:"asOf,omitzero"`
+	// Unfinished counts the messages received and not yet finished.
+	Unfinished int `json:"unfinished"`
+	// Oldest is the first of those, which holds the watermark back, or nil.
+	Oldest *reader.Unfinished `json:"oldest,omitempty"`
+	// UnknownGaps and LostGaps count the gaps found since the partition was claimed.
+	UnknownGaps int `json:"unknownGaps"`
+	LostGaps    int `json:"lostGaps"`
+	// Err is why the partition is not being read just now, or nil.
+	Err error `json:"-"`
+}
+
+// Status returns the state of the view. After Run it says where that stopped.
+func (p *Projection) Status() Status {
+	now, _ := p.snapshot()
+	status := Status{
+		Name: p.opts.Name, Running: now.running, CaughtUp: now.caughtUp, Partitions: []PartitionStatus{},
+		Err: now.err, SaveErr: now.saveErr, HoldErr: now.holdErr,
+	}
+	var own reader.Status
+	if now.session != nil {
+		own = now.session.reader.Status()
+	} else if !now.running {
+		own = now.last
+	}
+	read := make(map[string]reader.PartitionStatus, len(own.Partitions))
+	for _, part := range own.Partitions {
+		read[mark.Key(part.Partition)] = part
+	}
+	for known := range now.saved.Merge(now.head).All() {
+		part := now.partitionStatus(known.Partition, read[mark.Key(known.Partition)])
+		if len(status.Partitions) == 0 || part.AsOf.Before(status.AsOf) {
+			status.AsOf = part.AsOf
+		}
+		status.Partitions = append(status.Partitions, part)
+	}
+	return status
+}
+
+func (s state) partitionStatus(name string, read reader.PartitionStatus) PartitionStatus {
+	saved, _ := s.saved.Get(name)
+	head, _ := s.head.Get(name)
+	through := position.Position(saved.Through)
+	part := PartitionStatus{
+		Partition: name, Owned: s.session != nil && s.session.owns(name),
+		Saved: through, Processed: further(through, read.Watermark), Head: further(position.Position(head.Through), read.Head),
+		Lag: read.Lag, AsOf: later(read.AsOf, s.reached), Unfinished: read.Unfinished, Oldest: read.Oldest,
+		UnknownGaps: read.UnknownGaps, LostGaps: read.LostGaps, Err: read.Err,
+	}
+	part.Received = further(part.Processed, read.LastDelivered)
+	if saved.Published != 0 {
+		part.AsOf = later(part.AsOf, time.UnixMilli(saved.Published))
+	}
+	return part
+}
+
+func further(a, b position.Position) position.Position {
+	if a.Compare(b) > 0 {
+		return a
+	}
+	return b
+}
+
+// MarshalJSON adds the errors as text, under "error", "saveError" and "holdError".
+func (s Status) MarshalJSON() ([]byte, error) {
+	type fields Status
+	return json.Marshal(struct {
+		fields
+		Err     string `json:"error,omitempty"`
+		SaveErr string `json:"saveError,omitempty"`
+		HoldErr string `json:"holdError,omitempty"`
+	}{fields(s), text(s.Err), text(s.SaveErr), text(s.HoldErr)})
+}
+
+// MarshalJSON adds Err as text, under "error".
+func (s PartitionStatus) MarshalJSON() ([]byte, error) {
+	type fields PartitionStatus
+	return json.Marshal(struct {
+		fields
+		Err string `json:"error,omitempty"`
+	}{fields(s), text(s.Err)})
+}
+
+func text(err error) string {
+	if err == nil {
+		return ""
+	}
+	return err.Error()
+}
+
+// ServeHTTP is a readiness probe: it answers with Status as JSON, and 200 if the
+// view is caught up or else 503. The answer can hold message keys and error
+// texts, so do not serve it to the public.
+func (p *Projection) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
+	status := p.Status()
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Cache-Control", "no-store")
+	if !status.CaughtUp {
+		w.WriteHeader(http.StatusServiceUnavailable)
+	}
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	_ = encoder.Encode(status) // it fails only if the caller has gone
+}
