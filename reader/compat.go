@@ -5,7 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/apache/pulsar-client-go/pulsar"
@@ -63,10 +63,8 @@ type compat struct {
 	reader    *Reader
 	topic     string
 	inclusive bool
-
-	mu sync.Mutex
 	// unsure is why the last HasNext could not tell.
-	unsure error
+	unsure atomic.Pointer[error]
 }
 
 func (c *compat) target(id pulsar.MessageID) seek.Target {
@@ -94,24 +92,18 @@ func (c *compat) HasNext() bool {
 	ctx, cancel := context.WithTimeout(context.Background(), compatPatience)
 	defer cancel()
 	has, err := c.reader.HasNext(ctx)
-	c.swapUnsure(nil)
+	c.unsure.Store(nil)
 	if err != nil && ctx.Err() != nil {
-		c.swapUnsure(fmt.Errorf("could not tell in %s whether there is another message: %w", compatPatience, err))
+		unsure := fmt.Errorf("could not tell in %s whether there is another message: %w", compatPatience, err)
+		c.unsure.Store(&unsure)
 	}
 	// After Close a loop on HasNext must end, whether or not it looks at Next's error.
 	return has || err != nil && !errors.Is(err, ErrClosed)
 }
 
-func (c *compat) swapUnsure(err error) (before error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	before, c.unsure = c.unsure, err
-	return before
-}
-
 func (c *compat) Next(ctx context.Context) (pulsar.Message, error) {
-	if unsure := c.swapUnsure(nil); unsure != nil && !c.reader.wouldNotWait() {
-		return nil, unsure
+	if unsure := c.unsure.Swap(nil); unsure != nil && !c.reader.wouldNotWait() {
+		return nil, *unsure
 	}
 	m, err := c.reader.Next(ctx)
 	switch {
@@ -142,7 +134,7 @@ func (c *compat) SeekByTime(t time.Time) error { return c.seek(seek.Time(t)) }
 func (c *compat) seek(to seek.Target) error {
 	ctx, cancel := context.WithTimeout(context.Background(), compatPatience)
 	defer cancel()
-	c.swapUnsure(nil)
+	c.unsure.Store(nil)
 	return c.reader.Seek(ctx, to)
 }
 
