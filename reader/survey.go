@@ -32,7 +32,8 @@ func (s *surveys) ask(round uint64) uint64 {
 func (s *surveys) fresh() uint64 { return s.ask(s.begun + 1) }
 
 // Head returns the last message of each partition, as of some moment during the
-// call. It finds new partitions too. An empty partition has the zero position.
+// call. It finds new partitions too. An empty partition has the zero position,
+// unless it was emptied before this reader had processed all that it knew of.
 func (r *Reader) Head(ctx context.Context) (position.Set, error) {
 	var heads []mark.Progress
 	var asked *generation
@@ -45,7 +46,11 @@ func (r *Reader) Head(ctx context.Context) (position.Set, error) {
 			return false, g.surveys.failure()
 		}
 		for _, p := range g.partitions {
-			heads = append(heads, mark.Progress{Partition: p.name, Through: p.lastAnswer, Head: p.lastAnswer})
+			head := p.lastAnswer
+			if head.IsZero() && p.processed().cut.Before(p.head().After()) {
+				head = p.head() // waiting for the head must not end with messages, or a gap, still ahead
+			}
+			heads = append(heads, mark.Progress{Partition: p.name, Through: head, Head: head})
 		}
 		return true, nil
 	})

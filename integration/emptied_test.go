@@ -1,0 +1,50 @@
+package integration
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/pulsarseek/pulsarseek/internal/testbroker"
+	"github.com/pulsarseek/pulsarseek/internal/testbroker/scenario"
+	"github.com/pulsarseek/pulsarseek/reader"
+)
+
+func TestHeadOfAnEmptiedTopicStillLiesAheadOfUnfinishedWork(t *testing.T) {
+	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
+		ctx, topic := testbroker.Context(t), s.Topic(t)
+		ids := s.Send(t, topic, testbroker.Messages{Count: 1})
+		r := s.Open(t, reader.Options{Topics: []string{topic}, TrackDone: true})
+		m, err := r.Next(ctx)
+		require.NoError(t, err)
+		s.RollLedger(t, topic)
+		s.Trim(t, topic, ids[0])
+
+		head, err := r.Head(ctx)
+		require.NoError(t, err)
+		require.False(t, r.Watermark().Covers(head))
+		r.Done(m)
+		require.NoError(t, r.WaitFor(ctx, head))
+	})
+}
+
+func TestMessagesThatComeAndGoDuringAnOutageAreReportedBeforeHasNextIsFalse(t *testing.T) {
+	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
+		ctx, topic := testbroker.Context(t), s.Topic(t)
+		s.Send(t, topic, testbroker.Messages{Count: 1})
+		gaps := make(chan reader.Gap, 10)
+		r := s.Open(t, reader.Options{Topics: []string{topic}, OnGap: func(g reader.Gap) { gaps <- g }})
+		_, err := r.Next(ctx)
+		require.NoError(t, err)
+		s.Proxy.Down()
+		ids := s.Send(t, topic, testbroker.Messages{First: 1, Count: 3})
+		s.RollLedger(t, topic)
+		s.Trim(t, topic, ids[2])
+		s.Proxy.Up()
+
+		more, err := r.HasNext(ctx)
+		require.NoError(t, err)
+		require.False(t, more)
+		require.Len(t, gaps, 1)
+	})
+}
