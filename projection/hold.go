@@ -21,6 +21,9 @@ const holdPace = 250 * time.Millisecond
 // ReleaseHold removes the retention hold of the named view from its topics, so
 // that the broker may delete what it kept. It is no error if there is none. It
 // fails while the view runs with Hold, and the next such run makes a new hold.
+//
+// It is meant for tools: the Pulsar client never ends three idle goroutines of a
+// consumer that has unsubscribed, so each call leaves those for each partition.
 func ReleaseHold(ctx context.Context, client pulsar.Client, name string, topics []string) error {
 	if client == nil || name == "" {
 		return errors.New("releasing a hold needs a client and the view's name")

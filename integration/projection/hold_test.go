@@ -1,0 +1,110 @@
+package projection_test
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"testing"
+
+	"github.com/apache/pulsar-client-go/pulsar"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/pulsarseek/pulsarseek/internal/testbroker"
+	"github.com/pulsarseek/pulsarseek/internal/testbroker/scenario"
+	"github.com/pulsarseek/pulsarseek/internal/viewtest"
+	"github.com/pulsarseek/pulsarseek/position"
+	"github.com/pulsarseek/pulsarseek/projection"
+	"github.com/pulsarseek/pulsarseek/reader"
+	"github.com/pulsarseek/pulsarseek/seek"
+)
+
+const holdName = "pulsarseek-hold-" + viewtest.Name
+
+// subscriptions gives how many messages each subscription of a partition has been sent.
+func subscriptions(t *testing.T, b *testbroker.Real, partition string) map[string]struct{ MsgOutCounter int } {
+	var stats struct {
+		Subscriptions map[string]struct{ MsgOutCounter int }
+	}
+	b.REST(t, http.MethodGet, partition+"/stats", nil, &stats)
+	return stats.Subscriptions
+}
+
+// holdKeeps reports whether id's entry is the first that the hold keeps.
+func holdKeeps(t *testing.T, b *testbroker.Real, partition string, id pulsar.MessageID) bool {
+	var stats struct {
+		Cursors map[string]struct{ MarkDeletePosition string }
+	}
+	b.REST(t, http.MethodGet, partition+"/internalStats", nil, &stats)
+	return stats.Cursors[holdName].MarkDeletePosition == fmt.Sprintf("%d:%d", id.LedgerID(), id.EntryID()-1)
+}
+
+func TestAHoldKeepsWhatTheViewNeedsUnderZeroRetention(t *testing.T) {
+	scenario.RunReal(t, testbroker.Shared, func(t *testing.T, s *scenario.Stage) {
+		ctx := testbroker.Context(t)
+		f := &feed{broker: s.Broker, topic: s.PartitionedTopic(t, 2)}
+		partition := testbroker.Partition(f.topic, 1)
+		s.Real.SetRetention(t, f.topic, 0)
+		fillLedger := func() (ledger int64) {
+			f.send(t, 40)
+			s.RollLedger(t, f.topic)
+			return f.sent[len(f.sent)-1].LedgerID()
+		}
+		awaitTrim := func(ledger int64) {
+			viewtest.Await(t, "the ledger is trimmed", func() bool { return !slices.Contains(s.Real.Ledgers(t, partition), ledger) })
+		}
+		var tally viewtest.Tally
+		opts := viewtest.Options(f.topic, tally.Handle)
+		opts.Hold = true
+		viewtest.CatchUp(t, s.Client, opts).Stop(t)
+
+		first, second := fillLedger(), fillLedger()
+		viewtest.CatchUp(t, s.Client, opts).Stop(t)
+		third, fourth := fillLedger(), fillLedger()
+		awaitTrim(first)
+		assert.Subset(t, s.Real.Ledgers(t, partition), []int64{second, third, fourth})
+
+		opts.Reader.StrictGaps = true // the entry at the checkpoint is kept, so the resume is provably whole
+		v := viewtest.CatchUp(t, s.Client, opts)
+		assert.Equal(t, testbroker.Numbers(0, 160), tally.Sorted())
+		awaitTrim(third)
+		require.Contains(t, subscriptions(t, s.Real, partition), holdName)
+		assert.Zero(t, subscriptions(t, s.Real, partition)[holdName].MsgOutCounter)
+		require.ErrorContains(t, projection.ReleaseHold(ctx, s.Client, viewtest.Name, opts.Topics), "must not be running")
+
+		v.Stop(t)
+		for range 2 {
+			// In a process of its own, as the client's Unsubscribe leaves goroutines behind.
+			startChild(t, childSpec{Broker: s.URL, Topic: f.topic, Direct: s.Path == reader.PathDirect, Release: true}).stop(t)
+			assert.NotContains(t, subscriptions(t, s.Real, partition), holdName)
+		}
+		awaitTrim(fourth)
+	})
+}
+
+func TestAHoldFollowsTheCheckpointAndNeverPassesIt(t *testing.T) {
+	scenario.RunReal(t, testbroker.Shared, func(t *testing.T, s *scenario.Stage) {
+		ctx := testbroker.Context(t)
+		f := &feed{broker: s.Broker, topic: s.Topic(t)}
+		f.send(t, 30)
+		var tally viewtest.Tally
+		opts := viewtest.Options(f.topic, tally.Handle)
+		opts.Hold, opts.MaxLag = true, testbroker.Patience
+		v := viewtest.CatchUp(t, s.Client, opts)
+		viewtest.Await(t, "the hold has followed", func() bool { return holdKeeps(t, s.Real, f.topic, f.sent[29]) })
+
+		s.Proxy.Drop()
+		f.send(t, 30)
+		require.NoError(t, v.WaitForHead(ctx))
+		reached := v.Status().AsOf
+		viewtest.Await(t, "the hold has had time to move", func() bool { return v.Status().AsOf.Sub(reached).Seconds() > 1 })
+		assert.True(t, holdKeeps(t, s.Real, f.topic, f.sent[29]), "what is processed and not saved is still needed")
+		v.Stop(t)
+		assert.True(t, holdKeeps(t, s.Real, f.topic, f.sent[59]))
+
+		require.NoError(t, v.Rewind(ctx, seek.At(position.Of(f.sent[15]))))
+		assert.True(t, holdKeeps(t, s.Real, f.topic, f.sent[15]))
+		viewtest.CatchUp(t, s.Client, opts)
+		assert.Equal(t, testbroker.Numbers(15, 60), tally.Numbers()[60:])
+	})
+}

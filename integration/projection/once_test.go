@@ -1,0 +1,211 @@
+package projection_test
+
+import (
+	"bytes"
+	"context"
+	"database/sql"
+	"io"
+	"math/rand/v2"
+	"net"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/stdlib"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/pulsarseek/pulsarseek/checkpoint/sqlstore"
+	"github.com/pulsarseek/pulsarseek/internal/testbroker"
+	"github.com/pulsarseek/pulsarseek/internal/testpg"
+	"github.com/pulsarseek/pulsarseek/internal/viewtest"
+	"github.com/pulsarseek/pulsarseek/projection"
+	"github.com/pulsarseek/pulsarseek/reader"
+)
+
+// count is not idempotent. The sum keeps a loss and a repeat from cancelling out,
+// and the pause, with the row locked, is where faults tend to land.
+func count(ctx context.Context, tx *sql.Tx, batch []reader.Message) error {
+	sum := 0
+	for _, m := range batch {
+		sum += testbroker.Number(m)
+	}
+	_, err := tx.ExecContext(ctx, `UPDATE counter SET messages = messages + $1, sum = sum + $2`, len(batch), sum)
+	time.Sleep(2 * time.Millisecond)
+	return err
+}
+
+// A counter is the view that count builds.
+type counter struct {
+	db    *sql.DB
+	store *sqlstore.Store
+}
+
+func newCounter(t *testing.T, db *sql.DB) counter {
+	_, err := db.Exec(`CREATE TABLE counter AS SELECT 0::bigint AS messages, 0::bigint AS sum`)
+	require.NoError(t, err)
+	store, err := sqlstore.New(db, sqlstore.Options{Dialect: sqlstore.PostgreSQL})
+	require.NoError(t, err)
+	return counter{db, store}
+}
+
+func (c counter) read(t *testing.T) (messages, sum int) {
+	require.NoError(t, c.db.QueryRow(`SELECT messages, sum FROM counter`).Scan(&messages, &sum))
+	return messages, sum
+}
+
+func (c counter) messages(t *testing.T) int {
+	messages, _ := c.read(t)
+	return messages
+}
+
+func (c counter) requireExact(t *testing.T, sent int) {
+	t.Helper()
+	messages, sum := c.read(t)
+	require.Equal(t, []int{sent, sent * (sent - 1) / 2}, []int{messages, sum})
+}
+
+// options skip at the first failure, so a fault of the database that was taken
+// for the message's would show as a loss.
+func (c counter) options(topic string) projection.Options {
+	opts := viewtest.Options(topic, nil)
+	opts.Store, opts.HandleTx, opts.MaxBatch, opts.StopTimeout = c.store, count, 25, 0
+	opts.Retry, opts.SkipFailed = projection.Attempts(1), func(*projection.HandlerError) bool { return true }
+	return opts
+}
+
+func TestTheCounterIsExactAfterKills(t *testing.T) {
+	t.Parallel()
+	b := testbroker.Shared(t)
+	f := &feed{broker: &b.Broker, topic: b.PartitionedTopic(t, 3)}
+	spec := childSpec{Broker: b.URL, Topic: f.topic, Database: testpg.URL(t)}
+	view := newCounter(t, testpg.Open(t, spec.Database))
+	random := rand.New(rand.NewPCG(3, 4))
+
+	midway := 0
+	for range kills {
+		before := view.messages(t)
+		f.stayAhead(t, before)
+		spec.Direct = !spec.Direct
+		c, goal := startChild(t, spec), before+1+random.IntN(200)
+		viewtest.Await(t, "the child is at work", func() bool { return view.messages(t) >= goal })
+		c.kill(t)
+		if view.messages(t) < len(f.sent) {
+			midway++
+		}
+	}
+	c := startChild(t, spec)
+	c.awaitCaughtUp(t)
+	view.requireExact(t, len(f.sent))
+	t.Logf("%d kills, %d with work left, %d messages", kills, midway, len(f.sent))
+	assert.Positive(t, midway)
+}
+
+func TestTheCounterIsExactAfterDatabaseRestarts(t *testing.T) {
+	t.Parallel()
+	b, server := testbroker.Shared(t), testpg.Private(t)
+	f := &feed{broker: &b.Broker, topic: b.PartitionedTopic(t, 3)}
+	view := newCounter(t, testpg.Open(t, server.URL(t)))
+	opts := view.options(f.topic)
+	var (
+		armed             atomic.Bool
+		inside, restarted = make(chan struct{}), make(chan struct{})
+	)
+	opts.Workers = 3
+	opts.HandleTx = func(ctx context.Context, tx *sql.Tx, batch []reader.Message) error {
+		if armed.CompareAndSwap(true, false) {
+			inside <- struct{}{}
+			select {
+			case <-restarted:
+			case <-ctx.Done():
+			}
+		}
+		return count(ctx, tx, batch)
+	}
+	v := viewtest.CatchUp(t, b.Client(t), opts)
+	for range 2 {
+		armed.Store(true)
+		f.send(t, 3000)
+		viewtest.Receive(t, inside)
+		server.Restart(t)
+		close(restarted)
+		require.NoError(t, v.WaitForHead(testbroker.Context(t)))
+		view.requireExact(t, len(f.sent))
+		restarted = make(chan struct{})
+	}
+}
+
+// A cutConn breaks at a commit when told to: before the server hears of it, or
+// after the server has answered.
+type cutConn struct {
+	net.Conn
+	loseRequest, loseReply *atomic.Bool
+	deaf                   atomic.Bool
+}
+
+func (c *cutConn) Write(data []byte) (int, error) {
+	if bytes.Contains(data, []byte("commit\x00")) {
+		if c.loseRequest.CompareAndSwap(true, false) {
+			return len(data), c.Close()
+		}
+		c.deaf.Store(c.loseReply.CompareAndSwap(true, false))
+	}
+	return c.Conn.Write(data)
+}
+
+func (c *cutConn) Read(data []byte) (int, error) {
+	n, err := c.Conn.Read(data)
+	if c.deaf.Load() {
+		_ = c.Close()
+		return 0, io.ErrUnexpectedEOF
+	}
+	return n, err
+}
+
+func TestTheCounterIsExactWhenACommitOrItsReplyIsLost(t *testing.T) {
+	t.Parallel()
+	b := testbroker.Shared(t)
+	f := &feed{broker: &b.Broker, topic: b.Topic(t)}
+	config, err := pgx.ParseConfig(testpg.URL(t))
+	require.NoError(t, err)
+	var loseRequest, loseReply atomic.Bool
+	config.TLSConfig, config.Fallbacks = nil, nil
+	config.DialFunc = func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := new(net.Dialer).DialContext(ctx, network, address)
+		if err != nil {
+			return nil, err
+		}
+		return &cutConn{Conn: conn, loseRequest: &loseRequest, loseReply: &loseReply}, nil
+	}
+	db := stdlib.OpenDB(*config)
+	t.Cleanup(func() { assert.NoError(t, db.Close()) })
+	view := newCounter(t, db)
+
+	var calls, failedSaves atomic.Int64
+	opts := view.options(f.topic)
+	opts.HandleTx = func(ctx context.Context, tx *sql.Tx, batch []reader.Message) error {
+		calls.Add(1)
+		return count(ctx, tx, batch)
+	}
+	opts.MaxLag = time.Hour // so that it never saves for the sake of catching up again
+	opts.Hooks.Saved = func(err error) {
+		if err != nil {
+			failedSaves.Add(1)
+		}
+	}
+	v := viewtest.CatchUp(t, b.Client(t), opts)
+	for _, fault := range []struct {
+		lose  *atomic.Bool
+		calls int64
+	}{{&loseReply, 1}, {&loseRequest, 2}, {&loseReply, 1}} {
+		calls.Store(0)
+		failedSaves.Store(0)
+		fault.lose.Store(true)
+		f.send(t, 1)
+		require.NoError(t, v.WaitForHead(testbroker.Context(t)))
+		view.requireExact(t, len(f.sent))
+		assert.Equal(t, fault.calls, calls.Load())
+		assert.EqualValues(t, 1, failedSaves.Load())
+	}
+}
