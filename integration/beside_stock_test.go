@@ -19,7 +19,7 @@ const noRaceReports = "report_bugs=0"
 
 // inChild runs tests of this binary in another process, on the same broker.
 func inChild(t *testing.T, b *testbroker.Real, tests string, env ...string) (output string, err error) {
-	cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.v", "-test.run="+tests)
+	cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.v", "-test.timeout=8m", "-test.run="+tests)
 	cmd.Env = append(os.Environ(), "GORACE="+noRaceReports, "PULSAR_URL="+b.URL, "PULSAR_ADMIN_URL="+b.AdminURL)
 	cmd.Env = append(cmd.Env, env...)
 	out, err := cmd.CombinedOutput()
@@ -45,20 +45,21 @@ func TestBesideTheStockReader(t *testing.T) {
 		trial      trial
 		directOnly bool
 	}{
-		"dropped connection loses nothing":         {trial: tryDroppedConnections},
-		"latest survives a reconnect":              {trial: tryLatestOverAnOutage},
-		"inclusive start is not repeated":          {trial: tryInclusiveStartOverAnUnload},
-		"HasNext is true after a seek back":        {trial: tryHasNextAfterASeekBack},
-		"HasNext is false after a seek to the end": {trial: tryHasNextAfterASeekToTheEnd},
-		"HasNext is true for sends after latest":   {trial: tryHasNextFromLatest},
-		"HasNext is false after a chunked message": {trial: tryHasNextAfterChunks},
-		"HasNext is not false in an outage":        {trial: tryHasNextInAnOutage},
-		"time seek survives an unload":             {trial: tryTimeSeekOverAnUnload},
-		"partitioned topic seeks to earliest":      {trial: trySeekOnPartitions},
-		"position beyond the end is refused":       {trial: tryStartBeyondTheEnd},
-		"start that retention removed is reported": {trial: tryTrimmedStart},
-		"empty message is delivered":               {trial: tryEmptyMessage, directOnly: true},
-		"mistyped topic is not created":            {trial: tryMissingTopic, directOnly: true},
+		"dropped connection loses nothing":               {trial: tryDroppedConnections},
+		"latest survives a reconnect":                    {trial: tryLatestOverAnOutage},
+		"inclusive start is not repeated":                {trial: tryInclusiveStartOverAnUnload},
+		"HasNext is false after a seek past the last ID": {trial: tryHasNextAfterASeekToTheLastID},
+		"seek back to earliest works":                    {trial: trySeekBackToEarliest},
+		"HasNext is false after a time seek to the end":  {trial: tryHasNextAfterATimeSeekToTheEnd},
+		"HasNext is true for sends after latest":         {trial: tryHasNextFromLatest},
+		"HasNext is false after a chunked message":       {trial: tryHasNextAfterChunks},
+		"HasNext is not false on a lost reply":           {trial: tryHasNextWithALostReply},
+		"time seek survives an unload":                   {trial: tryTimeSeekOverAnUnload},
+		"partitioned topic seeks to earliest":            {trial: trySeekOnPartitions},
+		"position beyond the end is refused":             {trial: tryStartBeyondTheEnd},
+		"start that retention removed is reported":       {trial: tryTrimmedStart},
+		"empty message is delivered":                     {trial: tryEmptyMessage, directOnly: true},
+		"mistyped topic is not created":                  {trial: tryMissingTopic, directOnly: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			scenario.RunReal(t, testbroker.Shared, func(t *testing.T, s *scenario.Stage) {

@@ -71,15 +71,22 @@ func tryInclusiveStartOverAnUnload(t *testing.T, s *scenario.Stage, open opener)
 	return nextAfterReconnect(t, s, r) == 1000
 }
 
-func tryHasNextAfterASeekBack(t *testing.T, s *scenario.Stage, open opener) bool {
+func trySeekBackToEarliest(t *testing.T, s *scenario.Stage, open opener) bool {
 	topic := newTimedTopic(t, s.Broker, 0)
 	r := open.at(t, topic.name, pulsar.EarliestMessageID(), false)
 	require.Len(t, drainFrom(t, r), 10)
-	require.NoError(t, r.Seek(topic.ids[4]))
-	return r.HasNext()
+	return r.Seek(pulsar.EarliestMessageID()) == nil && len(drainFrom(t, r)) == 10
 }
 
-func tryHasNextAfterASeekToTheEnd(t *testing.T, s *scenario.Stage, open opener) bool {
+func tryHasNextAfterASeekToTheLastID(t *testing.T, s *scenario.Stage, open opener) bool {
+	topic := newTimedTopic(t, s.Broker, 0)
+	r := open.at(t, topic.name, pulsar.EarliestMessageID(), false)
+	require.Len(t, drainFrom(t, r), 10)
+	require.NoError(t, r.Seek(topic.ids[9]))
+	return !r.HasNext()
+}
+
+func tryHasNextAfterATimeSeekToTheEnd(t *testing.T, s *scenario.Stage, open opener) bool {
 	topic := newTimedTopic(t, s.Broker, 4)
 	r := open.at(t, topic.name, pulsar.EarliestMessageID(), true)
 	require.NoError(t, r.SeekByTime(testbroker.Instant()))
@@ -113,10 +120,10 @@ func tryHasNextAfterChunks(t *testing.T, s *scenario.Stage, open opener) bool {
 	return !r.HasNext()
 }
 
-func tryHasNextInAnOutage(t *testing.T, s *scenario.Stage, open opener) bool {
+func tryHasNextWithALostReply(t *testing.T, s *scenario.Stage, open opener) bool {
 	r := open.at(t, s.Topic(t), pulsar.EarliestMessageID(), false)
-	s.Proxy.Down()
-	defer s.Proxy.Up()
+	s.Proxy.Filter(func(f testbroker.Frame) bool { return f.Command != testbroker.CommandLastMessageIDResponse })
+	defer s.Proxy.Filter(nil)
 	s.Send(t, r.Topic(), testbroker.Messages{Count: 1})
 	return r.HasNext()
 }

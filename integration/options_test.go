@@ -105,7 +105,7 @@ func TestSchemaDecodesMessagesAndAWrongOneIsRefused(t *testing.T) {
 		require.Equal(t, order{ID: 7}, got)
 
 		_, err := reader.Open(testbroker.Context(t), s.Client, reader.Options{Topics: []string{topic}, Schema: pulsar.NewStringSchema(nil)})
-		require.ErrorContains(t, err, "IncompatibleSchema")
+		require.ErrorContains(t, err, "Incompatible schema")
 		require.NotErrorIs(t, err, context.DeadlineExceeded)
 	})
 }

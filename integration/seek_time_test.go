@@ -77,24 +77,26 @@ func TestTimeSeekAfterADroppedConnectionDeliversAllAgain(t *testing.T) {
 func TestTimeSeekOnABusyTopicGivesTheSameMessagesEachTime(t *testing.T) {
 	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
 		topic := s.Topic(t)
-		s.Send(t, topic, testbroker.Messages{Count: 20, Batch: 5})
-		from := testbroker.Instant()
-		s.Send(t, topic, testbroker.Messages{First: 20, Count: 10})
-		s.Send(t, topic, testbroker.Messages{First: 30, Count: 10, Batch: 5})
 		producer, err := s.Broker.Client(t).CreateProducer(pulsar.ProducerOptions{Topic: topic, DisableBatching: true})
 		require.NoError(t, err)
 		r := s.Read(t, topic, seek.Earliest())
 
+		var from time.Time
+		var first, sent int
 		for i := range 500 {
+			if i%20 == 0 { // The target moves on now and then, to keep each count short.
+				from, first = testbroker.Instant(), sent
+				sent += len(s.Send(t, topic, testbroker.Messages{First: first, Count: 10, Batch: i / 20 % 5}))
+			}
 			sending := inBackground(func() error {
-				_, err := producer.Send(t.Context(), &pulsar.ProducerMessage{Payload: strconv.AppendInt(nil, int64(40+i), 10)})
+				_, err := producer.Send(t.Context(), &pulsar.ProducerMessage{Payload: []byte(strconv.Itoa(sent))})
 				return err
 			})
 			scenario.Seek(t, r, seek.Time(from))
 			require.NoError(t, awaitResult(t, sending))
-			require.Equal(t, testbroker.Numbers(20, 41), scenario.Take(t, r, 21), "seek %d", i)
+			sent++
+			require.Equal(t, testbroker.Numbers(first, sent), scenario.Drain(t, r), "seek %d", i)
 		}
-		require.Equal(t, testbroker.Numbers(41, 540), scenario.Drain(t, r))
 	})
 }
 
