@@ -2,9 +2,11 @@ package projection_test
 
 import (
 	"context"
+	"fmt"
 	"testing"
 	"time"
 
+	"github.com/apache/pulsar-client-go/pulsar"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -124,4 +126,43 @@ func TestClosingTheClientStopsTheRun(t *testing.T) {
 	v := f.catchUp()
 	f.client.Close()
 	assert.ErrorIs(t, v.Result(t), reader.ErrClosed)
+}
+
+func TestRetentionDoesNotMakeUnfinishedWorkCaughtUp(t *testing.T) {
+	for _, shared := range []bool{false, true} {
+		t.Run(fmt.Sprint("shared ", shared), func(t *testing.T) {
+			f := setUp(t, 0)
+			f.send(3)
+			f.opts.Shared = shared
+			stuck, release := f.stickAt(2)
+			v := f.start()
+			viewtest.Receive(t, stuck)
+			f.Trim(t, f.topic, f.sent[2])
+			ctx, cancel := context.WithTimeout(f.ctx, 2500*time.Millisecond) // two more looks at the head
+			defer cancel()
+			require.ErrorContains(t, v.WaitForHead(ctx), "lagging")
+			require.False(t, v.Status().CaughtUp)
+			close(release)
+			require.NoError(t, v.WaitCaughtUp(f.ctx))
+		})
+	}
+}
+
+func TestAMemberStopsWaitingForAHeadThatNoOwnerWillSee(t *testing.T) {
+	f := setUp(t, 0)
+	f.opts.Shared = true
+	// The broker makes this consumer the owner, and it never reads.
+	owner, err := f.client.Subscribe(pulsar.ConsumerOptions{
+		Topic: f.topic, SubscriptionName: "pulsarseek-share-" + viewtest.Name, Name: "0", Type: pulsar.Failover,
+		SubscriptionMode: pulsar.NonDurable, EnableZeroQueueConsumer: true,
+	})
+	require.NoError(t, err)
+	defer owner.Close()
+	v := f.catchUp()
+	f.send(1)
+	viewtest.Await(t, "the head is known", func() bool { return !v.Status().Partitions[0].Head.IsZero() })
+	require.ErrorContains(t, v.WaitForHead(briefly(t)), "lagging")
+	f.Trim(t, f.topic, f.sent[0])
+	require.NoError(t, v.WaitForHead(f.ctx))
+	assert.Empty(t, f.tally.Numbers())
 }

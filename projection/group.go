@@ -93,6 +93,21 @@ func (g *group) leave(ctx context.Context) {
 	_ = g.scout.Close() // nothing is lost with a reader
 }
 
+// head asks for the head of the whole view, and enters partitions that are new.
+// Where this process works on a partition, its own reader's word counts.
+func (g *group) head(ctx context.Context, s *session) (position.Set, error) {
+	all, err := g.scout.Head(ctx)
+	if err == nil {
+		err = g.enter(ctx, partitionsOf(mark.Set(all)))
+	}
+	if err != nil || s == nil {
+		return all, err
+	}
+	own, err := s.reader.Head(ctx)
+	parts := slices.AppendSeq(slices.Collect(mark.Set(all).All()), mark.Set(own).All())
+	return position.Set(mark.NewSet(parts...)), err
+}
+
 // A seat hears the broker's word on one partition.
 type seat struct {
 	group     *group
