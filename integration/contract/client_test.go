@@ -89,21 +89,23 @@ func TestAReaderGetsEveryPartitionThroughASmallQueue(t *testing.T) {
 	})
 }
 
-func TestAStockReaderSeeksByIDAndByTime(t *testing.T) {
+func TestAConsumerSeeksByIDAndByTime(t *testing.T) {
 	onBoth(t, func(t *testing.T, b *testbroker.Broker) {
 		topic := b.Topic(t)
 		ids := b.Send(t, topic, testbroker.Messages{Count: 5})
 		between := testbroker.Instant()
 		b.Send(t, topic, testbroker.Messages{First: 5, Count: 5, Batch: 2})
-		r := fromStart(t, b.Client(t), topic)
-		require.Equal(t, testbroker.Numbers(0, 10), drain(t, r))
-
-		require.NoError(t, r.Seek(ids[2]))
-		assert.Equal(t, testbroker.Numbers(3, 10), drain(t, r))
-
-		r = must(b.Client(t).CreateReader(pulsar.ReaderOptions{Topic: topic, StartMessageID: pulsar.LatestMessageID()}))(t)
-		require.NoError(t, r.SeekByTime(between))
-		assert.Equal(t, testbroker.Numbers(5, 10), drain(t, r))
+		c := must(b.Client(t).Subscribe(durably(topic)))(t)
+		expectFrom := func(first int) {
+			for n := first; n < 10; n++ {
+				require.Equal(t, n, testbroker.Number(receive(t, c)))
+			}
+		}
+		expectFrom(0)
+		require.NoError(t, c.SeekByTime(between))
+		expectFrom(5)
+		require.NoError(t, c.Seek(ids[2]))
+		expectFrom(3) // the client drops the message itself
 	})
 }
 

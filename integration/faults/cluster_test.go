@@ -1,0 +1,109 @@
+package faults
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/pulsarseek/pulsarseek/internal/history"
+	"github.com/pulsarseek/pulsarseek/internal/testbroker"
+	"github.com/pulsarseek/pulsarseek/internal/testbroker/scenario"
+	"github.com/pulsarseek/pulsarseek/pulsartest"
+)
+
+// A cluster is a broker of either kind. Runs share a real one.
+type cluster struct {
+	*testbroker.Broker
+	memory  *pulsartest.Broker
+	real    *testbroker.Real
+	indexed bool
+	// pace stretches every pause of a run.
+	pace time.Duration
+
+	// alive is shared by sends and admin calls, and held alone from a kill until
+	// the broker is back. So the outcome of each is known, and the history exact.
+	// Readers take no such care.
+	alive    sync.RWMutex
+	restarts int
+	runs     sync.Map // the *history.History of each run under way
+}
+
+func inMemory(p plan) (*cluster, error) {
+	b, err := pulsartest.Start(pulsartest.Options{EntryIndex: p.Indexed, LedgerEntries: p.LedgerEntries})
+	if err != nil {
+		return nil, err
+	}
+	return &cluster{Broker: scenario.InMemory(b), memory: b, indexed: p.Indexed, pace: 1}, nil
+}
+
+func onReal(b *testbroker.Real, indexed bool) *cluster {
+	return &cluster{Broker: &b.Broker, real: b, indexed: indexed, pace: 5}
+}
+
+// kill is kill -9 and a restart of a real broker.
+func (c *cluster) kill(ctx context.Context, counts *tally) error {
+	c.alive.Lock()
+	defer c.alive.Unlock()
+	c.runs.Range(func(h, _ any) bool {
+		h.(*history.History).Add(history.Event{Kind: history.Fault, Note: "kill -9"})
+		counts.add("runs that met a kill", 1)
+		return true
+	})
+	counts.add("fault: kill -9", 1)
+	c.restarts++
+	if err := c.real.Kill(); err != nil {
+		return err
+	}
+	return c.real.Restart(ctx)
+}
+
+// A tally counts what the runs did.
+type tally struct {
+	mu     sync.Mutex
+	counts map[string]int
+}
+
+func (t *tally) add(what string, n int) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.counts == nil {
+		t.counts = map[string]int{}
+	}
+	t.counts[what] += n
+	if strings.HasPrefix(what, "fault: ") {
+		t.counts["faults"] += n
+	}
+}
+
+func (t *tally) get(what string) int {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.counts[what]
+}
+
+func (t *tally) addRun(p plan, events []history.Event) {
+	t.add("runs", 1)
+	t.add(fmt.Sprintf("runs: %s path, %s", p.Path, map[bool]string{true: "projection", false: "reader"}[p.Projection]), 1)
+	for _, e := range events {
+		switch {
+		case e.Kind == history.Send:
+			t.add("messages sent", len(e.Messages))
+		case e.Kind != history.Fault && e.Kind != history.Trim:
+			t.add(strings.TrimSpace(fmt.Sprintf("event: %s %s", e.Kind, e.Outcome)), 1)
+		}
+	}
+}
+
+func (t *tally) String() string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	var out strings.Builder
+	for _, what := range slices.Sorted(maps.Keys(t.counts)) {
+		fmt.Fprintf(&out, "\n%10d  %s", t.counts[what], what)
+	}
+	return out.String()
+}

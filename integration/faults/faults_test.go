@@ -1,0 +1,127 @@
+package faults
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/pulsarseek/pulsarseek/internal/history"
+	"github.com/pulsarseek/pulsarseek/internal/testbroker"
+)
+
+var (
+	firstSeed = flag.Uint64("seed", 1, "the seed of the first run; each run takes the next")
+	sameSeed  = flag.Bool("same", false, "give every run the first seed")
+	whole     = flag.Bool("whole", false, "print the whole history of a run that fails")
+	runs      = flag.Int("runs", 200, "runs in memory")
+	faults    = flag.Int("faults", 60, "faults on the real broker, at least")
+	kills     = flag.Int("kills", 1, "how many of those are kill -9")
+	indexed   = flag.Bool("indexed", false, "turn on the entry index of the real broker")
+	workers   = flag.Int("workers", 32, "runs at a time in memory; a quarter as many on the real broker")
+	patience  = flag.Duration("patience", testbroker.Patience, "the time in which a call must end, in memory, once the faults have stopped")
+)
+
+func TestMain(m *testing.M) { testbroker.Main(m) }
+
+// maxFailures ends a long set early.
+const maxFailures = 20
+
+// A campaign is a set of runs.
+type campaign struct {
+	tally
+	t     *testing.T
+	begun atomic.Uint64
+}
+
+// work plays runs on n goroutines, for as long as more says.
+func (c *campaign) work(n int, more func(begun uint64) bool, play func(plan) (*history.History, error)) {
+	var all sync.WaitGroup
+	for range n {
+		all.Go(func() {
+			for c.get("failures") < maxFailures {
+				i := c.begun.Add(1) - 1
+				if !more(i) {
+					return
+				}
+				if *sameSeed {
+					i = 0
+				}
+				p := newPlan(*firstSeed + i)
+				h, err := play(p)
+				c.judge(p, h, err)
+			}
+		})
+	}
+	all.Wait()
+}
+
+func (c *campaign) judge(p plan, h *history.History, err error) {
+	var report string
+	if err != nil {
+		report = fmt.Sprintf("could not be staged: %v", err)
+	} else if v := h.Check(); v == nil {
+		return
+	} else if report = fmt.Sprintf("%v\n%s", v, h.Excerpt(v)); *whole {
+		var all strings.Builder
+		for _, e := range h.Events() {
+			fmt.Fprintln(&all, e)
+		}
+		report += "\nthe whole history:\n" + all.String()
+	}
+	c.add("failures", 1)
+	c.t.Errorf("seed %d: %s\nplan: %+v\nagain: -run '^%s$' -seed %d -same", p.Seed, report, p, strings.Split(c.t.Name(), "/")[0], p.Seed)
+}
+
+func playInMemory(ctx context.Context, p plan, fault plant, counts *tally) (*history.History, error) {
+	c, err := inMemory(p)
+	if err != nil {
+		return nil, err
+	}
+	defer c.memory.Close()
+	return play(ctx, c, p, fault, counts)
+}
+
+func TestPromisesHoldInMemory(t *testing.T) {
+	c := &campaign{t: t}
+	c.work(*workers, func(begun uint64) bool { return begun < uint64(*runs) }, func(p plan) (*history.History, error) {
+		return playInMemory(t.Context(), p, plant{}, &c.tally)
+	})
+	t.Log(&c.tally)
+	assert.Equal(t, *runs, c.get("runs"))
+}
+
+func TestPromisesHoldOnARealBroker(t *testing.T) {
+	c := &campaign{t: t}
+	broker := onReal(testbroker.Private(t, testbroker.Config{EntryIndex: *indexed}), *indexed)
+
+	// The kills are spread evenly among the other faults. A run that finds one
+	// due leaves it to a goroutine, so that it lands in the middle of other runs.
+	var killer sync.WaitGroup
+	var killing sync.Mutex
+	var killed atomic.Int64
+	killIfDue := func() {
+		if !killing.TryLock() {
+			return
+		}
+		defer killing.Unlock()
+		if n := int(killed.Load()); n < *kills && c.get("faults")*(*kills+1) >= (n+1)**faults {
+			assert.NoError(t, broker.kill(t.Context(), &c.tally))
+			killed.Add(1)
+		}
+	}
+	more := func(uint64) bool { return c.get("faults") < *faults || int(killed.Load()) < *kills }
+	c.work(max(1, *workers/4), more, func(p plan) (*history.History, error) {
+		killer.Go(killIfDue)
+		return play(t.Context(), broker, p, plant{}, &c.tally)
+	})
+	killer.Wait()
+	t.Log(&c.tally)
+	assert.GreaterOrEqual(t, c.get("faults"), *faults)
+	assert.Equal(t, *kills, c.get("fault: kill -9"))
+}

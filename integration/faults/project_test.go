@@ -1,0 +1,181 @@
+package faults
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/pulsarseek/pulsarseek/checkpoint"
+	"github.com/pulsarseek/pulsarseek/internal/history"
+	"github.com/pulsarseek/pulsarseek/position"
+	"github.com/pulsarseek/pulsarseek/projection"
+	"github.com/pulsarseek/pulsarseek/reader"
+)
+
+var errStaged = errors.New("a staged failure")
+
+// A process is one life of a projection: its handler, its sink and its way to the store.
+type process struct {
+	checkpoint.Store
+	*run
+	buffers bool // effects are durable only once flushed
+
+	mu      sync.Mutex
+	roll    dice
+	buffer  []history.Event
+	crashed bool // nothing more is flushed or saved
+}
+
+// project is the actor of a projection's run. It stops the projection, or
+// crashes it, again and again, and at last lets it catch up.
+func (r *run) project(roll dice) {
+	store := checkpoint.NewMemory()
+	for !r.isCalm() {
+		_ = r.live(roll, store, false) // its outcome is in the history
+		r.pause(roll, 50*ms)
+	}
+	if err := r.retry(func() error { return r.live(roll, store, true) }); err != nil {
+		r.history.Add(history.Event{Kind: history.Run, Outcome: history.Failed, Patient: true, Note: err.Error()})
+	}
+}
+
+// live returns an error if the projection could not start.
+func (r *run) live(roll dice, store checkpoint.Store, last bool) error {
+	p := &process{Store: store, run: r, roll: newDice(roll.Uint64(), 0), buffers: roll.percent(40)}
+	opts, crashes := p.options(roll), !last && roll.percent(50)
+	if crashes {
+		opts.StopTimeout = 10 * ms
+	}
+	r.plant.changeView(&opts)
+	view, err := projection.New(r.client, opts)
+	if r.check("New", err); err != nil {
+		return nil
+	}
+
+	ctx, stop := context.WithCancel(r.ctx)
+	defer stop()
+	ended, e := make(chan error, 1), history.Event{Kind: history.Run, Begin: r.history.Begin()}
+	go func() { ended <- view.Run(ctx) }()
+
+	wait := func(kind history.Kind, until func(context.Context) error) bool {
+		_, err := r.call(history.Event{Kind: kind}, r.waitLimit(roll, last), func(ctx context.Context, e *history.Event) error {
+			err := until(ctx)
+			e.Patient = last && !errors.Is(err, projection.ErrStopped)
+			return err
+		})
+		return !errors.Is(err, projection.ErrStopped)
+	}
+	running := wait(history.WaitUp, view.WaitCaughtUp)
+	for i := oneOf(roll, 1, 3, 8); running && i > 0; i-- {
+		if running = wait(history.WaitHead, view.WaitForHead); last {
+			break
+		}
+		r.pause(roll, 100*ms)
+	}
+
+	p.mu.Lock()
+	p.crashed = crashes
+	p.mu.Unlock()
+	stop()
+	if err = <-ended; err != nil {
+		e.Outcome, e.Note = outcomeOf(e.Kind, err), err.Error()
+	} else if crashes {
+		e.Outcome = history.Failed
+	}
+	if crashes {
+		r.tally.add("projection crashes", 1)
+	}
+	r.history.Add(e)
+	if !running {
+		return errors.Join(projection.ErrStopped, err)
+	}
+	return nil
+}
+
+func (r *run) waitLimit(roll dice, patient bool) time.Duration {
+	if patient {
+		return r.patience() / r.cluster.pace
+	}
+	return roll.upTo(300 * ms)
+}
+
+func (p *process) options(roll dice) projection.Options {
+	opts := projection.Options{
+		Name: "view", Topics: []string{p.topic}, Store: p, Reader: p.readerOptions(),
+		Workers: oneOf(roll, 1, 4), Order: oneOf(roll, projection.ByKey, projection.ByPartition),
+		MaxUnfinished: oneOf(roll, 0, 1, 20), SaveEvery: oneOf(roll, 0, 10), SaveInterval: oneOf(roll, 50*ms, time.Hour),
+		StopTimeout: p.patience(),
+		Retry:       func(int, error) (time.Duration, bool) { return ms, true },
+		SkipLost:    func(*reader.LostError) bool { return true },
+		OnCaughtUp:  func(head position.Set) { p.history.Add(history.Event{Kind: history.CaughtUp, Set: cuts(head)}) },
+	}
+	if roll.percent(50) {
+		opts.HandleBatch = p.handle
+	} else {
+		opts.Handle = func(ctx context.Context, m reader.Message) error { return p.handle(ctx, []reader.Message{m}) }
+	}
+	if p.buffers {
+		opts.Flush = p.flush
+	}
+	return opts
+}
+
+// chance rolls for any goroutine.
+func (p *process) chance(percent int) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.roll.percent(percent)
+}
+
+func (p *process) handle(_ context.Context, batch []reader.Message) error {
+	if p.chance(3) {
+		return errStaged
+	}
+	for _, m := range batch {
+		p.history.Add(received(history.Handle, m))
+	}
+	if p.chance(5) {
+		time.Sleep(10 * ms) // lets other workers overtake
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, m := range batch {
+		if e := received(history.Durable, m); p.buffers {
+			p.buffer = append(p.buffer, e)
+		} else {
+			p.history.Add(e)
+		}
+	}
+	return nil
+}
+
+func (p *process) flush(context.Context) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.crashed || p.roll.percent(3) {
+		return errStaged
+	}
+	for _, e := range p.buffer {
+		p.history.Add(e)
+	}
+	p.buffer = nil
+	return nil
+}
+
+// Save sometimes fails, before the store has taken the checkpoint or after.
+func (p *process) Save(ctx context.Context, name string, tokens checkpoint.Tokens, set position.Set) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	e, err := history.Event{Kind: history.Save, Begin: p.history.Begin(), Set: cuts(set)}, errStaged
+	if !p.crashed && !p.roll.percent(3) {
+		err = p.Store.Save(ctx, name, tokens, set)
+	}
+	if err != nil {
+		e.Outcome, e.Note = history.Failed, err.Error()
+	} else if p.roll.percent(3) {
+		err = errStaged
+	}
+	p.history.Add(e)
+	return err
+}

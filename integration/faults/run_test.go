@@ -1,0 +1,267 @@
+package faults
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/apache/pulsar-client-go/pulsar"
+
+	"github.com/pulsarseek/pulsarseek/direct"
+	"github.com/pulsarseek/pulsarseek/internal/history"
+	"github.com/pulsarseek/pulsarseek/internal/testbroker"
+	"github.com/pulsarseek/pulsarseek/position"
+	"github.com/pulsarseek/pulsarseek/projection"
+	"github.com/pulsarseek/pulsarseek/reader"
+)
+
+// A run has three goroutines: a sender, a nemesis that stages faults, and an
+// actor that uses a reader or a projection. When the nemesis has finished the
+// sender stops too, and the actor must then be able to finish.
+type run struct {
+	plan
+	plant   plant
+	ctx     context.Context
+	cluster *cluster
+	tally   *tally
+	history *history.History
+	topic   string
+	proxy   *testbroker.Proxy
+	client  pulsar.Client
+	calm    chan struct{} // closed when no more sends or faults will come
+
+	topicMu   sync.Mutex // keeps sends and admin calls apart
+	producer  *producer
+	ledgers   [][]int64 // the untrimmed ones with entries, by partition
+	numbered  int
+	published int64
+
+	sentMu sync.Mutex
+	sent   []history.Message
+
+	stallMu sync.Mutex
+	stalls  int
+}
+
+// play returns the history of one run. An error means that it could not be staged.
+func play(ctx context.Context, c *cluster, p plan, fault plant, counts *tally) (*history.History, error) {
+	r := &run{
+		plan: p, plant: fault, ctx: ctx, cluster: c, tally: counts,
+		history: &history.History{Indexed: c.indexed}, topic: testbroker.TopicName(),
+		calm: make(chan struct{}), ledgers: make([][]int64, max(1, p.Partitions)),
+	}
+	if err := r.withTopic(func() error { return c.Controls.CreateTopic(ctx, r.topic, p.Partitions) }); err != nil {
+		return nil, err
+	}
+	defer func() {
+		r.dropProducer()
+		_ = r.withTopic(func() error { return c.Controls.Delete(ctx, r.topic) }) // only to save space
+	}()
+	var err error
+	if r.proxy, err = testbroker.NewProxy(c.URL); err != nil {
+		return nil, err
+	}
+	defer r.proxy.Close()
+	if r.client, err = r.connect(); err != nil {
+		return nil, err
+	}
+	defer r.client.Close()
+	c.runs.Store(r.history, nil)
+	defer c.runs.Delete(r.history)
+
+	sends := newDice(p.Seed, 1)
+	for range p.Backlog {
+		if err := r.send(sends); err != nil {
+			return nil, err
+		}
+	}
+	var actor sync.WaitGroup
+	actor.Go(func() {
+		if p.Projection {
+			r.project(newDice(p.Seed, 3))
+		} else {
+			r.read(newDice(p.Seed, 3))
+		}
+	})
+	err = r.storm(sends, newDice(p.Seed, 2))
+	close(r.calm)
+	actor.Wait()
+	counts.addRun(p, r.history.Events())
+	return r.history, err
+}
+
+func (r *run) connect() (pulsar.Client, error) {
+	opts := r.proxy.ClientOptions()
+	opts.OperationTimeout, opts.KeepAliveInterval = 5*time.Second, r.KeepAlive*r.cluster.pace
+	if r.Path == reader.PathDirect {
+		return direct.NewClient(opts)
+	}
+	return pulsar.NewClient(opts)
+}
+
+// storm sends for as long as there are faults to stage.
+func (r *run) storm(sends, faults dice) error {
+	staged := make(chan error, 1)
+	go func() {
+		var err error
+		for i := 0; i < r.Faults && err == nil; i++ {
+			r.pause(faults, 300*ms)
+			err = r.fault(faults)
+		}
+		r.pause(faults, 100*ms)
+		r.proxy.Filter(nil)
+		staged <- err
+	}()
+	for gap := oneOf(sends, 30*ms, 80*ms, 300*ms); ; r.pause(sends, gap) {
+		select {
+		case err := <-staged:
+			return err
+		default:
+		}
+		if err := r.send(sends); err != nil {
+			return errors.Join(err, <-staged)
+		}
+	}
+}
+
+func (r *run) isCalm() bool {
+	select {
+	case <-r.calm:
+		return true
+	default:
+		return false
+	}
+}
+
+// pause is part of the load's shape. Nothing that is checked depends on it.
+func (r *run) pause(roll dice, limit time.Duration) { time.Sleep(roll.upTo(limit) * r.cluster.pace) }
+
+func (r *run) withTopic(do func() error) error {
+	r.topicMu.Lock()
+	defer r.topicMu.Unlock()
+	r.cluster.alive.RLock()
+	defer r.cluster.alive.RUnlock()
+	return do()
+}
+
+// retry is for what may fail for a while after a fault.
+func (r *run) retry(do func() error) error {
+	for deadline := time.Now().Add(r.patience()); ; time.Sleep(20 * ms * r.cluster.pace) {
+		if err := do(); err == nil || time.Now().After(deadline) {
+			return err
+		}
+	}
+}
+
+// patience is the deadline of a call that must end. On a real broker it
+// outlasts a kill by some other run's clock.
+func (r *run) patience() time.Duration {
+	switch {
+	case r.plant.patience > 0:
+		return r.plant.patience
+	case r.cluster.real != nil:
+		return 2 * testbroker.Patience
+	}
+	return *patience
+}
+
+// call records a call, which gets a deadline and fills in what it learns.
+func (r *run) call(e history.Event, limit time.Duration, do func(context.Context, *history.Event) error) (history.Event, error) {
+	if limit *= r.cluster.pace; e.Patient {
+		limit = r.patience()
+	}
+	ctx, cancel := context.WithTimeout(r.ctx, limit)
+	defer cancel()
+	if e.Begin == 0 {
+		e.Begin = r.history.Begin()
+	}
+	err := do(ctx, &e)
+	if err != nil {
+		e.Outcome, e.Note = outcomeOf(e.Kind, err), err.Error()
+	}
+	r.history.Add(e)
+	return e, err
+}
+
+func outcomeOf(kind history.Kind, err error) history.Outcome {
+	var lost *reader.LostError
+	switch {
+	case errors.Is(err, io.EOF) && kind == history.Next:
+		return history.EOF
+	case errors.As(err, &lost):
+		return history.Lost
+	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, reader.ErrSeeked):
+		return history.Failed
+	case errors.Is(err, reader.ErrBadTarget), errors.Is(err, reader.ErrNotFound), errors.Is(err, reader.ErrDenied), errors.Is(err, reader.ErrClosed):
+	case kind == history.Open || kind == history.Run || errors.Is(err, projection.ErrStopped):
+		return history.Failed // these do not wait for a broker that cannot be reached
+	}
+	return history.Unexpected
+}
+
+// readerOptions are those that readers and projections share.
+func (r *run) readerOptions() reader.Options {
+	opts := reader.Options{PrefetchBytes: r.Prefetch, PollInterval: r.Poll * r.cluster.pace, TimeOrder: r.TimeOrder}
+	opts.OnGap = func(gap reader.Gap) {
+		e := history.Event{Kind: history.Gap, Partition: indexOf(gap.Partition), After: cut(gap.After), Before: place(gap.Before), Note: gap.Reason}
+		if gap.Lost {
+			e.Outcome = history.Lost
+		}
+		r.history.Add(e)
+	}
+	if r.Admin && r.cluster.real != nil {
+		opts.Admin = r.cluster.real.Admin
+	}
+	return opts
+}
+
+func (r *run) partitionName(index int) string {
+	if r.Partitions == 0 {
+		return r.topic
+	}
+	return fmt.Sprintf("%s-partition-%d", r.topic, index)
+}
+
+func indexOf(partition string) int {
+	_, digits, _ := strings.Cut(partition, "-partition-")
+	index, _ := strconv.Atoi(digits)
+	return index
+}
+
+// cut is the last place that a position takes in.
+func cut(p position.Position) history.Place {
+	id := p.MessageID()
+	switch {
+	case id == nil:
+		return history.None
+	case id.BatchIdx() < 0:
+		return history.Place{Ledger: id.LedgerID(), Entry: id.EntryID(), Slot: history.Whole}
+	}
+	return history.Place{Ledger: id.LedgerID(), Entry: id.EntryID(), Slot: id.BatchIdx()}
+}
+
+// place is the first.
+func place(p position.Position) history.Place {
+	at := cut(p)
+	at.Slot %= history.Whole
+	return at
+}
+
+func cuts(s position.Set) history.Set {
+	set := history.Set{}
+	for partition, p := range s.All() {
+		set[indexOf(partition)] = cut(p)
+	}
+	return set
+}
+
+// received is the event of a message that was handed over.
+func received(kind history.Kind, m reader.Message) history.Event {
+	got := history.Message{At: place(m.Position()), Body: string(m.Payload()), Key: m.Key()}
+	return history.Event{Kind: kind, Partition: indexOf(m.Topic()), Messages: []history.Message{got}}
+}

@@ -1,0 +1,77 @@
+package history
+
+import "fmt"
+
+// A Check is one thing that must hold.
+type Check string
+
+// The checks.
+const (
+	NoLoss          Check = "no message is lost"
+	NoRepeat        Check = "no message is repeated"
+	InOrder         Check = "messages keep their order"
+	AsSent          Check = "a message is what was sent"
+	TrueIsInHand    Check = "HasNext is true only with a message in hand"
+	FalseIsTheEnd   Check = "HasNext is false, or Next is EOF, only at the end"
+	SeekIsWhole     Check = "nothing is stale after a seek"
+	WithinBound     Check = "a bounded read stops at its bound"
+	PositionIsExact Check = "the position is what was delivered"
+	HeadIsTheEnd    Check = "the head covers all that was stored"
+	WatermarkIsDone Check = "the watermark passes no unfinished work"
+	SavedIsDurable  Check = "a checkpoint passes only durable work"
+	CaughtUpIsTrue  Check = "caught up is never early"
+	GapIsReported   Check = "every gap is reported"
+	LostIsLost      Check = "a gap is called lost only if it is"
+	Progresses      Check = "once the faults stop, every call ends"
+	NoStrayError    Check = "no error is unexplained"
+)
+
+// A Violation is the first place where a run broke a promise.
+type Violation struct {
+	Check Check
+	// Event showed it.
+	Event Event
+	// Partition is -1 if it concerns no one partition.
+	Partition int
+	Detail    string
+}
+
+func (v *Violation) Error() string { return fmt.Sprintf("broken: %s: %s", v.Check, v.Detail) }
+
+func violation(check Check, e *Event, partition int, format string, args ...any) *Violation {
+	return &Violation{check, *e, partition, fmt.Sprintf(format, args...)}
+}
+
+// Check returns the earliest violation that it finds in a finished run, or nil.
+func (h *History) Check() *Violation {
+	events := h.Events()
+	t := newTruth(events, h.Indexed)
+	var first *Violation
+	for _, v := range []*Violation{checkReader(t, events), checkProjection(t, events), checkEach(t, events)} {
+		if v != nil && (first == nil || v.Event.End < first.Event.End) {
+			first = v
+		}
+	}
+	return first
+}
+
+// checkEach makes the checks that need only one event, and the truth.
+func checkEach(t *truth, events []Event) *Violation {
+	for i := range events {
+		var v *Violation
+		switch e := &events[i]; {
+		case e.Outcome == Unexpected:
+			v = violation(NoStrayError, e, -1, "%s: %s", e.Kind, e.Note)
+		case e.Outcome == Failed && e.Patient:
+			v = violation(Progresses, e, -1, "%s: %s", e.Kind, e.Note)
+		case e.Kind == Gap && e.Outcome == Lost && !t.partition(e.Partition).lostIn(e, t.indexed):
+			v = violation(LostIsLost, e, e.Partition, "no message between %s and %s had been trimmed", e.After, e.Before)
+		case e.Kind == Head && e.Outcome == OK:
+			v = t.checkHead(HeadIsTheEnd, e, e.Begin)
+		}
+		if v != nil {
+			return v
+		}
+	}
+	return nil
+}

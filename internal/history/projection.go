@@ -1,0 +1,156 @@
+package history
+
+import (
+	"cmp"
+	"slices"
+)
+
+// A view is what a projection has done so far, over all its runs.
+type view struct {
+	*truth
+	run   *Event
+	parts []*viewPart
+}
+
+type viewPart struct {
+	*log
+	durable  map[int]bool
+	settled  int            // this many are durable or excused
+	saved    int            // this many are covered by a save that succeeded
+	finished map[int]bool   // handled in this run, or in one that stopped cleanly
+	newest   map[string]int // the last message of each key handled in this run
+}
+
+// checkProjection takes each claim as of its beginning, and each fact as of its end.
+func checkProjection(t *truth, events []Event) *Violation {
+	w := &view{truth: t}
+	for _, l := range t.partitions {
+		w.parts = append(w.parts, &viewPart{log: l, durable: map[int]bool{}, finished: map[int]bool{}})
+	}
+	type moment struct {
+		at    Tick
+		event *Event
+		check func(*Event) *Violation
+	}
+	var moments []moment
+	for i := range events {
+		switch e := &events[i]; e.Kind {
+		case Run:
+			moments = append(moments, moment{e.Begin, e, w.begin})
+		case Handle:
+			moments = append(moments, moment{e.Begin, e, w.handle})
+		case Durable:
+			moments = append(moments, moment{e.End, e, w.persist})
+		case Save:
+			moments = append(moments, moment{e.Begin, e, w.saving}, moment{e.End, e, w.saved})
+		case CaughtUp:
+			moments = append(moments, moment{e.Begin, e, w.caughtUp})
+		case WaitHead, WaitUp:
+			moments = append(moments, moment{e.End, e, w.waited})
+		default:
+		}
+	}
+	slices.SortStableFunc(moments, func(a, b moment) int { return cmp.Compare(a.at, b.at) })
+	for _, m := range moments {
+		if v := m.check(m.event); v != nil {
+			return v
+		}
+	}
+	return nil
+}
+
+func (w *view) begin(e *Event) *Violation {
+	for _, part := range w.parts {
+		part.newest = map[string]int{}
+		if w.run != nil && w.run.Outcome != OK {
+			part.finished = map[int]bool{}
+		}
+	}
+	w.run = e
+	return nil
+}
+
+func (w *view) handle(e *Event) *Violation {
+	part, got := w.parts[e.Partition], e.Messages[0]
+	i, v := part.find(e, got)
+	switch {
+	case v != nil:
+		return v
+	case i < part.saved:
+		return violation(NoRepeat, e, e.Partition, "%s was handled, though the checkpoint covers it", got.At)
+	case part.finished[i]:
+		return violation(NoRepeat, e, e.Partition, "%s was handled again, with no crash between", got.At)
+	case i < part.newest[got.Key]:
+		return violation(InOrder, e, e.Partition, "%s was handled after a later message of key %q", got.At, got.Key)
+	}
+	part.finished[i], part.newest[got.Key] = true, i
+	return nil
+}
+
+func (w *view) persist(e *Event) *Violation {
+	part := w.parts[e.Partition]
+	for _, m := range e.Messages {
+		part.durable[part.through(m.At)-1] = true
+	}
+	return nil
+}
+
+// settle requires that the first upTo(p) messages of each partition are durable, or excused.
+func (w *view) settle(e *Event, check Check, upTo func(p int) int) *Violation {
+	for p, part := range w.parts {
+		for n := upTo(p); part.settled < n; part.settled++ {
+			switch i, m := part.settled, part.messages[part.settled]; {
+			case part.durable[i]:
+			case !part.trimmed(m.First, e.End):
+				return violation(check, e, p, "%s passed %s, which was not durable", e.Kind, m.At)
+			case part.saved == 0 && !part.deliveredBefore(i): // it was gone before reading began
+			case !part.reported(i, 0, e.End, -1):
+				return violation(GapIsReported, e, p, "%s passed %s, which was trimmed, and no gap holds it", e.Kind, m.At)
+			}
+		}
+	}
+	return nil
+}
+
+// deliveredBefore reports whether this run has handled a message before i.
+func (part *viewPart) deliveredBefore(i int) bool {
+	for handled := range part.finished {
+		if handled < i {
+			return true
+		}
+	}
+	return false
+}
+
+func (w *view) saving(e *Event) *Violation {
+	return w.settle(e, SavedIsDurable, func(p int) int { return w.parts[p].through(e.Set.get(p)) })
+}
+
+func (w *view) saved(e *Event) *Violation {
+	for p, part := range w.parts {
+		if e.Outcome == OK {
+			part.saved = max(part.saved, part.through(e.Set.get(p)))
+		}
+	}
+	return nil
+}
+
+func (w *view) caughtUp(e *Event) *Violation {
+	for p, part := range w.parts {
+		if n := part.through(e.Set.get(p)); n > part.saved && !part.trimmed(part.messages[n-1].First, e.End) {
+			return violation(CaughtUpIsTrue, e, p, "no saved checkpoint covers %s", part.messages[n-1].At)
+		}
+	}
+	return w.checkHead(CaughtUpIsTrue, e, w.run.Begin)
+}
+
+func (w *view) waited(e *Event) *Violation {
+	if e.Outcome != OK {
+		return nil
+	}
+	asOf := e.Begin
+	if e.Kind == WaitUp {
+		asOf = w.run.Begin
+	}
+	return w.settle(e, CaughtUpIsTrue, func(p int) int { return w.parts[p].storedBy(asOf) })
+}
