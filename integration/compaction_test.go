@@ -1,0 +1,92 @@
+package integration
+
+import (
+	"strconv"
+	"testing"
+
+	"github.com/apache/pulsar-client-go/pulsar"
+	"github.com/stretchr/testify/require"
+
+	"github.com/pulsarseek/pulsarseek/internal/testbroker"
+	"github.com/pulsarseek/pulsarseek/internal/testbroker/scenario"
+	"github.com/pulsarseek/pulsarseek/reader"
+	"github.com/pulsarseek/pulsarseek/seek"
+)
+
+func tombstone(key string) *pulsar.ProducerMessage { return &pulsar.ProducerMessage{Key: key} }
+
+func TestACompactedTopicGivesOnlyItsSurvivors(t *testing.T) {
+	bothBatchings(t, 6, func(t *testing.T, s *scenario.Stage, batch int) {
+		topic := s.Topic(t)
+		producer := pulsar.ProducerOptions{Topic: topic, DisableBatching: batch == 0}
+		// Batched, the first, a middle and the last two slots are removed.
+		produceTogether(t, s, producer,
+			keyedNumber("a", 0), keyedNumber("b", 1), keyedNumber("c", 2), keyedNumber("a", 3), keyedNumber("c", 4), keyedNumber("d", 5))
+		produceTogether(t, s, producer, tombstone("c"), tombstone("d"))
+		s.Compact(t, topic)
+		opts := reader.Options{ReadCompacted: true}
+		requireSettles(t, s, topic, opts, []int{1, 3})
+
+		r := openReplay(t, s, topic, opts)
+		require.Equal(t, []int{1}, r.take(1))
+		s.RollLedger(t, topic)
+		produceTogether(t, s, producer, keyedNumber("a", 6), tombstone("b"))
+		opts.From = r.checkpoint()
+		r = openReplay(t, s, topic, opts)
+		require.Equal(t, []int{3, 6, noNumber}, r.drain(), "what is not yet compacted follows")
+		require.Empty(t, r.gaps())
+	})
+}
+
+func TestATopicThatCompactionHasEmptiedSettles(t *testing.T) {
+	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
+		topic := s.Topic(t)
+		produceTogether(t, s, pulsar.ProducerOptions{Topic: topic, DisableBatching: true}, keyedNumber("a", 0), tombstone("a"))
+		s.Compact(t, topic)
+		requireSettles(t, s, topic, reader.Options{ReadCompacted: true}, nil)
+	})
+}
+
+func TestAReaderSettlesWhenCompactionRemovesTheHeadThatItSaw(t *testing.T) {
+	bothBatchings(t, 3, func(t *testing.T, s *scenario.Stage, batch int) {
+		topic := s.Topic(t)
+		produceTogether(t, s, pulsar.ProducerOptions{Topic: topic, DisableBatching: batch == 0}, keyedNumber("a", 0), keyedNumber("b", 1), tombstone("b"))
+		release := withholdMessages(s)
+		following := openReplay(t, s, topic, reader.Options{ReadCompacted: true})
+		bounded := openReplay(t, s, topic, reader.Options{ReadCompacted: true, Until: seek.Latest()})
+		head := following.head()
+		s.Compact(t, topic)
+		release()
+
+		require.Equal(t, []int{0}, following.drain())
+		following.waitFor(head)
+		require.Equal(t, []int{0}, bounded.toEnd())
+		following.requireNothingLost()
+	})
+}
+
+func TestACompactedTopicIsWholeAfterItsRawLogIsTrimmed(t *testing.T) {
+	withEachEvidence(t, func(t *testing.T, s *scenario.Stage, e evidence) {
+		topic, key := s.Topic(t), func(n int) string { return strconv.Itoa(n % 6) }
+		s.Send(t, topic, testbroker.Messages{Count: 5, Key: key})
+		opts := e.options(reader.Options{ReadCompacted: true})
+		r := openReplay(t, s, topic, opts)
+		require.Equal(t, []int{0, 1}, r.take(2))
+		saved := r.checkpoint()
+
+		s.RollLedger(t, topic)
+		between := testbroker.Instant()
+		ids := s.Send(t, topic, testbroker.Messages{First: 5, Count: 4, Key: key})
+		s.Compact(t, topic)
+		s.Trim(t, topic, ids[3])
+
+		opts.From = saved // its own message has been compacted away
+		r = openReplay(t, s, topic, opts)
+		require.Equal(t, testbroker.Numbers(3, 9), r.drain())
+		r.seek(seek.Time(between))
+		require.Equal(t, testbroker.Numbers(5, 9), r.drain())
+		r.seek(seek.Last(5))
+		require.Equal(t, testbroker.Numbers(4, 9), r.drain())
+		r.requireNothingLost()
+	})
+}
