@@ -8,6 +8,7 @@ import (
 
 	"github.com/pulsarseek/pulsarseek/direct/internal/link"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/internal/source"
 	"github.com/pulsarseek/pulsarseek/internal/wire"
 )
 
@@ -127,17 +128,20 @@ func (f *timeSearch) seek(ctx context.Context, sub *subscription) (end, error) {
 	}
 	// The broker has dropped the consumer, and keeps the cursor for the next of that
 	// name. For a moment the old subscription may still be in the way.
-	again := &subscription{name: sub.name, from: latest}
 	for pause := time.Millisecond; ; pause *= 2 {
-		var refusal *link.Refusal
-		if err = f.subscribe(ctx, again); !errors.As(err, &refusal) || refusal.Unwrap() != nil || pause > maxPatience/4 {
-			break
+		found, err := f.askCursor(ctx, sub.name)
+		if err == nil || source.Permanent(err) || sub.conn.Err() != nil || pause > maxPatience {
+			return found, err
 		}
 		time.Sleep(pause)
 	}
-	if err != nil {
+}
+
+func (f *timeSearch) askCursor(ctx context.Context, name string) (end, error) {
+	sub := &subscription{name: name, from: latest}
+	if err := f.subscribe(ctx, sub); err != nil {
 		return end{}, err
 	}
-	defer again.close()
-	return again.askEnd(ctx)
+	defer sub.close()
+	return sub.askEnd(ctx)
 }

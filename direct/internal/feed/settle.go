@@ -19,7 +19,7 @@ func (s *stream) wait(head place, state subscriptionState) error {
 		s.account.returnTicket()
 	}
 	var silence <-chan time.Time
-	if due || s.sub == nil || s.acked.before(s.seen) {
+	if due || s.sub == nil || s.acked.before(s.seen) || s.deadTail {
 		silence = s.startTimer()
 	} else {
 		s.patience, s.timing = firstPatience, false
@@ -43,10 +43,34 @@ func (s *stream) wait(head place, state subscriptionState) error {
 		return nil
 	}
 	s.acknowledge()
-	if !due {
-		return nil
+	switch {
+	case due:
+		return s.settle(head)
+	case s.deadTail:
+		return s.passDeadTail()
 	}
-	return s.settle(head)
+	return nil
+}
+
+// passDeadTail acknowledges the entries at the end that compaction has removed.
+// While they count as backlog, the broker never says that the topic is terminated.
+func (s *stream) passDeadTail() error {
+	raw := &subscription{from: latest}
+	if err := s.subscribe(s.life, raw); err != nil {
+		return err
+	}
+	defer raw.close()
+	stored, err := raw.askEnd(s.life)
+	if err != nil {
+		return err
+	}
+	// Asked second, this covers all that was stored.
+	found, answered, err := s.askEnd()
+	if s.deadTail = !answered || s.seen.before(found.last); !s.deadTail && s.acked.before(stored.last) {
+		s.acked = stored.last
+		s.sub.acknowledge(stored.last)
+	}
+	return err
 }
 
 // startTimer leaves a running timer alone, so that wake-ups do not put it off.
@@ -99,6 +123,6 @@ func (s *stream) settle(head place) error {
 		}
 		s.sparse = s.sparse || !s.config.ReadCompacted
 	}
-	s.proved = head
+	s.proved, s.deadTail = head, s.config.ReadCompacted && !s.probe
 	return nil
 }

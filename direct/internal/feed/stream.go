@@ -33,6 +33,7 @@ type stream struct {
 	known    place // the furthest head that the stream has asked for itself
 	proved   place // nothing more will come up to here
 	reported place // the last Run.Passed
+	deadTail bool  // the cursor may stand before entries that compaction has removed
 	sparse   bool
 	draining bool // the topic is terminated, and known is its end
 	pace     pace
@@ -78,7 +79,7 @@ func (s *stream) resubscribe(ctx context.Context) error {
 	} else if err != nil {
 		return err
 	}
-	s.acked = s.seen
+	s.acked, s.deadTail = s.seen, s.config.ReadCompacted && !s.probe
 	s.mu.Lock()
 	s.sub = sub
 	s.mu.Unlock()

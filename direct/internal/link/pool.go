@@ -118,7 +118,7 @@ func (p *Pool) Owner(ctx context.Context, partition string) (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	service, authoritative := conn.route.address, false
+	authoritative := false
 	for range maxRedirects {
 		reply, err := Call[*wire.LookupResponse](ctx, conn, func(id uint64) wire.Command {
 			return &wire.Lookup{
@@ -129,7 +129,7 @@ func (p *Pool) Owner(ctx context.Context, partition string) (*Conn, error) {
 		if err != nil {
 			return nil, err
 		}
-		to, err := p.routeOf(reply, service)
+		to, err := p.routeOf(reply, conn.route.address)
 		if err != nil {
 			return nil, err
 		}
@@ -141,7 +141,7 @@ func (p *Pool) Owner(ctx context.Context, partition string) (*Conn, error) {
 	return nil, fmt.Errorf("the lookup was redirected %d times: check the brokers' advertised addresses", maxRedirects)
 }
 
-func (p *Pool) routeOf(reply *wire.LookupResponse, service string) (route, error) {
+func (p *Pool) routeOf(reply *wire.LookupResponse, asked string) (route, error) {
 	url := reply.URL
 	if p.settings.secure {
 		url = reply.TLSURL
@@ -151,8 +151,8 @@ func (p *Pool) routeOf(reply *wire.LookupResponse, service string) (route, error
 		return route{}, fmt.Errorf("the lookup gave no address for this URL's scheme, only %q and %q: check the broker's listeners",
 			reply.URL, reply.TLSURL)
 	}
-	if reply.ThroughProxy && hosts[0] != service {
-		return route{address: service, behind: hosts[0]}, nil
+	if reply.ThroughProxy && hosts[0] != asked {
+		return route{address: asked, behind: hosts[0]}, nil
 	}
 	return route{address: hosts[0]}, nil
 }

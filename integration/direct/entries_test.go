@@ -1,0 +1,278 @@
+package direct_test
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/apache/pulsar-client-go/pulsar"
+	"github.com/stretchr/testify/require"
+
+	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/internal/source"
+	"github.com/pulsarseek/pulsarseek/internal/testbroker"
+	"github.com/pulsarseek/pulsarseek/internal/wire"
+	"github.com/pulsarseek/pulsarseek/position"
+	"github.com/pulsarseek/pulsarseek/reader"
+	"github.com/pulsarseek/pulsarseek/seek"
+)
+
+func requireUnreadable(t *testing.T, r *reader.Reader, at pulsar.MessageID, cause string) {
+	t.Helper()
+	_, err := r.Next(testbroker.Context(t))
+	var unreadable *reader.UnreadableError
+	require.ErrorAs(t, err, &unreadable)
+	require.ErrorContains(t, err, cause)
+	require.Zero(t, unreadable.Position.Compare(position.Of(at)), "%v is not %v", unreadable.Position, at)
+	require.NoError(t, r.Skip(err))
+}
+
+func TestABadEntryIsAnErrorThatCanBeSteppedOver(t *testing.T) {
+	t.Parallel()
+	b := testbroker.Shared(t)
+	topic := b.Topic(t)
+	raw, _ := newRawProducer(t, b, topic, nil)
+	bomb, err := wire.Zstd.Compress(make([]byte, 8<<20))
+	require.NoError(t, err)
+	slot := wire.Slot{}.Append(nil, []byte("a message of a batch"))
+	cases := []struct {
+		cause string
+		meta  wire.Metadata
+		body  []byte
+	}{
+		{"message 1 of the batch", wire.Metadata{BatchSize: wire.Some[int32](2)}, slot},
+		{"where 19 are left", wire.Metadata{BatchSize: wire.Some[int32](1)}, slot[:len(slot)-1]},
+		{"a batch of 100000 messages", wire.Metadata{BatchSize: wire.Some[int32](100_000)}, slot},
+		{"cannot decompress", wire.Metadata{Compression: wire.Zlib, UncompressedSize: 100}, []byte("not zlib")},
+		{"cannot decompress", wire.Metadata{Compression: wire.Zstd, UncompressedSize: 100}, bomb},
+		{"over the size limit of 268435456", wire.Metadata{Compression: wire.Zstd, UncompressedSize: 256<<20 + 1}, bomb},
+		{"no Decryption option", wire.Metadata{EncryptionKey: []byte("\x0a\x01k\x12\x01v")}, []byte("sealed")},
+	}
+	var ids []pulsar.MessageID
+	for i, c := range cases {
+		ids = append(ids, raw.store(c.meta, c.body))
+		raw.plain(fmt.Sprint(i))
+	}
+
+	r := open(t, newClient(t, b.ClientOptions()), on(topic))
+	for i, c := range cases {
+		requireUnreadable(t, r, ids[i], c.cause)
+		require.Equal(t, i, testbroker.Number(next(t, r)))
+	}
+	require.Empty(t, drain(t, r))
+}
+
+func TestAnEntryThatFailsItsChecksumIsAnError(t *testing.T) {
+	t.Parallel()
+	b := testbroker.Shared(t)
+	topic, proxy := b.Topic(t), b.Proxy(t)
+	ids := b.Send(t, topic, testbroker.Messages{Count: 300, Batch: 100})
+	proxy.Filter(func(f testbroker.Frame) bool {
+		if f.Command == testbroker.CommandMessage && bytes.HasSuffix(f.Bytes, []byte("199")) {
+			f.Bytes[len(f.Bytes)-1]--
+		}
+		return true
+	})
+	r := open(t, newClient(t, proxy.ClientOptions()), on(topic))
+	for n := range 100 {
+		require.Equal(t, n, testbroker.Number(next(t, r)))
+	}
+	requireUnreadable(t, r, ids[100], "checksum")
+	require.Equal(t, testbroker.Numbers(200, 300), numbers(drain(t, r)))
+}
+
+func TestEmptyMessagesArriveAndAreNotNull(t *testing.T) {
+	t.Parallel()
+	b := testbroker.Shared(t)
+	topic := b.Topic(t)
+	for _, compression := range []pulsar.CompressionType{pulsar.NoCompression, pulsar.LZ4, pulsar.ZLib, pulsar.ZSTD, pulsar.SNAPPY} {
+		producer, err := b.Client(t).CreateProducer(pulsar.ProducerOptions{Topic: topic, DisableBatching: true, CompressionType: compression})
+		require.NoError(t, err)
+		_, err = producer.Send(t.Context(), &pulsar.ProducerMessage{Key: "gone", Payload: []byte{}})
+		require.NoError(t, err)
+	}
+	got := drain(t, open(t, newClient(t, b.ClientOptions()), on(topic)))
+	require.Len(t, got, 5)
+	for _, m := range got {
+		require.Equal(t, []byte{}, m.Payload())
+		require.False(t, m.IsNullValue())
+	}
+}
+
+// A keyless empty message looks just like a removed slot, but for the flag.
+func TestRemovedSlotsAreKnownByTheirFlag(t *testing.T) {
+	t.Parallel()
+	b := testbroker.Shared(t)
+	topic := b.Topic(t)
+	b.Send(t, topic, testbroker.Messages{Count: 6, Batch: 6, Key: func(n int) string { return fmt.Sprint(n / 3) }})
+	b.Compact(t, topic)
+	raw, _ := newRawProducer(t, b, topic, nil)
+	raw.store(wire.Metadata{BatchSize: wire.Some[int32](2)}, wire.Slot{}.Append(wire.Slot{}.Append(nil, nil), []byte("end")))
+
+	r := open(t, newClient(t, b.ClientOptions()), reader.Options{Topics: []string{topic}, ReadCompacted: true})
+	require.Equal(t, []string{"2", "5", "", "end"}, payloads(drain(t, r)))
+}
+
+func TestATerminatedTopicEndsWithoutAReconnect(t *testing.T) {
+	t.Parallel()
+	b := testbroker.Shared(t)
+	for _, compacted := range []bool{false, true} {
+		topic, proxy := b.Topic(t), b.Proxy(t)
+		raw, _ := newRawProducer(t, b, topic, nil)
+		raw.store(wire.Metadata{Key: []byte("kept")}, []byte("0"))
+		raw.store(wire.Metadata{Key: []byte("deleted")}, nil)
+		b.Compact(t, topic)
+		r := open(t, newClient(t, proxy.ClientOptions()), reader.Options{Topics: []string{topic}, ReadCompacted: compacted})
+		require.Len(t, drain(t, r), map[bool]int{false: 2, true: 1}[compacted])
+		b.Terminate(t, topic)
+		_, err := r.Next(testbroker.Context(t))
+		require.Equal(t, io.EOF, err)
+		require.Equal(t, 1, proxy.Connections())
+	}
+}
+
+func TestTimesAreFoundAmongCompactedEntriesWhoseLedgersAreGone(t *testing.T) {
+	t.Parallel()
+	b := testbroker.Shared(t)
+	topic := b.Topic(t)
+	base := time.Now().Add(-time.Hour).Truncate(time.Second)
+	var ids []pulsar.MessageID
+	for ledger := range 3 {
+		raw, _ := newRawProducer(t, b, topic, nil)
+		for n := 6 * ledger; n < 6*ledger+6; n++ {
+			at := base.Add(time.Duration(n) * time.Second)
+			ids = append(ids, raw.store(wire.Metadata{Key: fmt.Append(nil, n/2), PublishTime: uint64(at.UnixMilli())}, fmt.Append(nil, n)))
+		}
+		b.RollLedger(t, topic)
+	}
+	b.Compact(t, topic) // the odd ones are left
+	b.Trim(t, topic, ids[11])
+
+	partition := sourceOf(t, newClient(t, b.ClientOptions()), source.Config{ReadCompacted: true}).Partition(topic)
+	defer partition.Close()
+	for _, n := range []int{0, 2, 5, 6, 9, 12, 15, 18} {
+		passed, err := partition.FindTime(testbroker.Context(t), base.Add(time.Duration(n)*time.Second))
+		require.NoError(t, err)
+		for i := 1; i < len(ids); i += 2 {
+			require.Equal(t, i < n, mark.ID(position.Of(ids[i])).Compare(passed) <= 0, "message %d, with %v for time %d", i, passed, n)
+		}
+	}
+}
+
+// This broker searches by its own clock, which is hours from the producer's.
+func TestTimesArePublishTimesOnABrokerThatStampsEntries(t *testing.T) {
+	t.Parallel()
+	b := equipped(t)
+	for _, offset := range []time.Duration{-2 * time.Hour, 2 * time.Hour} {
+		topic, base := b.Topic(t), time.Now().Add(offset).Truncate(time.Second)
+		raw, _ := newRawProducer(t, b, topic, nil)
+		for n := range 10 {
+			raw.store(wire.Metadata{PublishTime: uint64(base.UnixMilli() + int64(n))}, fmt.Append(nil, n))
+		}
+		opts := reader.Options{Topics: []string{topic}, From: seek.Time(base.Add(6 * time.Millisecond))}
+		require.Equal(t, testbroker.Numbers(6, 10), numbers(drain(t, open(t, newClient(t, b.ClientOptions()), opts))))
+	}
+}
+
+// write stores a script such as "m A0 B0 A1": chunk 0 of message A, and so on, of
+// three each. A word in lower case is a plain message, and "|" a new ledger.
+func write(t *testing.T, b *testbroker.Real, topic, script string) map[string]pulsar.MessageID {
+	t.Helper()
+	ids := map[string]pulsar.MessageID{}
+	raw, _ := newRawProducer(t, b, topic, nil)
+	for word := range strings.FieldsSeq(script) {
+		switch {
+		case word == "|":
+			b.RollLedger(t, topic)
+			raw, _ = newRawProducer(t, b, topic, nil)
+		case word[0] >= 'a':
+			ids[word] = raw.plain(word)
+		default:
+			meta := wire.Metadata{UUID: []byte(word[:1]), Chunks: 3, ChunkedSize: 6, Chunk: wire.Some(int32(word[1] - '0'))}
+			ids[word] = raw.store(meta, []byte(word))
+		}
+	}
+	return ids
+}
+
+func TestChunkedMessagesAreWholeWhereverReadingBegins(t *testing.T) {
+	t.Parallel()
+	b := testbroker.Shared(t)
+	topic := b.Topic(t)
+	const script = "first A0 B0 x y z | A1 B1 A2 mid | B2 end"
+	ids := write(t, b, topic, script)
+	client := newClient(t, b.ClientOptions())
+	whole := map[string]string{"A2": "A0A1A2", "B2": "B0B1B2"}
+
+	// With no room to keep chunks, they are read again at the end.
+	for _, prefetch := range []int64{0, 1} {
+		words := strings.Fields(strings.ReplaceAll(script, "|", ""))
+		for i, from := range words {
+			var want []string
+			for _, word := range words[i:] {
+				if word[0] >= 'a' {
+					want = append(want, word)
+				} else if whole[word] != "" {
+					want = append(want, whole[word])
+				}
+			}
+			r := open(t, client, reader.Options{Topics: []string{topic}, From: seek.At(position.Of(ids[from])), PrefetchBytes: prefetch})
+			require.Equal(t, want, payloads(drain(t, r)), "from %s", from)
+			require.NoError(t, r.Close())
+		}
+	}
+}
+
+func TestChunksThatAreRepeatedAbandonedOrGoneYieldNothingExtra(t *testing.T) {
+	t.Parallel()
+	b := testbroker.Shared(t)
+	topic := b.Topic(t)
+	ids := write(t, b, topic, "G0 | G1 G2 A0 A1 A0 A1 A1 A2 A1 A2 H0 H2 end B0")
+	b.Trim(t, topic, ids["G0"])
+	require.Equal(t, []string{"A0A1A2", "end"}, payloads(drain(t, open(t, newClient(t, b.ClientOptions()), on(topic)))))
+}
+
+func TestAChunkedMessageOfTheWrongSizeIsAnError(t *testing.T) {
+	t.Parallel()
+	b := testbroker.Shared(t)
+	topic := b.Topic(t)
+	raw, _ := newRawProducer(t, b, topic, nil)
+	r := open(t, newClient(t, b.ClientOptions()), on(topic))
+	for size, cause := range map[int32]string{3: "3 bytes stated", 5: "5 bytes stated", 256<<20 + 1: "over the size limit"} {
+		var last pulsar.MessageID
+		for chunk := range int32(2) {
+			last = raw.store(wire.Metadata{UUID: fmt.Append(nil, size), Chunks: 2, ChunkedSize: size, Chunk: wire.Some(chunk)}, []byte("ab"))
+		}
+		requireUnreadable(t, r, last, cause)
+	}
+	require.Empty(t, drain(t, r))
+}
+
+func TestReplayIsTheFirstChunkOfTheOldestUnfinishedMessage(t *testing.T) {
+	t.Parallel()
+	b := testbroker.Shared(t)
+	topic := b.Topic(t)
+	ids := write(t, b, topic, "first A0 B0 A1 A2 mid B1")
+	raw, _ := newRawProducer(t, b, topic, nil)
+	raw.store(wire.Metadata{PublishTime: uint64(time.Now().Add(2 * time.Hour).UnixMilli())}, []byte("much later"))
+	last := write(t, b, topic, "B2")["B2"]
+
+	var replays []int64
+	var final source.Entry
+	partition := sourceOf(t, newClient(t, b.ClientOptions()), source.Config{ChunkExpiry: time.Hour}).Partition(topic)
+	require.NoError(t, source.Scan(testbroker.Context(t), partition, mark.ID{}, mark.ID(position.Of(last)), func(e source.Entry) bool {
+		if final = e; e.Replay.IsZero() {
+			replays = append(replays, -1)
+		} else {
+			replays = append(replays, e.Replay.Entry())
+		}
+		return true
+	}))
+	a, bee := ids["A0"].EntryID(), ids["B0"].EntryID()
+	require.Equal(t, []int64{-1, a, a, a, bee, bee, bee, -1, -1}, replays)
+	require.Equal(t, "B0B1B2", string(final.Messages[0].Payload()), "it had expired, and is whole all the same")
+	require.Equal(t, bee, final.ID.FirstChunk().Entry())
+}

@@ -1,0 +1,78 @@
+package direct_test
+
+import (
+	"bufio"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/pulsarseek/pulsarseek/internal/testbroker"
+	"github.com/pulsarseek/pulsarseek/reader"
+	"github.com/pulsarseek/pulsarseek/seek"
+)
+
+// proxyArtifacts are what Pulsar's proxy needs besides the broker's jars. Maven
+// Central has no later proxy.
+var proxyArtifacts = []string{"org.apache.pulsar:pulsar-proxy:4.0.8", "com.github.seancfoley:ipaddress:5.5.0"}
+
+func proxyJars(t *testing.T) string {
+	t.Helper()
+	jars, err := testbroker.Jars(testbroker.Context(t))
+	require.NoError(t, err)
+	dir := jars + "-proxy"
+	for _, artifact := range proxyArtifacts {
+		name := strings.Join(strings.Split(artifact, ":")[1:], "-") + ".jar"
+		if _, err := os.Stat(filepath.Join(dir, name)); err != nil {
+			mvn := exec.CommandContext(testbroker.Context(t), "mvn", "-B", "-q", "dependency:copy", "-Dartifact="+artifact, "-DoutputDirectory="+dir)
+			out, err := mvn.CombinedOutput()
+			require.NoError(t, err, "%s", out)
+		}
+	}
+	return filepath.Join(dir, "*")
+}
+
+func startPulsarProxy(t *testing.T, b *testbroker.Real) (url string) {
+	t.Helper()
+	java, err := testbroker.JavaCommand(testbroker.Context(t), "testdata/Proxy.java", b.URL)
+	require.NoError(t, err)
+	java.Args[slices.Index(java.Args, "-cp")+1] += string(filepath.ListSeparator) + proxyJars(t)
+	java.Stderr = os.Stderr
+	input, err := java.StdinPipe()
+	require.NoError(t, err)
+	output, err := java.StdoutPipe()
+	require.NoError(t, err)
+	require.NoError(t, java.Start())
+	t.Cleanup(func() {
+		_ = input.Close()
+		_ = java.Wait()
+	})
+	for lines := bufio.NewScanner(output); lines.Scan(); {
+		if port, ok := strings.CutPrefix(lines.Text(), "port "); ok {
+			return "pulsar://127.0.0.1:" + port
+		}
+	}
+	require.FailNow(t, "the proxy did not start")
+	return ""
+}
+
+func TestReadingThroughThePulsarProxy(t *testing.T) {
+	t.Parallel()
+	b := testbroker.Shared(t)
+	opts := testbroker.QuietOptions(startPulsarProxy(t, b))
+	topic := b.PartitionedTopic(t, 3)
+	b.Send(t, topic, testbroker.Messages{Count: 30, Batch: 5})
+	middle := testbroker.Instant()
+	b.Send(t, topic, testbroker.Messages{First: 30, Count: 30})
+
+	r := open(t, newClient(t, opts), reader.Options{Pattern: topic})
+	require.ElementsMatch(t, testbroker.Numbers(0, 60), numbers(drain(t, r)))
+	b.Unload(t, topic)
+	require.NoError(t, r.Seek(testbroker.Context(t), seek.Time(middle)))
+	require.ElementsMatch(t, testbroker.Numbers(30, 60), numbers(drain(t, r)))
+	require.ErrorIs(t, openError(t, opts, testbroker.TopicName()), reader.ErrNotFound)
+}
