@@ -19,12 +19,14 @@ var errStaged = errors.New("a staged failure")
 type process struct {
 	checkpoint.Store
 	*run
+	doomed  bool // it will crash, so it is given no time to stop
 	buffers bool // effects are durable only once flushed
 
 	mu      sync.Mutex
 	roll    dice
 	buffer  []history.Event
-	crashed bool // nothing more is flushed or saved
+	failing map[string]bool // messages whose last handling failed, which a stop abandons
+	crashed bool            // nothing more is flushed or saved
 }
 
 // project is the actor of a projection's run. It stops the projection, or
@@ -42,9 +44,9 @@ func (r *run) project(roll dice) {
 
 // live returns an error if the projection could not start.
 func (r *run) live(roll dice, store checkpoint.Store, last bool) error {
-	p := &process{Store: store, run: r, roll: newDice(roll.Uint64(), 0), buffers: roll.percent(40)}
-	opts, crashes := p.options(roll), !last && roll.percent(50)
-	if crashes {
+	p := &process{Store: store, run: r, roll: newDice(roll.Uint64(), 0), buffers: roll.percent(40), failing: map[string]bool{}}
+	opts := p.options(roll)
+	if p.doomed = !last && roll.percent(50); p.doomed {
 		opts.StopTimeout = 10 * ms
 	}
 	r.plant.changeView(&opts)
@@ -75,15 +77,14 @@ func (r *run) live(roll dice, store checkpoint.Store, last bool) error {
 	}
 
 	p.mu.Lock()
-	p.crashed = crashes
+	p.crashed = p.doomed
 	p.mu.Unlock()
 	stop()
 	if err = <-ended; err != nil {
 		e.Outcome, e.Note = outcomeOf(e.Kind, err), err.Error()
-	} else if crashes {
-		e.Outcome = history.Failed
 	}
-	if crashes {
+	r.unclean = r.unclean || p.doomed || err != nil || len(p.failing) > 0
+	if p.doomed {
 		r.tally.add("projection crashes", 1)
 	}
 	r.history.Add(e)
@@ -128,8 +129,20 @@ func (p *process) chance(percent int) bool {
 	return p.roll.percent(percent)
 }
 
+func (p *process) fails(batch []reader.Message) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	fails := p.roll.percent(2)
+	if id := batch[0].Topic() + batch[0].Position().String(); fails {
+		p.failing[id] = true
+	} else {
+		delete(p.failing, id)
+	}
+	return fails
+}
+
 func (p *process) handle(_ context.Context, batch []reader.Message) error {
-	if p.chance(3) {
+	if p.fails(batch) {
 		return errStaged
 	}
 	for _, m := range batch {
@@ -161,6 +174,20 @@ func (p *process) flush(context.Context) error {
 	}
 	p.buffer = nil
 	return nil
+}
+
+// Claim begins each run, and each restart within one.
+func (p *process) Claim(ctx context.Context, view checkpoint.View, partitions []string, start position.Set) (checkpoint.Record, checkpoint.Tokens, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	e := history.Event{Kind: history.Claim}
+	if p.unclean || len(p.failing) > 0 {
+		e.Outcome = history.Failed
+	}
+	p.unclean = p.doomed
+	clear(p.failing)
+	p.history.Add(e)
+	return p.Store.Claim(ctx, view, partitions, start)
 }
 
 // Save sometimes fails, before the store has taken the checkpoint or after.

@@ -35,6 +35,7 @@ type reading struct {
 	*run
 	roll    dice
 	reader  subject
+	until   history.Target
 	bounded bool
 	seeking chan struct{} // closed when the Seek that runs beside the actor returns
 	held    []held        // not Done yet; some are from before a seek
@@ -87,7 +88,7 @@ func (a *reading) open(anywhere bool) bool {
 		} else if a.roll.percent(10) {
 			opts.Until, e.Until.Kind = seek.Latest(), history.Latest
 		}
-		a.bounded = e.Until.Kind != ""
+		a.until, a.bounded = e.Until, e.Until.Kind != ""
 		a.plant.changeOptions(&opts)
 		_, err := a.call(e, 10*time.Second, func(ctx context.Context, _ *history.Event) error {
 			opened, err := reader.Open(ctx, a.client, opts)
@@ -297,7 +298,7 @@ func (a *reading) save(kind history.Kind) {
 
 func (a *reading) waitForHead(patient bool) {
 	var head position.Set
-	_, err := a.call(history.Event{Kind: history.Head, Patient: patient}, a.limit(), func(ctx context.Context, e *history.Event) (err error) {
+	_, err := a.call(history.Event{Kind: history.Head, Patient: patient, Until: a.until}, a.limit(), func(ctx context.Context, e *history.Event) (err error) {
 		head, err = a.reader.Head(ctx)
 		e.Set = cuts(head)
 		return err

@@ -44,6 +44,9 @@ type run struct {
 	sentMu sync.Mutex
 	sent   []history.Message
 
+	// unclean says that a projection may repeat what came after its checkpoint.
+	unclean bool
+
 	stallMu sync.Mutex
 	stalls  int
 }

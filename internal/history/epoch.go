@@ -18,6 +18,9 @@ type window struct {
 	start, end span
 	// floating says that the start is whatever is oldest when reading begins.
 	floating bool
+	// emptyUntil, if set, is the end of a call that may have found the partition
+	// empty. There is no position then, so what was trimmed by that moment leaves no trace.
+	emptyUntil Tick
 	// notBefore counts the messages that a time target holds back, also after a resume.
 	notBefore int
 	// cutThrough is the start that was asked for, before any resume. A chunked
@@ -71,6 +74,9 @@ func epochsOf(t *truth, events []Event) (epochs []*epoch, calls []*Event) {
 // window resolves a target as of the call e.
 func (l *log) window(e *Event, to Target) window {
 	var w window
+	if n := l.storedBy(e.Begin); (n == 0 || l.trimmed(l.messages[n-1].At, e.End)) && to.Kind != At && to.Kind != After {
+		w.emptyUntil = e.End
+	}
 	switch to.Kind {
 	case Latest:
 		w.start = span{l.storedBy(e.Begin), l.begunBy(e.End)}
@@ -95,7 +101,9 @@ func (l *log) window(e *Event, to Target) window {
 // resume is the window of a set that was taken in w.
 func (w window) resume(l *log, through Place) window {
 	w.start = exactly(max(l.through(through), w.notBefore))
-	w.floating = w.floating && through == None
+	if through != None {
+		w.floating, w.emptyUntil = false, 0
+	}
 	return w
 }
 

@@ -111,7 +111,8 @@ const Gap Kind = "gap"
 
 // What a projection does. It starts at the earliest, and keeps the order of each key.
 const (
-	Run      Kind = "run"       // OK if it was a clean stop
+	Run      Kind = "run"
+	Claim    Kind = "claim"     // reading begins at the checkpoint; OK if all before stopped cleanly
 	Handle   Kind = "handle"    // a call of the handler that succeeded
 	Durable  Kind = "durable"   // the effect of Messages would now survive a crash
 	Save     Kind = "save"      // Failed if the store did not take it

@@ -17,8 +17,8 @@ type viewPart struct {
 	durable  map[int]bool
 	settled  int            // this many are durable or excused
 	saved    int            // this many are covered by a save that succeeded
-	finished map[int]bool   // handled in this run, or in one that stopped cleanly
-	newest   map[string]int // the last message of each key handled in this run
+	finished map[int]bool   // handled since the last stop that was not clean
+	newest   map[string]int // the last message of each key handled since the last claim
 }
 
 // checkProjection takes each claim as of its beginning, and each fact as of its end.
@@ -37,6 +37,8 @@ func checkProjection(t *truth, events []Event) *Violation {
 		switch e := &events[i]; e.Kind {
 		case Run:
 			moments = append(moments, moment{e.Begin, e, w.begin})
+		case Claim:
+			moments = append(moments, moment{e.Begin, e, w.claim})
 		case Handle:
 			moments = append(moments, moment{e.Begin, e, w.handle})
 		case Durable:
@@ -60,13 +62,17 @@ func checkProjection(t *truth, events []Event) *Violation {
 }
 
 func (w *view) begin(e *Event) *Violation {
+	w.run = e
+	return nil
+}
+
+func (w *view) claim(e *Event) *Violation {
 	for _, part := range w.parts {
 		part.newest = map[string]int{}
-		if w.run != nil && w.run.Outcome != OK {
+		if e.Outcome != OK {
 			part.finished = map[int]bool{}
 		}
 	}
-	w.run = e
 	return nil
 }
 
@@ -112,7 +118,7 @@ func (w *view) settle(e *Event, check Check, upTo func(p int) int) *Violation {
 	return nil
 }
 
-// deliveredBefore reports whether this run has handled a message before i.
+// deliveredBefore reports whether a message before i is finished.
 func (part *viewPart) deliveredBefore(i int) bool {
 	for handled := range part.finished {
 		if handled < i {

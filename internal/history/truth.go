@@ -53,6 +53,9 @@ func (t *truth) partition(index int) *log {
 // checkHead requires that e's set covers what was stored before a moment, and is still there.
 func (t *truth) checkHead(check Check, e *Event, asOf Tick) *Violation {
 	for p, l := range t.partitions {
+		if _, known := e.Set[p]; !known && e.Until.Kind != "" {
+			continue // a bounded reader does not look for new partitions
+		}
 		if n := l.storedBy(asOf); n > l.through(e.Set.get(p)) && !l.trimmed(l.messages[n-1].First, e.End) {
 			return violation(check, e, p, "the head is %s, but %s was stored before", e.Set.get(p), l.messages[n-1].At)
 		}
