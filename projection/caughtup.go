@@ -7,7 +7,6 @@ import (
 
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/position"
-	"github.com/pulsarseek/pulsarseek/seek"
 )
 
 // watch decides whether the view is caught up, by taking a head and timing how
@@ -79,27 +78,12 @@ func (p *Projection) reachHead(ctx context.Context, saved bool) (mark.Set, error
 			break
 		}
 		if ctx.Err() == nil && errors.Is(err, context.DeadlineExceeded) {
-			if now, _ := p.snapshot(); now.group != nil && now.ownerMisses(head) {
-				_ = now.group.scout.Seek(ctx, seek.Latest()) // forgets a head that is gone; else next time
-			}
 			var fresh mark.Set
 			fresh, _, err = p.takeHead(ctx)
 			head = lowered(head, fresh)
 		}
 	}
 	return head, err
-}
-
-// ownerMisses reports whether another process has saved all that it knows of a
-// partition, and that falls short of head.
-func (s state) ownerMisses(head mark.Set) bool {
-	for part := range head.All() {
-		saved, _ := s.saved.Get(part.Partition)
-		if (s.session == nil || !s.session.owns(part.Partition)) && !saved.Covers(part) && saved.Covers(mark.Progress{Through: saved.Head}) {
-			return true
-		}
-	}
-	return false
 }
 
 // lowered follows a head that compaction or retention has taken away, as a reader
@@ -127,7 +111,7 @@ func (p *Projection) takeHead(ctx context.Context) (head mark.Set, asked time.Ti
 		asked = time.Now()
 		switch {
 		case now.group != nil:
-			set, err = now.group.head(ctx, now.session)
+			set, err = now.group.head(ctx, now)
 		case now.session != nil:
 			set, err = now.session.reader.Head(ctx)
 			if mark.Set(set).Len() > len(now.session.partitions) {

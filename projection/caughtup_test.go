@@ -161,8 +161,12 @@ func TestAMemberStopsWaitingForAHeadThatNoOwnerWillSee(t *testing.T) {
 	v := f.catchUp()
 	f.send(1)
 	viewtest.Await(t, "the head is known", func() bool { return !v.Status().Partitions[0].Head.IsZero() })
+	waiting := viewtest.Go(t, v.WaitForHead)
 	require.ErrorContains(t, v.WaitForHead(briefly(t)), "lagging")
 	f.Trim(t, f.topic, f.sent[0])
-	require.NoError(t, v.WaitForHead(f.ctx))
+	require.NoError(t, waiting.Result(t))
 	assert.Empty(t, f.tally.Numbers())
+
+	f.client.Close()
+	assert.ErrorIs(t, v.Result(t), reader.ErrClosed, "a standby notices too")
 }

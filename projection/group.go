@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -14,9 +15,9 @@ import (
 
 	"github.com/pulsarseek/pulsarseek/checkpoint"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/internal/source"
 	"github.com/pulsarseek/pulsarseek/position"
 	"github.com/pulsarseek/pulsarseek/reader"
-	"github.com/pulsarseek/pulsarseek/seek"
 )
 
 const (
@@ -35,9 +36,8 @@ const (
 // processes may both think so for a while, and the store's fencing decides.
 type group struct {
 	*subscription
-	p *Projection
-	// scout is never read. It gives the head of the whole view.
-	scout *reader.Reader
+	p     *Projection
+	scout *scout
 	moved bell
 
 	// loading admits one refresh at a time, and guards loaded.
@@ -51,6 +51,10 @@ type group struct {
 // join makes sure that the view has a record, which fixes Options.From once for
 // every process, and then asks the broker for a share.
 func (p *Projection) join(ctx context.Context) (*group, error) {
+	partitions, err := listPartitions(ctx, p.client, p.opts.Topics)
+	if err != nil {
+		return nil, err
+	}
 	var start position.Set
 	isNew, err := p.isNew(ctx)
 	if isNew {
@@ -64,9 +68,7 @@ func (p *Projection) join(ctx context.Context) (*group, error) {
 		return nil, err
 	}
 	g := &group{p: p, moved: newBell(), loading: make(chan struct{}, 1), active: map[string]bool{}}
-	if g.scout, err = p.locate(ctx, seek.Latest()); err != nil {
-		return nil, err
-	}
+	g.scout = newScout(p.client, p.opts.Reader, p.log)
 	// The broker deals partitions to consumers sorted by name, so one name for all
 	// of ours makes the shares even.
 	member := rand.Text()
@@ -77,7 +79,7 @@ func (p *Projection) join(ctx context.Context) (*group, error) {
 			EventListener: seat, BackOffPolicyFunc: seat.disconnected,
 		}
 	})
-	if err := g.enter(ctx, partitionsOf(mark.Set(g.scout.Position()))); err != nil {
+	if err := g.enter(ctx, partitions); err != nil {
 		g.leave(ctx)
 		return nil, err
 	}
@@ -90,22 +92,34 @@ func (g *group) leave(ctx context.Context) {
 	ctx, cancel := g.p.afterStop(ctx)
 	defer cancel()
 	g.close(ctx)
-	_ = g.scout.Close() // nothing is lost with a reader
+	g.scout.close()
 }
 
 // head asks for the head of the whole view, and enters partitions that are new.
 // Where this process works on a partition, its own reader's word counts.
-func (g *group) head(ctx context.Context, s *session) (position.Set, error) {
-	all, err := g.scout.Head(ctx)
+func (g *group) head(ctx context.Context, now state) (position.Set, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	others, err := g.scout.list(ctx, g.p.opts.Topics)
 	if err == nil {
-		err = g.enter(ctx, partitionsOf(mark.Set(all)))
+		err = g.enter(ctx, others)
 	}
-	if err != nil || s == nil {
-		return all, err
+	var own position.Set
+	if err == nil && now.session != nil {
+		own, err = now.session.reader.Head(ctx)
+		others = slices.DeleteFunc(others, now.session.owns)
 	}
-	own, err := s.reader.Head(ctx)
-	parts := slices.AppendSeq(slices.Collect(mark.Set(all).All()), mark.Set(own).All())
-	return position.Set(mark.NewSet(parts...)), err
+	if err != nil {
+		return position.Set{}, err
+	}
+	heads, err := g.scout.heads(ctx, others)
+	for i, head := range heads {
+		// Retention may have emptied a partition whose owner still has work in hand.
+		if saved, _ := now.saved.Get(head.Partition); head.Through.IsZero() && saved.Through.Compare(saved.Head) < 0 {
+			heads[i].Through = saved.Head
+		}
+	}
+	return position.Set(mark.NewSet(slices.AppendSeq(heads, mark.Set(own).All())...)), err
 }
 
 // A seat hears the broker's word on one partition.
@@ -157,6 +171,9 @@ func (g *group) share(ctx context.Context) ([]string, error) {
 		select {
 		case <-g.moved:
 		case <-time.After(settleTime):
+			if g.orphaned.Load() {
+				return nil, fmt.Errorf("%w: %w", reader.ErrClosed, source.ErrClientClosed)
+			}
 			if partitions := g.assigned(); len(partitions) > 0 {
 				g.p.log.Info("taking a share", "partitions", partitions)
 				return partitions, nil

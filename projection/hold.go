@@ -18,6 +18,8 @@ const holdPrefix = "pulsarseek-hold-"
 // holdPace is the least time between two moves of a hold.
 const holdPace = 250 * time.Millisecond
 
+var errHoldSilent = errors.New("moving the hold: the broker does not answer")
+
 // ReleaseHold removes the retention hold of the named view from its topics, so
 // that the broker may delete what it kept. It is no error if there is none. It
 // fails while the view runs with Hold, and the next such run makes a new hold.
@@ -68,11 +70,13 @@ func openHold(ctx context.Context, client pulsar.Client, name string, partitions
 }
 
 // follow moves the hold after each save, until ctx ends.
-func (h *hold) follow(ctx context.Context, p *Projection) {
+func (h *hold) follow(ctx context.Context, p *Projection, partitions []string) {
 	for sleep(ctx, holdPace) {
 		now, _ := p.snapshot()
-		err := h.advance(ctx, now.saved)
-		if ctx.Err() == nil && (err != nil || now.holdErr != nil) {
+		// A call that is given up would go on, and the next one pile up behind it.
+		overdue := time.AfterFunc(callTimeout, func() { p.update(func() { p.holdErr = errHoldSilent }) })
+		err := errors.Join(h.enter(ctx, partitions), h.advance(ctx, now.saved))
+		if late := !overdue.Stop(); ctx.Err() == nil && (late || err != nil || now.holdErr != nil) {
 			p.update(func() { p.holdErr = err })
 		}
 	}

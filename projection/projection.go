@@ -177,17 +177,6 @@ func (p *Projection) snapshot() (state, <-chan struct{}) {
 	return p.state, p.changed
 }
 
-// locate finds where from stands in every partition, as this view's reader would.
-// The caller closes the reader.
-func (p *Projection) locate(ctx context.Context, from seek.Target) (*reader.Reader, error) {
-	return reader.Open(ctx, p.client, reader.Options{
-		Topics: p.opts.Topics, From: from, PrefetchBytes: 64 << 10,
-		ReadCompacted: p.opts.Reader.ReadCompacted, ClockSkew: p.opts.Reader.ClockSkew, Admin: p.opts.Reader.Admin,
-		Name: p.opts.Reader.Name, SubscriptionRolePrefix: p.opts.Reader.SubscriptionRolePrefix,
-		Decryption: p.opts.Reader.Decryption,
-	})
-}
-
 func listPartitions(ctx context.Context, client pulsar.Client, topics []string) ([]string, error) {
 	set, err := reader.Resolve(ctx, client, topics, seek.Earliest())
 	return partitionsOf(mark.Set(set)), err

@@ -8,6 +8,7 @@ import (
 	"github.com/pulsarseek/pulsarseek/checkpoint"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/position"
+	"github.com/pulsarseek/pulsarseek/reader"
 	"github.com/pulsarseek/pulsarseek/seek"
 )
 
@@ -84,8 +85,11 @@ func (p *Projection) reset(ctx context.Context, doing string, to seek.Target, pr
 	return nil
 }
 
+// resolve is reader.Resolve under this view's options, which can change the answer.
 func (p *Projection) resolve(ctx context.Context, to seek.Target) (position.Set, error) {
-	r, err := p.locate(ctx, to)
+	opts := p.opts.Reader
+	opts.Topics, opts.From = p.opts.Topics, to
+	r, err := reader.Open(ctx, p.client, opts)
 	if err != nil {
 		return position.Set{}, err
 	}

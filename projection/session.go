@@ -161,7 +161,7 @@ func (s *session) run(ctx context.Context) error {
 	var background sync.WaitGroup
 	background.Go(func() { s.keepSaving(work) })
 	if s.hold != nil {
-		background.Go(func() { s.hold.follow(work, s.p) })
+		background.Go(func() { s.hold.follow(work, s.p, s.partitions) })
 	}
 
 	crew := s.hire(work)

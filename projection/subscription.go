@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/apache/pulsar-client-go/pulsar"
@@ -21,6 +22,8 @@ type subscription struct {
 	client pulsar.Client
 	// options gives what differs between a hold and a group.
 	options func(partition string) pulsar.ConsumerOptions
+	// orphaned is set once the client has been closed under it.
+	orphaned atomic.Bool
 
 	mu sync.Mutex
 	// consumers has nil for a partition that is being subscribed to, and is nil once closed.
@@ -31,7 +34,7 @@ func newSubscription(client pulsar.Client, options func(partition string) pulsar
 	return &subscription{client: client, options: options, consumers: map[string]pulsar.Consumer{}}
 }
 
-// enter subscribes to those of the partitions that are new.
+// enter subscribes to those of the partitions that have no consumer.
 func (s *subscription) enter(ctx context.Context, partitions []string) error {
 	return detach(ctx, func() error {
 		var calls errgroup.Group
@@ -58,6 +61,7 @@ func (s *subscription) reserve(partition string) bool {
 func (s *subscription) subscribe(partition string) error {
 	opts := s.options(partition)
 	opts.Topic, opts.Type, opts.EnableZeroQueueConsumer = partition, pulsar.Failover, true
+	opts.Interceptors = pulsar.ConsumerInterceptors{closeWatch{subscription: s, partition: partition}}
 	consumer, err := s.client.Subscribe(opts)
 
 	s.mu.Lock()
@@ -72,6 +76,24 @@ func (s *subscription) subscribe(partition string) error {
 		s.consumers[partition] = consumer
 	}
 	return nil
+}
+
+// A closeWatch hears when a consumer is closed, which may not be our doing.
+type closeWatch struct {
+	pulsar.ConsumerInterceptors // none, for the other methods
+	subscription                *subscription
+	partition                   string
+}
+
+func (w closeWatch) OnConsumerClose(_ pulsar.Consumer, cause error) {
+	s := w.subscription
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if cause == nil {
+		s.orphaned.Store(s.consumers != nil)
+	} else {
+		delete(s.consumers, w.partition) // it gave up reconnecting, and the next enter replaces it
+	}
 }
 
 // each calls f for every consumer. The client's calls take no context, and block
