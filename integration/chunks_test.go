@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/apache/pulsar-client-go/pulsar"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/pulsarseek/pulsarseek/internal/testbroker"
@@ -52,7 +53,11 @@ func TestAChunkedMessageIsDeliveredOnceFromAnySpellingOfItsPosition(t *testing.T
 func TestAnAbandonedChunkAtTheEndSettles(t *testing.T) {
 	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
 		topic, now := s.Topic(t), time.Now()
-		scribe(t, s, topic, scribeEntry(now, 0), scribeEntry(now, 1), scribeChunks(now, 99)[0])
+		scribe(t, s, topic, scribeChunks(now, 98)[0])
+		requireSettles(t, s, topic, reader.Options{}, nil)
+		scribe(t, s, topic, scribeEntry(now, 0), scribeEntry(now, 1))
+		s.RollLedger(t, topic)
+		scribe(t, s, topic, scribeChunks(now, 99)[:2]...)
 		requireSettles(t, s, topic, reader.Options{}, []int{0, 1})
 	})
 }
@@ -134,5 +139,54 @@ func TestAChunkedMessageSlowerThanTheReplayWindowSurvivesARestartOnlyOnTheDirect
 			want = []int{4}
 		}
 		require.Equal(t, want, openReplay(t, s, topic, reader.Options{From: r.checkpoint()}).drain())
+	})
+}
+
+func TestEveryStartAmongInterleavedChunksIsExactOnTheDirectPath(t *testing.T) {
+	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
+		topic, at := s.Topic(t), scribeClock()
+		a, b := scribeChunks(at(2), 2), scribeChunks(at(3), 3) // b begins first and ends last
+		scribe(t, s, topic, scribeEntry(at(0), 0), b[0], a[0], scribeEntry(at(1), 1), a[1], b[1], a[2])
+		latest := openReplay(t, s, topic, reader.Options{From: seek.Latest()})
+		scribe(t, s, topic, b[2], scribeEntry(at(4), 4))
+		check := func(r *replay, first int, from string) {
+			t.Helper()
+			want, got := testbroker.Numbers(first, 5), r.drain()
+			if s.Path == reader.PathStock { // it cannot see that a message began before the start
+				want = slices.DeleteFunc(want, func(n int) bool { return (n == 2 || n == 3) && !slices.Contains(got, n) })
+			}
+			assert.Equal(t, want, got, from)
+		}
+		check(latest, 3, "from the latest")
+
+		r := openReplay(t, s, topic, reader.Options{ClockSkew: 2 * time.Second})
+		var positions []position.Position
+		for range 5 {
+			positions = append(positions, r.message().Position())
+		}
+		for n, p := range positions[:4] {
+			for target, first := range map[string]int{"at " + p.String(): n, "after " + p.String(): n + 1, at(n).Format(time.RFC3339): n} {
+				to, err := seek.Parse(target, time.Now())
+				require.NoError(t, err)
+				r.seek(to)
+				check(r, first, target)
+			}
+		}
+	})
+}
+
+func TestAChunkedMessageWhoseStartWasTrimmedIsReportedAsAGap(t *testing.T) {
+	withEachEvidence(t, func(t *testing.T, s *scenario.Stage, e evidence) {
+		topic, now := s.Topic(t), time.Now()
+		chunks := scribeChunks(now, 2)
+		ids := scribe(t, s, topic, scribeEntry(now, 0), chunks[0], scribeEntry(now, 1))
+		saved := caughtUpCheckpoint(t, s, topic, e)
+		s.RollLedger(t, topic)
+		scribe(t, s, topic, chunks[1], chunks[2], scribeEntry(now, 3))
+		s.Trim(t, topic, ids[0])
+
+		r := openReplay(t, s, topic, e.options(reader.Options{From: saved}))
+		require.Equal(t, []int{3}, r.skippingLosses())
+		require.Len(t, r.gaps(), 1)
 	})
 }

@@ -208,6 +208,17 @@ func TestATerminatedTopicEndsWithoutAReconnectStorm(t *testing.T) {
 	})
 }
 
+func TestATerminatedTopicEndsThoughItsLastEntryNeverArrives(t *testing.T) {
+	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
+		topic, now := s.Topic(t), time.Now()
+		scribe(t, s, topic, scribeEntry(now, 0), scribeChunks(now, 99)[0])
+		s.Terminate(t, topic)
+		r := openReplay(t, s, topic, reader.Options{})
+		require.Equal(t, []int{0}, r.toEnd())
+		r.waitFor(r.head())
+	})
+}
+
 func TestAWaitingNextEndsWhenItsTopicIsTerminated(t *testing.T) {
 	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
 		topic := s.PartitionedTopic(t, 2) // the second stays empty

@@ -96,7 +96,10 @@ func TestTransactions(t *testing.T) {
 		}
 	})
 	run("TrimmedMarkersAndAbortedMessagesAreNeverALoss", func(t *testing.T, s *scenario.Stage, topic string) {
-		transact(t, topic, "commit", 0, 1)
+		transact(t, topic, "commit", 0)
+		if s.Path == reader.PathStock { // it learns of transactions only from a hole between two messages
+			transact(t, topic, "commit", 1)
+		}
 		e := evidence{admin: broker.Admin}
 		saved := caughtUpCheckpoint(t, s, topic, e)
 		transact(t, topic, "abort", 90, 91, 92)
