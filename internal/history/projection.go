@@ -2,6 +2,7 @@ package history
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 )
 
@@ -17,7 +18,7 @@ type viewPart struct {
 	durable  map[int]bool
 	settled  int            // this many are durable or excused
 	saved    int            // this many are covered by a save that succeeded
-	finished map[int]bool   // handled since the last stop that was not clean
+	finished map[int]bool   // handled, and not to be handled again
 	newest   map[string]int // the last message of each key handled since the last claim
 }
 
@@ -70,7 +71,7 @@ func (w *view) claim(e *Event) *Violation {
 	for _, part := range w.parts {
 		part.newest = map[string]int{}
 		if e.Outcome != OK {
-			part.finished = map[int]bool{}
+			maps.DeleteFunc(part.finished, func(i int, _ bool) bool { return i >= part.saved })
 		}
 	}
 	return nil
@@ -109,23 +110,13 @@ func (w *view) settle(e *Event, check Check, upTo func(p int) int) *Violation {
 			case part.durable[i]:
 			case !part.trimmed(m.First, e.End):
 				return violation(check, e, p, "%s passed %s, which was not durable", e.Kind, m.At)
-			case part.saved == 0 && !part.deliveredBefore(i): // it was gone before reading began
+			case !part.deliveredBefore(i, part.finished): // it was gone before reading began
 			case !part.reported(i, 0, e.End, -1):
 				return violation(GapIsReported, e, p, "%s passed %s, which was trimmed, and no gap holds it", e.Kind, m.At)
 			}
 		}
 	}
 	return nil
-}
-
-// deliveredBefore reports whether a message before i is finished.
-func (part *viewPart) deliveredBefore(i int) bool {
-	for handled := range part.finished {
-		if handled < i {
-			return true
-		}
-	}
-	return false
 }
 
 func (w *view) saving(e *Event) *Violation {

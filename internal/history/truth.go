@@ -100,6 +100,16 @@ func (l *log) trimmed(p Place, now Tick) bool {
 	return slices.ContainsFunc(l.trims, func(trim *Event) bool { return trim.Begin < now && p.Ledger <= trim.After.Ledger })
 }
 
+// deliveredBefore reports whether one of the delivered messages began before message i did.
+func (l *log) deliveredBefore(i int, delivered map[int]bool) bool {
+	for j := range delivered {
+		if l.messages[j].First.before(l.messages[i].First) {
+			return true
+		}
+	}
+	return false
+}
+
 // holds reports whether a gap takes in some of the stretch from first to last.
 func (gap *Event) holds(first, last Place) bool {
 	return gap.After.before(last) && (gap.Before == None || first.before(gap.Before))
