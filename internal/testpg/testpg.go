@@ -152,7 +152,7 @@ func start() (*Server, error) {
 	}
 	password := rand.Text()
 	launch := startLocal
-	if exec.CommandContext(ctx, "docker", "info").Run() == nil {
+	if os.Getenv("TEST_DOCKER") != "off" && exec.CommandContext(ctx, "docker", "info").Run() == nil {
 		launch = startContainer
 	}
 	p, err := launch(ctx, port, password)

@@ -1,0 +1,125 @@
+package connect
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"regexp"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/magiconair/properties"
+	"golang.org/x/text/encoding/charmap"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/pulsarseek/pulsarseek/internal/typed"
+)
+
+const maxFileBytes = 1 << 20
+
+var (
+	// windowsPath is a line whose backslashes were not doubled, as properties ask.
+	windowsPath   = regexp.MustCompile(`(?m)^.*\b[A-Za-z]:\\[^\\].*$`)
+	exported      = regexp.MustCompile(`(?m)^[ \t]*export[ \t]+`)
+	inlineComment = regexp.MustCompile(`\s+#.*$`)
+	// spacesAtEnd would hide the backslash that continues a line.
+	spacesAtEnd = regexp.MustCompile(`(?m)[ \t]+$`)
+)
+
+// readConf reads the Java properties that Pulsar's own tools do.
+func readConf(path string) (Settings, error) {
+	text, err := readText(path)
+	if err != nil {
+		return Settings{}, err
+	}
+	text = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\u00a0", " ", "\ufeff", "").Replace(text)
+	text = exported.ReplaceAllString(spacesAtEnd.ReplaceAllString(text, ""), "")
+	text = windowsPath.ReplaceAllStringFunc(text, func(line string) string { return strings.ReplaceAll(line, `\`, `\\`) })
+	loaded, err := (&properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}).LoadBytes([]byte(text + "\n"))
+	if err != nil {
+		return Settings{}, fmt.Errorf("it is not a file of key=value lines: %w", err)
+	}
+	values := map[string]string{}
+	for _, key := range loaded.Keys() {
+		value, _ := loaded.Get(key)
+		key = strings.ToLower(typed.Trim(key))
+		if key != "authparams" || strings.HasPrefix(value, "token:") {
+			value = inlineComment.ReplaceAllString(" "+value, "")
+		}
+		values[key] = typed.Trim(value)
+	}
+	return confSettings(func(key string) string { return values[strings.ToLower(key)] })
+}
+
+func confSettings(get func(key string) string) (Settings, error) {
+	s := Settings{
+		URL:         cmp.Or(get("brokerServiceUrl"), get("serviceUrl")),
+		AdminURL:    get("webServiceUrl"),
+		Listener:    get("listenerName"),
+		Credentials: Credentials{Plugin: get("authPlugin"), Params: get("authParams")},
+		TLS: TLS{
+			CA:             get("tlsTrustCertsFilePath"),
+			Cert:           cmp.Or(get("tlsCertificateFilePath"), get("tlsCertFile")),
+			Key:            get("tlsKeyFilePath"),
+			Insecure:       get("tlsAllowInsecureConnection"),
+			VerifyHostname: get("tlsEnableHostnameVerification"),
+		},
+	}
+	useTLS, tlsErr := isTrue("useTls", get("useTls"), false)
+	keyStore, storeErr := isTrue("useKeyStoreTls", get("useKeyStoreTls"), false)
+	switch err := errors.Join(tlsErr, storeErr); {
+	case err != nil:
+		return Settings{}, err
+	case keyStore:
+		return Settings{}, errors.New("useKeyStoreTls is set, and Java key stores cannot be read: export them as PEM, and set tlsTrustCertsFilePath")
+	case get("proxyServiceUrl") != "":
+		return Settings{}, errors.New("proxyServiceUrl is set, and SNI routing is not supported: give the URL of a Pulsar proxy or a broker")
+	case useTLS && s.URL != "" && (strings.HasPrefix(s.URL, "pulsar://") || !strings.Contains(s.URL, "://")):
+		s.URL = "pulsar+ssl://" + strings.TrimPrefix(s.URL, "pulsar://")
+	}
+	return s, nil
+}
+
+// readText reads a small file in UTF-8, UTF-16 or Windows-1252.
+func readText(path string) (string, error) {
+	file, err := os.Open(expandHome(path))
+	if pathErr := new(fs.PathError); errors.As(err, &pathErr) {
+		return "", pathErr.Err // the path may be a secret that was given in its place
+	}
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
+	if err != nil {
+		return "", err
+	}
+	if len(data) > maxFileBytes {
+		return "", errors.New("it is over 1 MiB: check the path")
+	}
+	encoding := unicode.UTF8
+	switch nul := bytes.IndexByte(data, 0); {
+	case nul == 0:
+		encoding = unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)
+	case nul == 1:
+		encoding = unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)
+	case !utf8.Valid(data):
+		encoding = charmap.Windows1252
+	}
+	data, _, err = transform.Bytes(unicode.BOMOverride(encoding.NewDecoder()), data)
+	return string(data), err
+}
+
+// expandHome does what a shell would have, had the path not come from a file.
+func expandHome(path string) string {
+	for _, prefix := range []string{"~/", "$HOME/", "${HOME}/"} {
+		if rest, ok := strings.CutPrefix(path, prefix); ok {
+			if home, err := os.UserHomeDir(); err == nil {
+				return home + "/" + rest
+			}
+		}
+	}
+	return path
+}

@@ -1,0 +1,137 @@
+package connect
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/apache/pulsar-client-go/pulsar/auth"
+
+	"github.com/pulsarseek/pulsarseek/internal/typed"
+)
+
+func (c Credentials) signsIn() bool {
+	return c.Token != "" || c.TokenFile != "" || c.OAuth2Key != "" || c.Plugin != ""
+}
+
+// provider returns nil if there are no credentials. No error quotes a secret.
+func (s Settings) provider() (auth.Provider, error) {
+	ways := 0
+	for _, way := range []string{s.Token, s.TokenFile, s.OAuth2Key, s.Plugin} {
+		if way != "" {
+			ways++
+		}
+	}
+	switch {
+	case ways > 1:
+		return nil, errors.New("give only one of a token, a token file, an OAuth2 key and an auth plugin")
+	case s.Token != "":
+		return tokenProvider(s.Token)
+	case s.TokenFile != "":
+		return tokenProvider("file:" + s.TokenFile)
+	case s.OAuth2Key != "":
+		return oauth2Provider(map[string]string{
+			auth.ConfigParamKeyFile: s.OAuth2Key, auth.ConfigParamIssuerURL: s.OAuth2Issuer,
+			auth.ConfigParamAudience: s.OAuth2Audience, auth.ConfigParamScope: s.OAuth2Scope,
+		})
+	case s.Plugin != "":
+		return s.pluginProvider()
+	case s.Params != "":
+		return nil, errors.New("authParams is set without authPlugin: name the plugin, such as token")
+	case s.Credentials != Credentials{}:
+		return nil, errors.New("OAuth2 needs a key file: pass --oauth2-key")
+	case s.Cert != "" && s.Key != "":
+		return auth.NewAuthenticationTLS(expandHome(s.Cert), expandHome(s.Key)), nil
+	}
+	return nil, nil
+}
+
+func (s Settings) pluginProvider() (auth.Provider, error) {
+	plugin := strings.ToLower(s.Plugin[strings.LastIndex(s.Plugin, ".")+1:])
+	plugin = strings.TrimPrefix(plugin, "authentication")
+	if plugin == "token" && !strings.HasPrefix(s.Params, "{") {
+		return tokenProvider(s.Params)
+	}
+	params, err := parseParams(s.Params)
+	if err != nil {
+		return nil, err
+	}
+	switch plugin {
+	case "disabled":
+		return nil, nil
+	case "token":
+		if file := params["file"]; file != "" {
+			return tokenProvider("file:" + file)
+		}
+		return tokenProvider(params["token"])
+	case "tls":
+		cert, key := params["tlsCertFile"], params["tlsKeyFile"]
+		if cert == "" && key == "" {
+			cert, key = s.Cert, s.Key
+		}
+		if cert == "" || key == "" {
+			return nil, errors.New("authParams needs tlsCertFile:PATH,tlsKeyFile:PATH")
+		}
+		return auth.NewAuthenticationTLS(expandHome(cert), expandHome(key)), nil
+	case "oauth2":
+		return oauth2Provider(params)
+	case "basic":
+		return auth.NewAuthenticationBasic(params["userId"]+params["username"], params["password"])
+	}
+	return nil, fmt.Errorf("the auth plugin %s is not supported: use token, tls, oauth2 or basic", typed.Quote(s.Plugin))
+}
+
+// parseParams reads a JSON object, or key:value,key:value.
+func parseParams(text string) (map[string]string, error) {
+	params := map[string]string{}
+	if strings.HasPrefix(text, "{") {
+		if json.Unmarshal([]byte(text), &params) != nil {
+			return nil, errors.New("authParams is not a JSON object of strings: check its quotes, and keep it on one line")
+		}
+		return params, nil
+	}
+	for pair := range strings.SplitSeq(text, ",") {
+		key, value, _ := strings.Cut(pair, ":")
+		params[typed.Trim(key)] = typed.Trim(value)
+	}
+	return params, nil
+}
+
+// tokenProvider takes a token, token:TOKEN or file:PATH. A file is read for each
+// connection, so a token that is renewed in place keeps working.
+func tokenProvider(text string) (auth.Provider, error) {
+	supply := func() (string, error) { return cleanToken(text) }
+	if path, ok := strings.CutPrefix(typed.Trim(text), "file:"); ok {
+		supply = func() (string, error) {
+			content, err := readText(strings.TrimPrefix(typed.Trim(path), "//"))
+			if err != nil {
+				return "", fmt.Errorf("reading the token file: %w", err)
+			}
+			return cleanToken(content)
+		}
+	}
+	_, err := supply()
+	return auth.NewAuthenticationTokenFromSupplier(supply), err
+}
+
+func cleanToken(text string) (string, error) {
+	text = typed.Trim(text)
+	for _, prefix := range []string{"token:", "Bearer "} {
+		text = typed.Trim(strings.TrimPrefix(text, prefix))
+	}
+	if text == "" {
+		return "", errors.New("the token is empty: check where it comes from")
+	}
+	return text, nil
+}
+
+func oauth2Provider(params map[string]string) (auth.Provider, error) {
+	params[auth.ConfigParamType] = auth.ConfigParamTypeClientCredentials
+	params[auth.ConfigParamKeyFile] = expandHome(params[auth.ConfigParamKeyFile])
+	provider, err := auth.NewAuthenticationOAuth2WithParams(params)
+	if err != nil {
+		return nil, fmt.Errorf("OAuth2: %w", err)
+	}
+	return provider, nil
+}

@@ -1,0 +1,132 @@
+package connect
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/apache/pulsar-client-go/pulsar"
+	"github.com/apache/pulsar-client-go/pulsar/auth"
+	"github.com/apache/pulsar-client-go/pulsar/log"
+	"github.com/apache/pulsar-client-go/pulsaradmin"
+	"github.com/apache/pulsar-client-go/pulsaradmin/pkg/admin"
+	adminauth "github.com/apache/pulsar-client-go/pulsaradmin/pkg/admin/auth"
+
+	"github.com/pulsarseek/pulsarseek/internal/typed"
+)
+
+// Options returns the client's options, and an admin client if there is an admin
+// URL. It reads the files that s names, and does not touch the network.
+func (s Settings) Options() (pulsar.ClientOptions, pulsaradmin.Client, error) {
+	opts := pulsar.ClientOptions{
+		URL:               s.URL,
+		ListenerName:      s.Listener,
+		ConnectionTimeout: 10 * time.Second,
+		Logger:            log.DefaultNopLogger(),
+	}
+	provider, err := s.provider()
+	if err != nil {
+		return opts, nil, err
+	}
+	if provider != nil {
+		opts.Authentication = provider
+	}
+	// A client.conf often names TLS files that a plain URL never needs.
+	if strings.HasPrefix(s.URL, "pulsar+ssl:") || strings.HasPrefix(s.AdminURL, "https:") {
+		if opts.TLSConfig, err = s.tlsConfig(provider); err != nil {
+			return opts, nil, err
+		}
+	}
+	if s.AdminURL == "" {
+		return opts, nil, nil
+	}
+	client, err := s.adminClient(provider, opts.TLSConfig)
+	return opts, client, err
+}
+
+func (s Settings) tlsConfig(provider auth.Provider) (*tls.Config, error) {
+	insecure, insecureErr := isTrue("tlsAllowInsecureConnection or --tls-insecure", s.Insecure, false)
+	verifyHostname, hostnameErr := isTrue("tlsEnableHostnameVerification", s.VerifyHostname, true)
+	if err := errors.Join(insecureErr, hostnameErr); err != nil {
+		return nil, err
+	}
+	config := &tls.Config{InsecureSkipVerify: insecure || !verifyHostname}
+	if s.CA != "" {
+		pem, err := readText(s.CA)
+		if err != nil {
+			return nil, fmt.Errorf("reading the trusted certificates in %s: %w", s.CA, err)
+		}
+		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM([]byte(pem)) {
+			return nil, fmt.Errorf("%s holds no certificate: give a PEM file", s.CA)
+		}
+	}
+	if !insecure && !verifyHostname {
+		config.VerifyConnection = func(state tls.ConnectionState) error { return verifyChain(state, config.RootCAs) }
+	}
+	if (s.Cert == "") != (s.Key == "") && (provider == nil || provider.Name() != "tls") {
+		return nil, errors.New("a client certificate and its key go together: give both --tls-cert and --tls-key")
+	}
+	if provider == nil || provider.Name() != "tls" {
+		if s.Cert == "" {
+			return config, nil
+		}
+		provider = auth.NewAuthenticationTLS(expandHome(s.Cert), expandHome(s.Key))
+	}
+	certificate, err := provider.GetTLSCertificate()
+	if err != nil {
+		return nil, fmt.Errorf("loading the client certificate: %w", err)
+	}
+	config.Certificates = []tls.Certificate{*certificate}
+	return config, nil
+}
+
+// verifyChain is the usual check of a certificate, without its host name.
+func verifyChain(state tls.ConnectionState, roots *x509.CertPool) error {
+	opts := x509.VerifyOptions{Roots: roots, Intermediates: x509.NewCertPool()}
+	for _, certificate := range state.PeerCertificates[1:] {
+		opts.Intermediates.AddCert(certificate)
+	}
+	if _, err := state.PeerCertificates[0].Verify(opts); err != nil {
+		return &tls.CertificateVerificationError{UnverifiedCertificates: state.PeerCertificates, Err: err}
+	}
+	return nil
+}
+
+func (s Settings) adminClient(provider auth.Provider, config *tls.Config) (pulsaradmin.Client, error) {
+	first, _, _ := strings.Cut(s.AdminURL, ",")
+	if u, err := url.Parse(first); err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" {
+		return nil, fmt.Errorf("%s is not an admin URL: write http://host:8080 or https://host:8443", typed.Quote(s.AdminURL))
+	}
+	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: config.Clone()}
+	return admin.NewPulsarClientWithAuthProvider(&pulsaradmin.Config{WebServiceURL: strings.TrimRight(first, "/")},
+		adminauth.NewDefaultProvider(signed{provider, transport}))
+}
+
+// signed gives admin requests the client's credentials.
+type signed struct {
+	provider auth.Provider
+	next     http.RoundTripper
+}
+
+func (s signed) RoundTrip(request *http.Request) (*http.Response, error) {
+	if s.provider == nil || s.provider.Name() == "tls" {
+		return s.next.RoundTrip(request)
+	}
+	data, err := s.provider.GetData()
+	if err != nil {
+		return nil, err
+	}
+	header := "Bearer " + string(data)
+	if s.provider.Name() == "basic" {
+		header = "Basic " + base64.StdEncoding.EncodeToString(data)
+	}
+	request = request.Clone(request.Context())
+	request.Header.Set("Authorization", header)
+	return s.next.RoundTrip(request)
+}

@@ -1,0 +1,179 @@
+// Package connect turns flags, environment variables and a client.conf into the
+// options of a Pulsar client.
+package connect
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/url"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/pulsarseek/pulsarseek/internal/typed"
+)
+
+const defaultURL = "pulsar://localhost:6650"
+
+// Settings are what one source says. An empty field is "not given".
+type Settings struct {
+	URL, AdminURL, Listener string
+	Credentials
+	TLS
+	// Config is the path of a client.conf.
+	Config string
+}
+
+// Credentials all come from one source, so that a flag replaces a file's way of
+// signing in rather than adding to it.
+type Credentials struct {
+	Token, TokenFile                                     string
+	OAuth2Key, OAuth2Issuer, OAuth2Audience, OAuth2Scope string
+	Plugin, Params                                       string
+}
+
+// TLS settings. Insecure and VerifyHostname are "true", "false" or not given.
+type TLS struct {
+	CA, Cert, Key            string
+	Insecure, VerifyHostname string
+}
+
+type setting struct {
+	flag  string
+	value *string
+	usage string
+}
+
+// list is in the order of the help text.
+func (s *Settings) list() []setting {
+	return []setting{
+		{"url", &s.URL, "the broker's service `URL` (default " + defaultURL + ")"},
+		{"admin-url", &s.AdminURL, "the admin API's `URL`; optional, it settles more gaps and lag"},
+		{"config", &s.Config, "a Pulsar client.conf `FILE`"},
+		{"listener", &s.Listener, "the `NAME` of the brokers' advertised listener"},
+		{"token", &s.Token, "a `TOKEN`; other users can see flags, so prefer the variable"},
+		{"token-file", &s.TokenFile, "a `FILE` that holds a token"},
+		{"oauth2-key", &s.OAuth2Key, "a JSON `FILE` with client_id and client_secret"},
+		{"oauth2-issuer", &s.OAuth2Issuer, "the issuer's `URL`, if the key file has none"},
+		{"oauth2-audience", &s.OAuth2Audience, "the `AUDIENCE` to ask for"},
+		{"oauth2-scope", &s.OAuth2Scope, "the `SCOPES` to ask for"},
+		{"auth-plugin", &s.Plugin, "a plugin's `NAME`, as in client.conf"},
+		{"auth-params", &s.Params, "its `PARAMETERS`, as in client.conf"},
+		{"tls-ca", &s.CA, "a PEM `FILE` of the authorities to trust"},
+		{"tls-cert", &s.Cert, "a PEM `FILE` with the client's certificate"},
+		{"tls-key", &s.Key, "a PEM `FILE` with its private key"},
+		{"tls-insecure", &s.Insecure, "trust any certificate"},
+	}
+}
+
+func variable(flag string) string {
+	if flag == "config" {
+		return "PULSAR_CLIENT_CONF" // as Pulsar's own tools call it
+	}
+	return "PULSAR_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
+}
+
+// Flags returns the flags that fill in s.
+func (s *Settings) Flags() *pflag.FlagSet {
+	flags := pflag.NewFlagSet("connection", pflag.ContinueOnError)
+	flags.SortFlags = false
+	for _, one := range s.list() {
+		flags.StringVar(one.value, one.flag, "", one.usage)
+	}
+	flags.Lookup("tls-insecure").NoOptDefVal = "true"
+	flags.Lookup("tls-insecure").Usage = "trust any certificate (`BOOL`)"
+	return flags
+}
+
+// Resolve completes s, the flags, from the environment and then from client.conf.
+func (s Settings) Resolve(getenv func(string) string) (Settings, error) {
+	var env Settings
+	for _, one := range env.list() {
+		*one.value = getenv(variable(one.flag))
+	}
+	explicitTLS := s.TLS != TLS{}
+	s = s.over(env)
+	if s.Config != "" {
+		file, err := readConf(s.Config)
+		if err != nil {
+			return Settings{}, fmt.Errorf("%s: %w", s.Config, err)
+		}
+		if s = s.over(file); s.URL == "" {
+			return Settings{}, fmt.Errorf("%s has no brokerServiceUrl: add the line, or pass --url", s.Config)
+		}
+	}
+	var err error
+	if s.URL, err = serviceURL(cmp.Or(s.URL, defaultURL)); err != nil {
+		return Settings{}, err
+	}
+	if explicitTLS && !strings.HasPrefix(s.URL, "pulsar+ssl:") {
+		return Settings{}, fmt.Errorf("the --tls flags need a pulsar+ssl:// URL, and %s is not encrypted", s.URL)
+	}
+	return s, nil
+}
+
+// over fills in what s leaves out.
+func (s Settings) over(lower Settings) Settings {
+	for _, one := range lower.list() {
+		*one.value = typed.Trim(*one.value)
+	}
+	// An admin URL belongs to the service URL beside it. Another cluster's would
+	// give false evidence about lost data.
+	if s.URL != "" && s.URL != lower.URL && lower.URL != "" {
+		lower.AdminURL = ""
+	}
+	if s.Credentials.signsIn() {
+		kept := lower.Credentials
+		lower.Credentials = Credentials{}
+		if s.OAuth2Key != "" {
+			lower.OAuth2Issuer, lower.OAuth2Audience, lower.OAuth2Scope = kept.OAuth2Issuer, kept.OAuth2Audience, kept.OAuth2Scope
+		}
+	}
+	below := lower.list()
+	for i, one := range s.list() {
+		*one.value = cmp.Or(*one.value, *below[i].value)
+	}
+	s.VerifyHostname = lower.VerifyHostname
+	return s
+}
+
+// serviceURL checks a URL, and supplies the scheme of a bare host:port.
+func serviceURL(text string) (string, error) {
+	scheme, hosts, found := strings.Cut(typed.Trim(text), "://")
+	if !found {
+		scheme, hosts = "pulsar", scheme
+	}
+	scheme, hosts = strings.ToLower(scheme), strings.TrimRight(hosts, "/")
+	if strings.Contains(hosts, "@") {
+		return "", errors.New("the service URL cannot hold credentials: use --token-file or another way of signing in")
+	}
+	if scheme == "http" || scheme == "https" {
+		// The client would take its stock path, which creates a mistyped topic.
+		return "", fmt.Errorf("%s is a web service URL: give the broker service URL, such as pulsar://host:6650", typed.Quote(text))
+	}
+	valid := scheme == "pulsar" || scheme == "pulsar+ssl"
+	list := strings.Split(hosts, ",")
+	for i := range list {
+		list[i] = strings.TrimSpace(list[i])
+		u, err := url.Parse("//" + list[i])
+		valid = valid && err == nil && u.Hostname() != ""
+	}
+	if !valid {
+		return "", fmt.Errorf("%s is not a service URL: write pulsar://host:6650 or pulsar+ssl://host:6651", typed.Quote(text))
+	}
+	return scheme + "://" + strings.Join(list, ","), nil
+}
+
+// isTrue reads a setting that is true or false, or else gives fallback.
+func isTrue(name, text string, fallback bool) (bool, error) {
+	switch strings.ToLower(text) {
+	case "":
+		return fallback, nil
+	case "true", "yes", "on", "1":
+		return true, nil
+	case "false", "no", "off", "0":
+		return false, nil
+	}
+	return false, fmt.Errorf("%s is %s: write true or false", name, typed.Quote(text))
+}

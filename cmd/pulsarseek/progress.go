@@ -1,0 +1,103 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/position"
+	"github.com/pulsarseek/pulsarseek/reader"
+	"github.com/pulsarseek/pulsarseek/seek"
+)
+
+const progressEvery = 250 * time.Millisecond
+
+// showProgress keeps a line on standard error until stop is called. The number of
+// messages in a range is not known ahead, so the percentage goes by publish time.
+func showProgress(ctx context.Context, c *cluster, p *printer, until seek.Target) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var (
+		running sync.WaitGroup
+		end     atomic.Int64 // Unix milliseconds, once known
+	)
+	running.Go(func() {
+		ticker := time.NewTicker(progressEvery)
+		defer ticker.Stop()
+		for began, asked := time.Now(), false; ; asked = true {
+			select {
+			case <-ctx.Done():
+				return
+			case <-ticker.C:
+			}
+			if !asked { // not sooner, so that a short read costs nothing more
+				running.Go(func() { end.Store(c.endTime(ctx, partitionsOf(p.reader.Position()), until)) })
+			}
+			now := progress{seen: p.seen.Load(), elapsed: time.Since(began), first: p.firstPublished.Load(), end: end.Load()}
+			if p.flags.count > 0 {
+				now.counted = float64(p.printed.Load()) / float64(p.flags.count)
+			}
+			for _, partition := range p.reader.Status().Partitions {
+				now.reached = append(now.reached, max(partition.AsOf.UnixMilli(), now.first))
+			}
+			p.console.draw(now.String())
+		}
+	})
+	return func() {
+		cancel()
+		running.Wait()
+		p.console.above(func() {})
+	}
+}
+
+// endTime is about when the last message before until was published, or 0 if that is not known.
+func (c *cluster) endTime(ctx context.Context, partitions []string, until seek.Target) int64 {
+	spec, from := mark.Target(until).Spec(), seek.Last(1)
+	if spec.Kind == mark.At || spec.Kind == mark.After {
+		from = seek.At(position.Position(spec.ID))
+	}
+	times, _ := forEach(ctx, partitions, func(ctx context.Context, partition string) (int64, error) {
+		m, ok, err := c.first(ctx, reader.Options{Topics: []string{partition}, From: from})
+		if !ok {
+			return 0, err
+		}
+		return m.PublishTime().UnixMilli(), nil
+	})
+	var end int64
+	for _, t := range times {
+		end = max(end, t)
+	}
+	if spec.Kind == mark.Time && (spec.Time.UnixMilli() < end || spec.Time.After(time.Now())) {
+		return spec.Time.UnixMilli()
+	}
+	return end
+}
+
+// progress is one moment of a read. Times are Unix milliseconds.
+type progress struct {
+	seen       int64
+	elapsed    time.Duration
+	first, end int64   // end is 0 if it is not known
+	reached    []int64 // for each partition
+	counted    float64 // the share of --count that is printed
+}
+
+func (p progress) String() string {
+	if p.seen == 0 || len(p.reached) == 0 {
+		return "waiting for messages"
+	}
+	percent, share, slowest := "  ?%", 0.0, p.reached[0]
+	for _, t := range p.reached {
+		slowest = min(slowest, t)
+		if p.end > p.first {
+			share += min(float64(t-p.first)/float64(p.end-p.first), 1) / float64(len(p.reached))
+		}
+	}
+	if p.end > p.first || p.counted > 0 {
+		percent = fmt.Sprintf("%3d%%", min(int(100*max(share, p.counted)), 99))
+	}
+	return fmt.Sprintf("%s  at %s  %d messages  %.0f/s", percent,
+		time.UnixMilli(slowest).Format("2006-01-02 15:04:05 MST"), p.seen, float64(p.seen)/p.elapsed.Seconds())
+}

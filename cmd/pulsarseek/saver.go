@@ -1,0 +1,180 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/pulsarseek/pulsarseek/checkpoint"
+	"github.com/pulsarseek/pulsarseek/cmd/pulsarseek/internal/sink"
+	"github.com/pulsarseek/pulsarseek/position"
+	"github.com/pulsarseek/pulsarseek/reader"
+	"github.com/pulsarseek/pulsarseek/seek"
+)
+
+const (
+	defaultName = "pulsarseek"
+	// readDefinition keeps read from moving a projection's checkpoint past
+	// messages that the view has not processed.
+	readDefinition = "pulsarseek read"
+	// stopPatience is how long the last save may take after a signal.
+	stopPatience = 10 * time.Second
+)
+
+// A saver keeps the checkpoint of a read. It saves in the background, because
+// it waits for the output's reader and the printer must not.
+type saver struct {
+	*app
+	*store
+	view    checkpoint.View
+	resumes bool // there was a checkpoint
+
+	// These belong to the save that is under way, if there is one.
+	tokens checkpoint.Tokens
+	saved  position.Set
+
+	result chan error // of the save under way, or nil
+	abort  context.CancelFunc
+	life   context.Context
+}
+
+func (a *app) newSaver(ctx context.Context, f *readFlags, of topics) (*saver, error) {
+	st, err := f.store.open()
+	if err != nil {
+		return nil, err
+	}
+	s := &saver{app: a, store: st, view: checkpoint.View{Name: defaultName, Topics: of.names, Pattern: of.pattern, Definition: readDefinition}}
+	if f.store.name != "" {
+		s.view.Name = f.store.name
+	}
+	if err := s.load(ctx, f.store.name); err != nil {
+		st.close()
+		return nil, err
+	}
+	s.life, s.abort = context.WithCancel(context.WithoutCancel(ctx))
+	return s, nil
+}
+
+func (s *saver) load(ctx context.Context, name string) error {
+	if !s.isFile {
+		name = s.view.Name // the table's only view may well be someone else's
+	}
+	record, err := s.find(ctx, name)
+	switch {
+	case errors.Is(err, checkpoint.ErrNotFound):
+		return nil
+	case err != nil:
+		return err
+	case record.Definition != readDefinition:
+		return fmt.Errorf("%w: %q belongs to a program's view, and reading would move it past messages that the view has not seen: "+
+			"give read a checkpoint of its own", checkpoint.ErrMismatch, record.Name)
+	}
+	s.view.Name, s.saved, s.resumes = record.Name, record.Set, true
+	return record.Check(s.view)
+}
+
+// start claims the checkpoint, which records where a first run began, before anything is printed.
+func (s *saver) start(ctx context.Context, r *reader.Reader) error {
+	begin := r.Position()
+	record, tokens, err := s.Claim(ctx, s.view, partitionsOf(begin), begin)
+	if err != nil {
+		return err
+	}
+	if !s.resumes {
+		s.saved = begin
+	}
+	if !sameSet(record.Set, s.saved) { // another run saved while the reader opened
+		if err := r.Seek(ctx, seek.Resume(record.Set)); err != nil {
+			return err
+		}
+	}
+	s.tokens, s.saved = tokens, record.Set
+	return nil
+}
+
+// offer begins to save set, all of which has been written, unless a save is
+// under way. It returns an earlier save's error if that is the end of the run.
+func (s *saver) offer(set position.Set) error {
+	if s.result != nil {
+		select {
+		case err := <-s.result:
+			s.result = nil
+			if errors.Is(err, checkpoint.ErrFenced) || errors.As(err, &outputError{}) {
+				s.abort()
+				return err
+			} else if err != nil {
+				s.console.warnf("warning: %v; trying again", err)
+			}
+		default:
+			return nil
+		}
+	}
+	result, written := make(chan error, 1), s.out.Written()
+	s.result = result
+	go func() { result <- s.save(set, written) }()
+	return nil
+}
+
+// finish makes the last save. ctx may have ended already.
+func (s *saver) finish(ctx context.Context, set position.Set) error {
+	if s.life.Err() != nil {
+		return nil // offer has told why
+	}
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(stopPatience, s.abort) })()
+	var err error
+	if s.result != nil {
+		err = <-s.result
+	}
+	// A sync that has failed once can succeed again without the data being there.
+	if !errors.As(err, &outputError{}) {
+		err = s.save(set, s.out.Written())
+	}
+	switch {
+	case errors.Is(err, sink.ErrClosed):
+		s.console.notef("the output was closed early, so the next run prints its last messages again")
+	case err != nil && s.life.Err() != nil:
+		return fmt.Errorf("the checkpoint was not saved within %v, so the next run prints the last messages again", stopPatience)
+	}
+	return err
+}
+
+// An outputError means that what was written may not have arrived.
+type outputError struct{ error }
+
+func (e outputError) Unwrap() error { return e.error }
+
+func (s *saver) save(set position.Set, written int64) error {
+	if sameSet(set, s.saved) {
+		return nil
+	}
+	if err := s.out.Settle(s.life, written); err != nil {
+		return outputError{err}
+	}
+	if fresh := slices.DeleteFunc(partitionsOf(set), func(name string) bool { return s.tokens[name] != "" }); len(fresh) > 0 {
+		_, tokens, err := s.Claim(s.life, s.view, fresh, position.Set{})
+		if err != nil {
+			return fmt.Errorf("saving the checkpoint: %w", err)
+		}
+		maps.Copy(s.tokens, tokens)
+	}
+	if err := s.Save(s.life, s.view.Name, s.tokens, set); err != nil {
+		return fmt.Errorf("saving the checkpoint: %w", err)
+	}
+	s.saved = set
+	return nil
+}
+
+func (s *saver) close() {
+	s.abort()
+	s.store.close()
+}
+
+func sameSet(a, b position.Set) bool {
+	x, errX := a.MarshalJSON()
+	y, errY := b.MarshalJSON()
+	return errX == nil && errY == nil && bytes.Equal(x, y)
+}

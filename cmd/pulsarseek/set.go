@@ -1,0 +1,131 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/pulsarseek/pulsarseek/checkpoint"
+	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/position"
+	"github.com/pulsarseek/pulsarseek/projection"
+	"github.com/pulsarseek/pulsarseek/reader"
+	"github.com/pulsarseek/pulsarseek/seek"
+)
+
+type setFlags struct {
+	selection
+	to   string
+	hold bool
+}
+
+func (a *app) setCommand() *cobra.Command {
+	var f setFlags
+	command := &cobra.Command{
+		Use:   "set CHECKPOINT --to TARGET",
+		Short: "Move a checkpoint back or forward",
+		Long: `Move a checkpoint, so that the next run starts at the target. Stop whatever runs
+on it first. The view is left as it is, so it gets those messages again.
+
+` + targetHelp,
+		Example: `  pulsarseek checkpoint set orders.json --to earliest
+  pulsarseek checkpoint set orders.json -p 2 --to "after 12:345:2:7"
+  pulsarseek checkpoint set new.json --topic orders --to "today 09:00"
+  pulsarseek checkpoint set postgres://app@db/shop --name totals --to -2h --hold`,
+	}
+	flags := command.Flags()
+	flags.StringVar(&f.to, "to", "", "the `TARGET` at which the next run starts")
+	flags.Int32SliceVarP(&f.partitions, "partition", "p", nil, "move only the partitions with these `INDEXES`")
+	flags.StringArrayVar(&f.names, "topic", nil, "move only this `TOPIC`; with no checkpoint yet, create one for read")
+	flags.BoolVar(&f.hold, "hold", false, "move the projection's retention hold too")
+	flags.BoolVar(&f.compacted, "compacted", false, compactedUsage)
+	_ = command.MarkFlagRequired("to")
+	suggest(command, "to", targetWords...)
+	return a.onCheckpoint(command, func(ctx context.Context, run checkpointRun) error { return a.set(ctx, run, &f) })
+}
+
+func (a *app) set(ctx context.Context, run checkpointRun, f *setFlags) error {
+	target, err := parseTarget("--to", f.to, time.Now())
+	if err != nil {
+		return err
+	}
+	if f.names, err = fullNames(f.names); err != nil {
+		return err
+	}
+	record, err := run.record(ctx)
+	switch {
+	case errors.Is(err, checkpoint.ErrNotFound) && len(f.names) > 0:
+		record.View = checkpoint.View{Name: cmp.Or(run.name, defaultName), Topics: f.names, Definition: readDefinition}
+	case errors.Is(err, checkpoint.ErrNotFound):
+		return fmt.Errorf("%w: check the path and --name, or pass --topic to create one", err)
+	case err != nil:
+		return err
+	}
+	whole := len(f.names) == 0 && len(f.partitions) == 0
+	for _, topic := range f.names {
+		if !reads(record, topic) {
+			return usagef("the checkpoint is not for %s: its topics are %q", topic, record.Topics)
+		}
+	}
+	if len(f.names) == 0 {
+		if f.topics = topicsOf(record); f.pattern != "" && !whole {
+			return usagef("the checkpoint is for a pattern, so -p needs --topic")
+		}
+	}
+	c, moved, err := a.survey(ctx, &f.selection, f.names, target)
+	if err != nil {
+		return err
+	}
+	defer c.close()
+	if !whole {
+		// Read again, so that the other partitions are not set back by the time that this took.
+		if fresh, err := run.Load(ctx, record.Name); err == nil {
+			record = fresh
+		}
+		moved = overlay(record.Set, moved)
+	}
+	if f.hold {
+		err = rewindWithHold(ctx, c, run.store, record.View, moved)
+	} else {
+		err = run.Rewind(ctx, record.View, moved)
+	}
+	if err == nil {
+		record, err = run.Load(ctx, record.Name)
+	}
+	if err != nil {
+		return err
+	}
+	return a.printRecord(run.format, record)
+}
+
+// reads reports whether a topic or partition is one of the record's.
+func reads(record checkpoint.Record, name string) bool {
+	return slices.ContainsFunc(append(partitionsOf(record.Set), record.Topics...), func(known string) bool {
+		return known == name || known == placeOf(name).Topic || placeOf(known).Topic == name && !slices.Contains(record.Topics, known)
+	})
+}
+
+// overlay is base with the partitions of top in place of its own.
+func overlay(base, top position.Set) position.Set {
+	return position.Set(mark.NewSet(slices.AppendSeq(slices.Collect(mark.Set(base).All()), mark.Set(top).All())...))
+}
+
+func rewindWithHold(ctx context.Context, c *cluster, st *store, view checkpoint.View, to position.Set) error {
+	if view.Definition == readDefinition {
+		return usagef("--hold is for a projection's checkpoint; read keeps no hold")
+	}
+	p, err := projection.New(c.client, projection.Options{
+		Name: view.Name, Topics: view.Topics, Definition: view.Definition, Store: st.listingStore, Hold: true,
+		Reader: reader.Options{ReadCompacted: c.compacted},
+		Handle: func(context.Context, reader.Message) error { return errors.ErrUnsupported }, // it is never run
+	})
+	if err != nil {
+		return err
+	}
+	return p.Rewind(ctx, seek.Resume(to))
+}

@@ -1,0 +1,77 @@
+package main
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"os"
+	"regexp"
+	"testing"
+
+	"github.com/apache/pulsar-client-go/pulsar"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
+
+	"github.com/pulsarseek/pulsarseek/internal/testbroker"
+)
+
+// openTerminal returns the two ends of a new pseudo-terminal.
+func openTerminal(t *testing.T) (screen *bufio.Reader, terminal *os.File) {
+	master, err := os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0)
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = master.Close() })
+	require.NoError(t, unix.IoctlSetPointerInt(int(master.Fd()), unix.TIOCSPTLCK, 0))
+	number, err := unix.IoctlGetUint32(int(master.Fd()), unix.TIOCGPTN)
+	require.NoError(t, err)
+	terminal, err = os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|unix.O_NOCTTY, 0)
+	require.NoError(t, err)
+	return bufio.NewReader(master), terminal
+}
+
+func TestMessagesCannotSteerATerminal(t *testing.T) {
+	t.Parallel()
+	b := testbroker.Shared(t)
+	topic := b.Topic(t)
+	producer, err := b.Client(t).CreateProducer(pulsar.ProducerOptions{Topic: topic})
+	require.NoError(t, err)
+	_, err = producer.Send(t.Context(), &pulsar.ProducerMessage{Payload: []byte("a\x1b[2J\rb")})
+	require.NoError(t, err)
+
+	screen, terminal := openTerminal(t)
+	cmd := pulsarseek(t, b.URL, "read", topic)
+	cmd.Stdout = terminal
+	require.NoError(t, cmd.Run())
+	line, err := screen.ReadString('\n')
+	require.NoError(t, err)
+	require.Equal(t, `a\x1b[2J\rb`+"\r\n", line)
+	require.NoError(t, terminal.Close())
+}
+
+func TestBoundedReadShowsProgressOnATerminal(t *testing.T) {
+	t.Parallel()
+	b := testbroker.Shared(t)
+	topic := b.Topic(t)
+	b.Send(t, topic, backlog)
+	testbroker.Instant()
+	b.Send(t, topic, testbroker.Messages{First: backlog.Count, Count: 1})
+
+	screen, terminal := openTerminal(t)
+	cmd := pulsarseek(t, b.URL, "read", topic)
+	cmd.Stderr = terminal
+	stdout, err := cmd.StdoutPipe()
+	require.NoError(t, err)
+	require.NoError(t, cmd.Start())
+	require.NoError(t, terminal.Close())
+	for shown := false; !shown; {
+		line, err := screen.ReadString('\r')
+		require.NoError(t, err)
+		shown = progressLine.MatchString(line)
+	}
+	go func() { _, _ = io.Copy(io.Discard, screen) }()
+	output, err := io.ReadAll(stdout)
+	require.NoError(t, err)
+	require.NoError(t, cmd.Wait())
+	require.Equal(t, testbroker.Numbers(0, backlog.Count+1), numbersIn(t, string(output)))
+}
+
+var progressLine = regexp.MustCompile(`^ +\d+%  at 20\S+ \S+ UTC  \d+ messages  \d+/s`)

@@ -1,0 +1,104 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/internal/typed"
+	"github.com/pulsarseek/pulsarseek/reader"
+	"github.com/pulsarseek/pulsarseek/seek"
+)
+
+// topics are what a reader reads.
+type topics struct {
+	names   []string
+	pattern string
+}
+
+// A selection is the topics of a command line.
+type selection struct {
+	topics
+	partitions []int32
+	compacted  bool
+}
+
+func (s *selection) addFlags(command *cobra.Command) {
+	flags := command.Flags()
+	flags.SortFlags = false
+	flags.Int32SliceVarP(&s.partitions, "partition", "p", nil, "only the partitions with these `INDEXES`")
+	flags.StringVar(&s.pattern, "pattern", "", "add the topics of one namespace whose whole name matches a `REGEXP`")
+	flags.BoolVar(&s.compacted, "compacted", false, "read the compacted topic: the newest message of each key")
+	command.MarkFlagsMutuallyExclusive("partition", "pattern")
+	command.ValidArgsFunction = cobra.NoFileCompletions
+}
+
+// check takes the command's arguments as topics.
+func (s *selection) check(args []string) (err error) {
+	if len(args) == 0 && s.pattern == "" {
+		return usagef("give at least one topic, or --pattern")
+	}
+	if _, err := regexp.Compile(s.pattern); err != nil {
+		return usagef("--pattern: %w", err)
+	}
+	s.names, err = fullNames(args)
+	return err
+}
+
+func fullNames(given []string) ([]string, error) {
+	names := make([]string, len(given))
+	for i, name := range given {
+		var err error
+		if names[i], err = mark.Canonical(typed.Trim(name)); err != nil {
+			return nil, usageError{err}
+		}
+	}
+	return names, nil
+}
+
+// narrow applies --partition.
+func (s *selection) narrow(ctx context.Context, c *cluster) (topics, error) {
+	if len(s.partitions) == 0 {
+		return s.topics, nil
+	}
+	var chosen topics
+	for _, topic := range s.names {
+		set, err := c.resolve(ctx, topics{names: []string{topic}}, seek.Latest())
+		if err != nil {
+			return topics{}, err
+		}
+		all := partitionsOf(set)
+		for _, index := range s.partitions {
+			at := slices.IndexFunc(all, func(name string) bool { return indexOf(name) == index })
+			if at < 0 {
+				return topics{}, usagef("%s has no partition %d: choose from %d to %d", topic, index, indexOf(all[0]), indexOf(all[len(all)-1]))
+			}
+			chosen.names = append(chosen.names, all[at])
+		}
+	}
+	return chosen, nil
+}
+
+func indexOf(partition string) int32 {
+	_, index, _ := mark.SplitPartition(partition)
+	return index
+}
+
+// A place names a partition in a report.
+type place struct {
+	Topic     string `json:"topic"`
+	Partition int32  `json:"partition"`
+}
+
+func placeOf(partition string) place {
+	topic, index, _ := mark.SplitPartition(partition)
+	return place{topic, index}
+}
+
+func errNoMatch(pattern string) error {
+	return fmt.Errorf("%w: none matches the pattern %q, which must match the whole name", reader.ErrNotFound, pattern)
+}

@@ -1,0 +1,219 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/pulsarseek/pulsarseek/checkpoint"
+	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/position"
+	"github.com/pulsarseek/pulsarseek/seek"
+)
+
+const (
+	waitPollEvery = 200 * time.Millisecond
+	// lookPatience bounds one look at the store or the broker, which may begin as --timeout ends.
+	lookPatience = 30 * time.Second
+	// lossPatience bounds the check for lost messages that follows a timeout.
+	lossPatience = 5 * time.Second
+)
+
+// A waiter is one run of the wait command.
+type waiter struct {
+	*app
+	checkpointRun
+	id, topic, definition string
+	timeout               time.Duration
+	compacted             bool
+	given                 func(flag string) bool
+
+	record checkpoint.Record // the last one that was seen
+	want   position.Set      // empty until then
+}
+
+func (a *app) waitCommand() *cobra.Command {
+	w := &waiter{app: a}
+	command := &cobra.Command{
+		Use:   "wait CHECKPOINT",
+		Short: "Wait until a checkpoint has reached the head, or an ID",
+		Long: `Wait until a checkpoint has reached the head as of now, or a message ID. The
+checkpoint need not exist yet. The exit code is 0 once it is there, 3 if it is
+still lagging at --timeout, and 4 if it is stuck before lost messages then.`,
+		Example: `  pulsarseek wait --checkpoint orders.json --timeout 5m && ./switch-traffic
+  pulsarseek wait postgres://app@db/shop --name totals --definition 7
+  pulsarseek wait orders.json --id 12:345:2:7`,
+	}
+	flags := command.Flags()
+	w.given = flags.Changed
+	flags.DurationVar(&w.timeout, "timeout", 0, "give up after `DURATION`; 0 looks once (default: never)")
+	flags.StringVar(&w.id, "id", "", "wait for this message `ID`, not for the head; needs no broker")
+	flags.StringVar(&w.topic, "topic", "", "the ID's `TOPIC`, if the checkpoint has several")
+	flags.StringVar(&w.definition, "definition", "", "count only a checkpoint of this definition `VERSION`")
+	flags.BoolVar(&w.compacted, "compacted", false, compactedUsage)
+	return a.onCheckpoint(command, func(ctx context.Context, run checkpointRun) error {
+		w.checkpointRun = run
+		return w.wait(ctx)
+	})
+}
+
+func (w *waiter) wait(ctx context.Context) error {
+	var (
+		target position.Position
+		c      *cluster
+		err    error
+	)
+	switch {
+	case w.timeout < 0:
+		return usagef("--timeout cannot be negative")
+	case w.given("id"):
+		if target, err = position.Parse(w.id); err != nil {
+			return usagef("--id: %w", err)
+		}
+	case w.given("topic"):
+		return usagef("--topic goes with --id")
+	default:
+		if c, err = w.connect(ctx, w.compacted); err != nil {
+			return err
+		}
+		defer c.close()
+	}
+	deadline := time.Now().Add(w.timeout)
+	for noted, first := "", true; ; first = false {
+		why, err := w.look(ctx, c, target, first)
+		switch {
+		case err != nil:
+			return err
+		case why == "" && w.reached():
+			return w.succeed(ctx, c)
+		case w.given("timeout") && !time.Now().Before(deadline):
+			return w.giveUp(ctx, c, why)
+		case why != noted && why != "":
+			w.console.notef("waiting: %s", why)
+		}
+		noted = why
+		select {
+		case <-time.After(waitPollEvery):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// look loads the record, and fixes what to wait for the first time that it can.
+// It returns why there is no record to go by, if there is none.
+func (w *waiter) look(ctx context.Context, c *cluster, target position.Position, first bool) (why string, err error) {
+	ctx, cancel := context.WithTimeout(ctx, lookPatience)
+	defer cancel()
+	record, err := w.find(ctx, w.name)
+	switch {
+	case errors.Is(err, checkpoint.ErrNotFound):
+		return err.Error(), nil
+	case err != nil && !first && !w.isFile && !unusable(err): // the database may come back
+		return err.Error(), nil
+	case err != nil:
+		return "", err
+	case w.given("definition") && record.Definition != w.definition:
+		return fmt.Sprintf("the checkpoint has definition %q, not %q", record.Definition, w.definition), nil
+	}
+	// A rebuild may have changed the topics.
+	if w.want.Len() == 0 || w.record.Check(record.View) != nil {
+		if c == nil {
+			w.want, err = w.setOf(record, target)
+		} else if w.want, err = c.resolve(ctx, topicsOf(record), seek.Latest()); err == nil && w.want.Len() == 0 {
+			err = errNoMatch(record.Pattern)
+		}
+	}
+	w.record, w.name = record, record.Name
+	return "", err
+}
+
+func unusable(err error) bool {
+	return errors.Is(err, checkpoint.ErrDamaged) || errors.Is(err, checkpoint.ErrNewerFormat) || errors.As(err, &usageError{})
+}
+
+// setOf finds the partition that an ID belongs to.
+func (w *waiter) setOf(record checkpoint.Record, target position.Position) (position.Set, error) {
+	topic := w.topic
+	if topic == "" {
+		if len(record.Topics) != 1 || record.Pattern != "" {
+			return position.Set{}, usagef("the checkpoint has several topics, so say which the ID is from with --topic")
+		}
+		topic = record.Topics[0]
+	}
+	want, err := position.SetOf(topic, target.MessageID())
+	if err != nil {
+		return want, usagef("--id: %w", err)
+	}
+	partition := partitionsOf(want)[0]
+	_, numbered := record.Set.Get(mark.PartitionName(placeOf(partition).Topic, 1))
+	switch {
+	case !reads(record, partition) && !reads(record, placeOf(partition).Topic):
+		return want, usagef("the checkpoint is not for %s: its topics are %q", partition, record.Topics)
+	case numbered && mark.ID(target).Partition() < 0 && placeOf(topic).Topic == topic:
+		return want, usagef("the ID %s has no partition index: add it, or name the partition with --topic", w.id)
+	}
+	return want, nil
+}
+
+type waitRow struct {
+	place
+	Saved   id   `json:"saved"`
+	Wanted  id   `json:"wanted"`
+	Reached bool `json:"reached"`
+}
+
+func (r waitRow) cells() []string {
+	return r.with(orEarliest(r.Saved), r.Wanted.String(), strconv.FormatBool(r.Reached))
+}
+
+func (w *waiter) reached() bool { return w.record.Set.Covers(w.want) }
+
+func (w *waiter) rows() (rows []waitRow) {
+	for wanted := range mark.Set(w.want).All() {
+		saved, _ := mark.Set(w.record.Set).Get(wanted.Partition)
+		rows = append(rows, waitRow{
+			placeOf(wanted.Partition), id{position.Position(saved.Through)}, id{position.Position(wanted.Through)}, saved.Covers(wanted),
+		})
+	}
+	return rows
+}
+
+func (w *waiter) print() error {
+	return printRows(w.app, w.format, []string{"SAVED", "WANTED", "REACHED"}, w.rows())
+}
+
+// succeed first makes sure that the checkpoint is not merely from a cluster with higher IDs.
+func (w *waiter) succeed(ctx context.Context, c *cluster) error {
+	if c != nil {
+		if _, err := c.resolve(ctx, topicsOf(w.record), seek.Resume(w.record.Set)); err != nil {
+			return err
+		}
+	}
+	return w.print()
+}
+
+func (w *waiter) giveUp(ctx context.Context, c *cluster, why string) error {
+	if why != "" {
+		return fmt.Errorf("%w after %v: %s", errLagging, w.timeout, why)
+	}
+	if err := w.print(); err != nil {
+		return err
+	}
+	if c != nil {
+		// Only to tell loss from lag, so its own failure changes nothing.
+		ctx, cancel := context.WithTimeout(ctx, lossPatience)
+		defer cancel()
+		if lags, _ := c.lags(ctx, w.record, w.want); firstLoss(lags) != nil {
+			return firstLoss(lags)
+		}
+	}
+	behind := slices.DeleteFunc(w.rows(), func(r waitRow) bool { return r.Reached })
+	return fmt.Errorf("%w after %v: %d of %d partitions are behind; partition %d of %s is at %s and must reach %s", errLagging, w.timeout,
+		len(behind), w.want.Len(), behind[0].Partition, behind[0].Topic, orEarliest(behind[0].Saved), behind[0].Wanted)
+}
