@@ -1,0 +1,152 @@
+package meter
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/pulsarseek/pulsarseek/projection"
+	"github.com/pulsarseek/pulsarseek/reader"
+)
+
+// A Meter measures one reader or view. The zero value works, and is safe for concurrent use.
+type Meter struct {
+	Reader     atomic.Pointer[reader.Reader]
+	Projection atomic.Pointer[projection.Projection]
+
+	// The counters of hooks that nobody asked for are left out, not shown as zero.
+	countsReader, countsProjection atomic.Bool
+
+	partitions               sync.Map // name to *partitionCounts
+	seeks, saves             results
+	handled, failures, skips atomic.Int64
+}
+
+type partitionCounts struct {
+	messages, payload, reconnects, lostGaps, unknownGaps atomic.Int64
+}
+
+type results struct{ ok, failed atomic.Int64 }
+
+func (r *results) note(err error) {
+	if err == nil {
+		r.ok.Add(1)
+	} else {
+		r.failed.Add(1)
+	}
+}
+
+func (r *results) collect(metric *Metric, emit Emit) {
+	emit(metric, float64(r.ok.Load()), "ok")
+	emit(metric, float64(r.failed.Load()), "failed")
+}
+
+func (m *Meter) of(partition string) *partitionCounts {
+	counts, ok := m.partitions.Load(partition)
+	if !ok {
+		counts, _ = m.partitions.LoadOrStore(partition, new(partitionCounts))
+	}
+	return counts.(*partitionCounts)
+}
+
+// ReaderHooks feed the reader's counters.
+func (m *Meter) ReaderHooks() reader.Hooks {
+	m.countsReader.Store(true)
+	return reader.Hooks{
+		Delivered: func(partition string, bytes int) {
+			counts := m.of(partition)
+			counts.messages.Add(1)
+			counts.payload.Add(int64(bytes))
+		},
+		Reconnecting: func(partition string, _ error) { m.of(partition).reconnects.Add(1) },
+		Seeked:       m.seeks.note,
+		Gap: func(gap reader.Gap) {
+			if gap.Lost {
+				m.of(gap.Partition).lostGaps.Add(1)
+			} else {
+				m.of(gap.Partition).unknownGaps.Add(1)
+			}
+		},
+	}
+}
+
+// ProjectionHooks feed the projection's counters.
+func (m *Meter) ProjectionHooks() projection.Hooks {
+	m.countsProjection.Store(true)
+	return projection.Hooks{
+		Handled: func(messages int) { m.handled.Add(int64(messages)) },
+		Failed:  func(error) { m.failures.Add(1) },
+		Skipped: func(error) { m.skips.Add(1) },
+		Saved:   m.saves.note,
+	}
+}
+
+// Emit takes one reading, with the values of the metric's Labels.
+type Emit func(metric *Metric, value float64, labels ...string)
+
+// Collect emits all that is known. It asks neither the broker nor the store.
+func (m *Meter) Collect(emit Emit) {
+	if p := m.Projection.Load(); p != nil {
+		collectProjection(p.Status(), emit)
+	} else if r := m.Reader.Load(); r != nil {
+		for _, part := range r.Status().Partitions {
+			collectAge(part.Partition, part.AsOf, emit)
+			collectWork(part.Partition, part.Lag, part.Unfinished, part.Oldest, emit)
+		}
+	}
+	for key, value := range m.partitions.Range {
+		partition, counts := key.(string), value.(*partitionCounts)
+		emit(messages, float64(counts.messages.Load()), partition)
+		emit(payload, float64(counts.payload.Load()), partition)
+		emit(reconnects, float64(counts.reconnects.Load()), partition)
+		emit(gaps, float64(counts.lostGaps.Load()), partition, "lost")
+		emit(gaps, float64(counts.unknownGaps.Load()), partition, "unknown")
+	}
+	if m.countsReader.Load() {
+		m.seeks.collect(seeks, emit)
+	}
+	if m.countsProjection.Load() {
+		emit(handled, float64(m.handled.Load()))
+		emit(failures, float64(m.failures.Load()))
+		emit(skips, float64(m.skips.Load()))
+		m.saves.collect(saves, emit)
+	}
+}
+
+func collectProjection(status projection.Status, emit Emit) {
+	if status.CaughtUp {
+		emit(caughtUp, 1)
+	} else {
+		emit(caughtUp, 0)
+	}
+	for _, part := range status.Partitions {
+		collectAge(part.Partition, part.AsOf, emit)
+		if part.Owned {
+			collectWork(part.Partition, part.Lag, part.Unfinished, part.Oldest, emit)
+		}
+	}
+}
+
+func collectAge(partition string, asOf time.Time, emit Emit) {
+	if !asOf.IsZero() {
+		emit(watermarkAge, max(time.Since(asOf), 0).Seconds(), partition) // a producer's clock may be ahead
+	}
+}
+
+func collectWork(partition string, lag reader.Lag, count int, oldest *reader.Unfinished, emit Emit) {
+	if age, known := lag.Time(); known {
+		emit(lagTime, age.Seconds(), partition)
+	}
+	if n, known := lag.Entries(); known {
+		emit(lagEntries, float64(n), partition)
+	}
+	if n, known := lag.Messages(); known {
+		emit(lagMessages, float64(n), partition)
+	}
+	var age time.Duration
+	if oldest != nil {
+		age = oldest.Age
+	}
+	emit(unfinished, float64(count), partition)
+	emit(oldestAge, age.Seconds(), partition)
+}
