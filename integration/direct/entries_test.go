@@ -2,9 +2,12 @@ package direct_test
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"io"
+	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -275,4 +278,38 @@ func TestReplayIsTheFirstChunkOfTheOldestUnfinishedMessage(t *testing.T) {
 	require.Equal(t, []int64{-1, a, a, a, bee, bee, bee, -1, -1}, replays)
 	require.Equal(t, "B0B1B2", string(final.Messages[0].Payload()), "it had expired, and is whole all the same")
 	require.Equal(t, bee, final.ID.FirstChunk().Entry())
+}
+
+// On a compacted topic whose ledgers are gone, a new cursor's mark-delete position
+// is past entries that are still to come.
+func TestSilenceIsNeverTakenForTheEnd(t *testing.T) {
+	t.Parallel()
+	b := testbroker.Shared(t)
+	topic, proxy := b.Topic(t), b.Proxy(t)
+	ids := b.Send(t, topic, testbroker.Messages{Count: 5, Key: strconv.Itoa})
+	b.Compact(t, topic)
+	b.RollLedger(t, topic)
+	b.Trim(t, topic, ids[4])
+
+	client := newClient(t, proxy.ClientOptions())
+	for _, from := range []seek.Target{seek.Earliest(), seek.At(position.Of(ids[0])), seek.At(position.Of(ids[3]))} {
+		proxy.Filter(nil)
+		opts := reader.Options{Topics: []string{topic}, From: from, ReadCompacted: true, PollInterval: time.Hour}
+		require.NotEmpty(t, drain(t, open(t, client, opts)))
+
+		ctx, enough := context.WithCancel(testbroker.Context(t))
+		var answers atomic.Int32
+		proxy.Filter(func(f testbroker.Frame) bool {
+			if f.Command == testbroker.CommandLastMessageIDResponse && answers.Add(1) == 6 {
+				enough()
+			}
+			return f.Command != testbroker.CommandFlow
+		})
+		r, err := reader.Open(ctx, client, opts)
+		if err == nil {
+			_, err = r.HasNext(ctx)
+			require.NoError(t, r.Close())
+		}
+		require.ErrorIs(t, err, context.Canceled, from)
+	}
 }

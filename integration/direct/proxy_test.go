@@ -5,7 +5,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
@@ -16,31 +15,26 @@ import (
 	"github.com/pulsarseek/pulsarseek/seek"
 )
 
-// proxyArtifacts are what Pulsar's proxy needs besides the broker's jars. Maven
-// Central has no later proxy.
-var proxyArtifacts = []string{"org.apache.pulsar:pulsar-proxy:4.0.8", "com.github.seancfoley:ipaddress:5.5.0"}
-
+// proxyJars fetches the proxy's jars on first use, and keeps them beside the broker's.
 func proxyJars(t *testing.T) string {
 	t.Helper()
 	jars, err := testbroker.Jars(testbroker.Context(t))
 	require.NoError(t, err)
-	dir := jars + "-proxy"
-	for _, artifact := range proxyArtifacts {
-		name := strings.Join(strings.Split(artifact, ":")[1:], "-") + ".jar"
-		if _, err := os.Stat(filepath.Join(dir, name)); err != nil {
-			mvn := exec.CommandContext(testbroker.Context(t), "mvn", "-B", "-q", "dependency:copy", "-Dartifact="+artifact, "-DoutputDirectory="+dir)
-			out, err := mvn.CombinedOutput()
-			require.NoError(t, err, "%s", out)
-		}
+	dir := filepath.Join(filepath.Dir(jars), "proxy-4.0.8")
+	if _, err := os.Stat(dir); err != nil {
+		mvn := exec.CommandContext(t.Context(), "mvn", "-B", "-q", "-f", "testdata/pom.xml",
+			"dependency:copy-dependencies", "-DincludeScope=runtime", "-DoutputDirectory="+dir+".partial")
+		out, err := mvn.CombinedOutput()
+		require.NoError(t, err, "%s", out)
+		require.NoError(t, os.Rename(dir+".partial", dir))
 	}
 	return filepath.Join(dir, "*")
 }
 
 func startPulsarProxy(t *testing.T, b *testbroker.Real) (url string) {
 	t.Helper()
-	java, err := testbroker.JavaCommand(testbroker.Context(t), "testdata/Proxy.java", b.URL)
-	require.NoError(t, err)
-	java.Args[slices.Index(java.Args, "-cp")+1] += string(filepath.ListSeparator) + proxyJars(t)
+	java := exec.CommandContext(t.Context(), "java", "-XX:TieredStopAtLevel=1", "-Dlog4j2.level=OFF",
+		"-cp", proxyJars(t), "testdata/Proxy.java", b.URL)
 	java.Stderr = os.Stderr
 	input, err := java.StdinPipe()
 	require.NoError(t, err)

@@ -55,12 +55,7 @@ func (s *schemas) find(version []byte) (pulsar.Schema, error) {
 
 func (s *schemas) fetch(version []byte) (*wire.Schema, error) {
 	// GetSchemaValue takes no context, so the client's timeouts are the bound.
-	ctx := s.pool.Life()
-	conn, err := s.pool.Service(ctx)
-	if err != nil {
-		return nil, err
-	}
-	reply, err := link.Call[*wire.GetSchemaResponse](ctx, conn, func(id uint64) wire.Command {
+	reply, err := link.Ask[*wire.GetSchemaResponse](s.pool.Life(), s.pool, func(id uint64) wire.Command {
 		return &wire.GetSchema{RequestID: id, Topic: s.partition, Version: version}
 	})
 	if err != nil {

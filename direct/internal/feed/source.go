@@ -84,7 +84,7 @@ func (s *directSource) count(ctx context.Context, topic string) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	reply, err := link.Call[*wire.PartitionMetadataResponse](ctx, conn, func(id uint64) wire.Command {
+	reply, err := link.Ask[*wire.PartitionMetadataResponse](ctx, s.pool, func(id uint64) wire.Command {
 		return &wire.PartitionMetadata{RequestID: id, Topic: topic, NoCreate: true}
 	})
 	if err != nil {
@@ -112,11 +112,7 @@ func (s *directSource) checkListed(ctx context.Context, topic string) error {
 // Topics does not pass the pattern on: the broker's dialect is not Go's, and a
 // difference would hide topics.
 func (s *directSource) Topics(ctx context.Context, namespace, _ string) ([]string, error) {
-	conn, err := s.pool.Service(ctx)
-	if err != nil {
-		return nil, err
-	}
-	reply, err := link.Call[*wire.GetTopicsResponse](ctx, conn, func(id uint64) wire.Command {
+	reply, err := link.Ask[*wire.GetTopicsResponse](ctx, s.pool, func(id uint64) wire.Command {
 		return &wire.GetTopics{RequestID: id, Namespace: namespace}
 	})
 	if err != nil {

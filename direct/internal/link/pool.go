@@ -1,6 +1,6 @@
 // Package link keeps the direct path's connections: one to each broker, found
-// by lookup, authenticated and kept alive. It makes one attempt at everything;
-// its callers decide whether to make another.
+// by lookup, authenticated and kept alive. It never backs off and tries again:
+// that is left to its callers.
 package link
 
 import (
@@ -53,29 +53,32 @@ func (p *Pool) Life() context.Context { return p.life }
 // Close ends every connection. The brokers drop the subscriptions with them.
 func (p *Pool) Close() { p.close(source.ErrClientClosed) }
 
+// connect fails only by a dial that began during the call.
 func (p *Pool) connect(ctx context.Context, to route) (*Conn, error) {
-	if err := context.Cause(p.life); err != nil {
-		return nil, err
+	for again := false; p.life.Err() == nil; again = true {
+		a, begun := p.attemptFor(to)
+		select {
+		case <-a.done:
+			if p.life.Err() == nil && (a.err == nil || begun || again) {
+				return a.conn, a.err
+			}
+		case <-p.life.Done():
+		case <-ctx.Done():
+			return nil, fmt.Errorf("still connecting to %v: %w", to, context.Cause(ctx))
+		}
 	}
+	return nil, context.Cause(p.life)
+}
+
+func (p *Pool) attemptFor(to route) (a *attempt, begun bool) {
 	p.mu.Lock()
-	a := p.dials[to]
-	if a == nil || a.conn != nil && a.conn.Err() != nil {
-		a = &attempt{done: make(chan struct{})}
+	defer p.mu.Unlock()
+	if a = p.dials[to]; a == nil || a.conn != nil && a.conn.Err() != nil {
+		a, begun = &attempt{done: make(chan struct{})}, true
 		p.dials[to] = a
 		go p.try(a, to)
 	}
-	p.mu.Unlock()
-	select {
-	case <-a.done:
-		if err := context.Cause(p.life); err != nil {
-			return nil, err
-		}
-		return a.conn, a.err
-	case <-p.life.Done():
-		return nil, context.Cause(p.life)
-	case <-ctx.Done():
-		return nil, fmt.Errorf("still connecting to %v: %w", to, context.Cause(ctx))
-	}
+	return a, begun
 }
 
 func (p *Pool) try(a *attempt, to route) {
@@ -110,6 +113,21 @@ func (p *Pool) Service(ctx context.Context) (*Conn, error) {
 		}
 	}
 	return nil, errors.Join(failures...)
+}
+
+// Ask is Call on a Service connection. A pooled one may have died unnoticed, so
+// if it is lost, the request is made once more.
+func Ask[Reply wire.Command](ctx context.Context, p *Pool, build func(id uint64) wire.Command) (reply Reply, err error) {
+	for range 2 {
+		var conn *Conn
+		if conn, err = p.Service(ctx); err != nil {
+			break
+		}
+		if reply, err = Call[Reply](ctx, conn, build); err == nil || conn.Err() == nil {
+			break
+		}
+	}
+	return reply, err
 }
 
 // Owner returns a connection to the broker that serves a partition.

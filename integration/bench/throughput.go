@@ -1,0 +1,173 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+	"runtime/pprof"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/pulsarseek/pulsarseek/internal/testbroker"
+)
+
+// A cell is one shape of topic.
+type cell struct {
+	name                           string
+	size, batch, partitions, count int
+	// limit ends a pass early, so that slow readers do not take all the time.
+	limit time.Duration
+}
+
+const headline = "100B/batched/1"
+
+func cells() (all []cell) {
+	for _, c := range []cell{
+		{name: "100B/batched", size: 100, batch: 100, count: 2_000_000},
+		{name: "100B/unbatched", size: 100, count: 40_000},
+		{name: "1KB/batched", size: 1000, batch: 100, count: 320_000},
+		{name: "1KB/unbatched", size: 1000, count: 40_000},
+		{name: "100KB/batched", size: 100_000, batch: 10, count: 3200}, // 100 would be over the broker's limit
+		{name: "100KB/unbatched", size: 100_000, count: 3200},
+	} {
+		for _, c.partitions = range []int{1, 16} {
+			each := c
+			each.name, each.limit = fmt.Sprint(c.name, "/", c.partitions), time.Second
+			if each.name == headline {
+				each.limit = 2 * time.Second
+			}
+			all = append(all, each)
+		}
+	}
+	return all
+}
+
+// A pass is one reading of a cell, from opening the reader to its last message.
+type pass struct {
+	messages, bytes int
+	elapsed, cpu    time.Duration
+	allocations     uint64
+}
+
+// A result is the medians of a reader's passes.
+type result struct {
+	rate, slowest, fastest float64 // messages a second
+	cpu, allocations       float64 // microseconds, and count, for each message
+}
+
+// results are by cell and then by reader.
+type results map[string]map[string]result
+
+var throughputReaders = []string{stockLoop, stockNext, overStock, directPath, javaReader, bareSocket}
+
+func (b *bench) throughput(ctx context.Context) (results, error) {
+	all := results{}
+	for _, c := range cells() {
+		if !b.cells.MatchString(c.name) {
+			continue
+		}
+		progress(c.name)
+		c.count = b.scaled(c.count)
+		err := b.withTopic(ctx, c.partitions, func(topic string) (err error) {
+			if _, err = testbroker.Send(ctx, b.sender, topic, testbroker.Messages{Count: c.count, Batch: c.batch, Size: c.size}); err == nil {
+				all[c.name], err = b.measure(ctx, c, topic)
+			}
+			return err
+		})
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", c.name, err)
+		}
+	}
+	printThroughput(all)
+	return all, nil
+}
+
+// measure lets the readers take turns, so that a change in the machine's mood
+// falls on all alike. Passes before round 0 only warm the broker and the JVM.
+func (b *bench) measure(ctx context.Context, c cell, topic string) (map[string]result, error) {
+	warmUps, rounds := 1, b.rounds
+	if c.name == headline {
+		warmUps, rounds = 4, 2*b.rounds+1
+	}
+	passes := map[string][]pass{}
+	for round := -warmUps; round < rounds; round++ {
+		for _, name := range throughputReaders {
+			if !b.readers.MatchString(name) || round < 0 && name != javaReader && name != bareSocket {
+				continue
+			}
+			p, err := b.pass(ctx, name, c, topic)
+			if err == nil && (p.messages == 0 || p.bytes != p.messages*c.size) {
+				err = fmt.Errorf("read %d bytes in %d messages", p.bytes, p.messages)
+			}
+			if err != nil {
+				return nil, fmt.Errorf("%s: %w", name, err)
+			}
+			if round >= 0 {
+				passes[name] = append(passes[name], p)
+			}
+		}
+	}
+	medians := map[string]result{}
+	for name, all := range passes {
+		var rates, cpu, allocations []float64
+		for _, p := range all {
+			n := float64(p.messages)
+			rates = append(rates, n/p.elapsed.Seconds())
+			cpu, allocations = append(cpu, p.cpu.Seconds()*1e6/n), append(allocations, float64(p.allocations)/n)
+		}
+		medians[name] = result{quantile(rates, 0.5), slices.Min(rates), slices.Max(rates), quantile(cpu, 0.5), quantile(allocations, 0.5)}
+	}
+	return medians, nil
+}
+
+func (b *bench) pass(ctx context.Context, name string, c cell, topic string) (p pass, err error) {
+	// The broker is still busy with what the last reader left unread.
+	time.Sleep(50 * time.Millisecond)
+	runtime.GC()
+	if name == javaReader {
+		return b.java.read(topic, c)
+	}
+	var (
+		before, after runtime.MemStats
+		late          atomic.Bool
+		finish        = func() {}
+	)
+	runtime.ReadMemStats(&before)
+	began, cpu := time.Now(), cpuTime()
+	defer time.AfterFunc(c.limit, func() { late.Store(true) }).Stop()
+	more := func() bool { return p.messages < c.count && (p.messages == 0 || !late.Load()) }
+	pprof.Do(ctx, pprof.Labels("reader", name), func(ctx context.Context) {
+		if name == bareSocket {
+			err = readBare(ctx, b.broker.URL, topic, c.partitions, &p, more)
+			return
+		}
+		var r goReader
+		if r, err = b.open(ctx, name, topic); err == nil {
+			finish, err = r.close, readAll(ctx, r, name != stockNext, &p, more)
+		}
+	})
+	p.elapsed, p.cpu = time.Since(began), cpuTime()-cpu
+	runtime.ReadMemStats(&after)
+	p.allocations = after.Mallocs - before.Mallocs
+	finish()
+	return p, err
+}
+
+func readAll(ctx context.Context, r goReader, ask bool, p *pass, more func() bool) error {
+	for more() {
+		if ask {
+			if has, err := r.hasNext(ctx); err != nil {
+				return err
+			} else if !has {
+				return fmt.Errorf("HasNext is false after %d messages", p.messages)
+			}
+		}
+		size, err := r.next(ctx)
+		if err != nil {
+			return err
+		}
+		p.messages, p.bytes = p.messages+1, p.bytes+size
+	}
+	return nil
+}

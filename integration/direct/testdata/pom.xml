@@ -1,0 +1,32 @@
+<!-- Resolves the jars of Pulsar's proxy. Nothing is built. Maven Central has no later proxy. -->
+<project xmlns="http://maven.apache.org/POM/4.0.0">
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>local</groupId>
+  <artifactId>proxy</artifactId>
+  <version>0</version>
+  <packaging>pom</packaging>
+  <properties>
+    <proxy.version>4.0.8</proxy.version>
+  </properties>
+  <dependencyManagement>
+    <dependencies>
+      <dependency>
+        <groupId>org.apache.pulsar</groupId>
+        <artifactId>pulsar</artifactId>
+        <version>${proxy.version}</version>
+        <type>pom</type>
+        <scope>import</scope>
+      </dependency>
+    </dependencies>
+  </dependencyManagement>
+  <dependencies>
+    <dependency>
+      <groupId>org.apache.pulsar</groupId>
+      <artifactId>pulsar-proxy</artifactId>
+      <version>${proxy.version}</version>
+      <exclusions>
+        <exclusion><groupId>org.rocksdb</groupId><artifactId>*</artifactId></exclusion>
+      </exclusions>
+    </dependency>
+  </dependencies>
+</project>
