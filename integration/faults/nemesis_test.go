@@ -96,7 +96,7 @@ func (r *run) trim(roll dice) error {
 		n := 1 + roll.IntN(len(ledgers))
 		e := history.Event{Kind: history.Trim, Begin: r.history.Begin(), Partition: p, After: history.Place{Ledger: ledgers[n-1]}}
 		r.dropProducer()
-		r.ledgers[p] = ledgers[n:]
+		r.ledgers[p], r.trimmed[p] = ledgers[n:], true
 		r.tally.add("fault: trim", 1)
 		defer r.history.Add(e)
 		return r.cluster.Controls.Trim(r.ctx, r.partitionName(p), e.After.Ledger)

@@ -38,6 +38,7 @@ type run struct {
 	topicMu   sync.Mutex // keeps sends and admin calls apart
 	producer  *producer
 	ledgers   [][]int64 // the untrimmed ones with entries, by partition
+	trimmed   map[int]bool
 	numbered  int
 	published int64
 
@@ -56,7 +57,7 @@ func play(ctx context.Context, c *cluster, p plan, fault plant, counts *tally) (
 	r := &run{
 		plan: p, plant: fault, ctx: ctx, cluster: c, tally: counts,
 		history: &history.History{Indexed: c.indexed}, topic: testbroker.TopicName(),
-		calm: make(chan struct{}), ledgers: make([][]int64, max(1, p.Partitions)),
+		calm: make(chan struct{}), ledgers: make([][]int64, max(1, p.Partitions)), trimmed: map[int]bool{},
 	}
 	if err := r.withTopic(func() error { return c.Controls.CreateTopic(ctx, r.topic, p.Partitions) }); err != nil {
 		return nil, err
@@ -123,7 +124,11 @@ func (r *run) storm(sends, faults dice) error {
 	for gap := oneOf(sends, 30*ms, 80*ms, 300*ms); ; r.pause(sends, gap) {
 		select {
 		case err := <-staged:
-			return err
+			if err != nil {
+				return err
+			}
+			r.pause(sends, 200*ms)
+			return r.refill(sends)
 		default:
 		}
 		if err := r.send(sends); err != nil {

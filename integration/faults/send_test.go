@@ -111,15 +111,32 @@ func (d *draft) stored(places []history.Place) {
 	}
 }
 
-// send stores a few entries on one partition.
-func (r *run) send(roll dice) error {
+// send stores a few entries on some partition.
+func (r *run) send(roll dice) error { return r.sendTo(roll, -1) }
+
+// refill sends to each partition that trimming has emptied, because a reader
+// need not notice a gap until something follows it.
+func (r *run) refill(roll dice) error {
+	for p, ledgers := range r.ledgers {
+		if len(ledgers) == 0 && r.trimmed[p] {
+			if err := r.sendTo(roll, p); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (r *run) sendTo(roll dice, index int) error {
 	return r.withTopic(func() error {
 		r.published = max(r.published, time.Now().UnixMilli())
 		d := &draft{numbered: &r.numbered, published: r.published}
-		d.Kind, d.Partition = history.Send, roll.IntN(len(r.ledgers))
+		if d.Kind, d.Partition = history.Send, index; index < 0 {
+			d.Partition = roll.IntN(len(r.ledgers))
+		}
 		for range oneOf(roll, 1, 1, 1, 1, 2, 4) {
 			switch {
-			case r.Odd && roll.percent(30):
+			case r.Odd && index < 0 && roll.percent(30):
 				d.odd(roll, r.Path)
 			case r.Batch > 0:
 				d.batch(1 + roll.IntN(r.Batch))

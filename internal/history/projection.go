@@ -105,15 +105,20 @@ func (w *view) persist(e *Event) *Violation {
 // settle requires that the first upTo(p) messages of each partition are durable, or excused.
 func (w *view) settle(e *Event, check Check, upTo func(p int) int) *Violation {
 	for p, part := range w.parts {
-		for n := upTo(p); part.settled < n; part.settled++ {
-			switch i, m := part.settled, part.messages[part.settled]; {
+		n := upTo(p)
+		for i := part.settled; i < n; i++ {
+			switch m := part.messages[i]; {
 			case part.durable[i]:
 			case !part.trimmed(m.First, e.End):
 				return violation(check, e, p, "%s passed %s, which was not durable", e.Kind, m.At)
+			case e.Kind != Save: // the gap is due when the checkpoint passes it
 			case !part.deliveredBefore(i, part.finished): // it was gone before reading began
 			case !part.reported(i, 0, e.End, -1):
 				return violation(GapIsReported, e, p, "%s passed %s, which was trimmed, and no gap holds it", e.Kind, m.At)
 			}
+		}
+		if e.Kind == Save {
+			part.settled = max(part.settled, n)
 		}
 	}
 	return nil
