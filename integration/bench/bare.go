@@ -35,7 +35,6 @@ func readBare(ctx context.Context, url, topic string, partitions int, p *pass, m
 		sizes = make([]byte, 8)
 		frame []byte
 		entry wire.Entry
-		slot  wire.Slot
 	)
 	for isMessage := []byte{8, 9}; more(); {
 		if _, err := io.ReadFull(in, sizes); err != nil {
@@ -58,7 +57,7 @@ func readBare(ctx context.Context, url, topic string, partitions int, p *pass, m
 		}
 		for rest := entry.Body; len(rest) > 0; {
 			var payload []byte
-			if payload, rest, err = slot.Decode(rest); err != nil {
+			if payload, rest, _, _, err = wire.SkimSlot(rest); err != nil {
 				return err
 			}
 			p.messages, p.bytes = p.messages+1, p.bytes+len(payload)

@@ -17,7 +17,6 @@ import (
 	"os/signal"
 	"regexp"
 	"runtime"
-	"runtime/pprof"
 	"slices"
 	"time"
 
@@ -32,6 +31,7 @@ type bench struct {
 	cells, readers *regexp.Regexp
 	rounds         int
 	scale          float64
+	profile        string
 
 	broker *testbroker.Real
 	// The producer has a client of its own, so that it shares no connection with a reader.
@@ -44,7 +44,7 @@ func main() {
 	readers := flag.String("readers", "", "run only the readers whose names match this `pattern`")
 	rounds := flag.Int("rounds", 3, "how often to read each cell; the median counts")
 	scale := flag.Float64("scale", 1, "multiply the numbers of messages and samples by this")
-	profile := flag.String("cpuprofile", "", "write a CPU profile to this `file`; samples are labelled by reader")
+	profile := flag.String("cpuprofile", "", "write a CPU profile of reading the last throughput cell to this `file`")
 	flag.Parse()
 	if err := run(*cells, *readers, *rounds, *scale, *profile); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
@@ -56,7 +56,7 @@ func run(cells, readers string, rounds int, scale float64, profile string) (err 
 	if rounds < 1 || scale <= 0 {
 		return errors.New("-rounds and -scale must be above zero")
 	}
-	b := &bench{rounds: rounds, scale: scale}
+	b := &bench{rounds: rounds, scale: scale, profile: profile}
 	if b.cells, err = regexp.Compile(cells); err != nil {
 		return fmt.Errorf("-cells: %w", err)
 	}
@@ -69,17 +69,6 @@ func run(cells, readers string, rounds int, scale float64, profile string) (err 
 	defer b.close()
 	if err := b.connect(ctx); err != nil {
 		return err
-	}
-	if profile != "" {
-		file, err := os.Create(profile)
-		if err != nil {
-			return err
-		}
-		defer file.Close()
-		if err := pprof.StartCPUProfile(file); err != nil {
-			return err
-		}
-		defer pprof.StopCPUProfile()
 	}
 
 	fmt.Printf("%s on %s/%s, %d cores\n", runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU())

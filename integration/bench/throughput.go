@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"os"
 	"runtime"
 	"runtime/pprof"
 	"slices"
@@ -90,6 +91,17 @@ func (b *bench) measure(ctx context.Context, c cell, topic string) (map[string]r
 	if c.name == headline {
 		warmUps, rounds = 4, 2*b.rounds+1
 	}
+	if b.profile != "" {
+		file, err := os.Create(b.profile)
+		if err != nil {
+			return nil, err
+		}
+		defer file.Close()
+		if err := pprof.StartCPUProfile(file); err != nil {
+			return nil, err
+		}
+		defer pprof.StopCPUProfile()
+	}
 	passes := map[string][]pass{}
 	for round := -warmUps; round < rounds; round++ {
 		for _, name := range throughputReaders {
@@ -137,16 +149,14 @@ func (b *bench) pass(ctx context.Context, name string, c cell, topic string) (p 
 	began, cpu := time.Now(), cpuTime()
 	defer time.AfterFunc(c.limit, func() { late.Store(true) }).Stop()
 	more := func() bool { return p.messages < c.count && (p.messages == 0 || !late.Load()) }
-	pprof.Do(ctx, pprof.Labels("reader", name), func(ctx context.Context) {
-		if name == bareSocket {
-			err = readBare(ctx, b.broker.URL, topic, c.partitions, &p, more)
-			return
-		}
+	if name == bareSocket {
+		err = readBare(ctx, b.broker.URL, topic, c.partitions, &p, more)
+	} else {
 		var r goReader
 		if r, err = b.open(ctx, name, topic); err == nil {
 			finish, err = r.close, readAll(ctx, r, name != stockNext, &p, more)
 		}
-	})
+	}
 	p.elapsed, p.cpu = time.Since(began), cpuTime()-cpu
 	runtime.ReadMemStats(&after)
 	p.allocations = after.Mallocs - before.Mallocs

@@ -161,6 +161,18 @@ func TestASchemaThatCannotBeParsedIsAnError(t *testing.T) {
 
 	got := drain(t, open(t, newClient(t, b.ClientOptions()), on(topic)))
 	require.Equal(t, []string{`{"id":1}`, `{"id":2}`}, payloads(got))
-	require.ErrorContains(t, got[0].GetSchemaValue(new(order)), "cannot use schema version")
-	require.ErrorContains(t, got[1].GetSchemaValue(new(order)), "written with no schema")
+	require.ErrorContains(t, got[0].GetSchemaValue(new(order)), "cannot use the message's schema")
+	require.ErrorContains(t, got[1].GetSchemaValue(new(order)), "cannot use the message's schema")
+}
+
+func TestAMessageThatNamesNoSchemaHasTheTopicsIfThereIsOne(t *testing.T) {
+	t.Parallel()
+	b := testbroker.Shared(t)
+	topic, client := b.Topic(t), newClient(t, b.ClientOptions())
+	raw, _ := newRawProducer(t, b, topic, &wire.Schema{Type: int32(pulsar.JSON), Data: []byte(orderV1)})
+	raw.plain(`{"id":1}`)
+	var got order
+	require.NoError(t, next(t, open(t, client, on(topic))).GetSchemaValue(&got))
+	require.Equal(t, order{ID: 1}, got)
+	require.ErrorIs(t, next(t, open(t, client, on(filledTopic(t, b)))).GetSchemaValue(&got), source.ErrNoSchema)
 }

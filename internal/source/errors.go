@@ -14,6 +14,9 @@ var (
 // reader opens it at once, and counts no reconnect.
 var ErrReplace = errors.New("the stream asked to be replaced")
 
+// ErrNoSchema is why a message of a topic without a schema has no schema value.
+var ErrNoSchema = errors.New("the message was written with no schema")
+
 // Permanent reports whether retrying after err is pointless.
 func Permanent(err error) bool {
 	return errors.Is(err, ErrClientClosed) || errors.Is(err, ErrNotFound) ||

@@ -77,11 +77,20 @@ func (m BrokerMetadata) Append(dst []byte) []byte {
 // Decode replaces s with the first slot of an uncompressed batch, and returns
 // its payload and the slots after it. It reuses the memory of s.Properties.
 func (s *Slot) Decode(batch []byte) (payload, rest []byte, err error) {
+	return s.decode(batch, true)
+}
+
+func (s *Slot) decode(batch []byte, keepProperties bool) (payload, rest []byte, err error) {
 	*s = Slot{Properties: s.Properties[:0]}
 	head, rest, err := cutSized(batch)
 	c := coder{buf: head, err: err}
 	for c.next() {
-		s.fields(&c)
+		if c.number == 1 && !keepProperties {
+			var p Property
+			c.nested(1, func() { p.fields(&c) })
+		} else {
+			s.fields(&c)
+		}
 	}
 	size := int(s.size)
 	s.size = 0
@@ -92,6 +101,61 @@ func (s *Slot) Decode(batch []byte) (payload, rest []byte, err error) {
 		return nil, nil, fmt.Errorf("%w: a message of %d bytes where %d are left", ErrMalformed, size, len(rest))
 	}
 	return rest[:size:size], rest[size:], nil
+}
+
+// DecodeBare is Decode without the properties, which need memory.
+func (s *Slot) DecodeBare(batch []byte) error {
+	_, _, err := s.decode(batch, false)
+	return err
+}
+
+// SkimSlot is Slot.Decode for one who needs only the payload and the flags that
+// say whether there is one. It refuses exactly what Decode does.
+func SkimSlot(batch []byte) (payload, rest []byte, null, compactedOut bool, err error) {
+	if size, end, ok := skimPlain(batch); ok {
+		return batch[end : end+size : end+size], batch[end+size:], false, false, nil
+	}
+	var s Slot
+	payload, rest, err = s.decode(batch, false)
+	return payload, rest, s.NullValue, s.CompactedOut, err
+}
+
+// skimPlain reads a slot that is well formed and has only the usual fields, and
+// returns its payload's size and where its metadata ends.
+func skimPlain(b []byte) (size, end int, ok bool) {
+	if len(b) < 4 || uint64(binary.BigEndian.Uint32(b)) > uint64(len(b)-4) {
+		return 0, 0, false
+	}
+	end = 4 + int(binary.BigEndian.Uint32(b))
+	head := b[:end]
+	for at := 4; at < len(head); {
+		tag, value := head[at], uint64(0)
+		for shift := 0; ; shift += 7 {
+			if at++; at >= len(head) || shift > 56 {
+				return 0, 0, false
+			}
+			if value |= uint64(head[at]&0x7f) << (shift & 63); head[at] < 0x80 {
+				break
+			}
+		}
+		at++
+		switch tag {
+		case 3 << 3: // the payload's size
+			if value > uint64(len(b)-end) {
+				return 0, 0, false
+			}
+			size = int(value)
+		case 5 << 3, 6 << 3, 8 << 3: // event time, key encoding, sequence ID
+		case 2<<3 | 2, 7<<3 | 2: // key, ordering key
+			if value > uint64(len(head)-at) {
+				return 0, 0, false
+			}
+			at += int(value)
+		default:
+			return 0, 0, false
+		}
+	}
+	return size, end, true
 }
 
 // Append appends s and its payload to an uncompressed batch.

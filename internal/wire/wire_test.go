@@ -164,6 +164,17 @@ func FuzzFrames(f *testing.F) {
 	})
 }
 
+func FuzzSkimmingAgreesWithDecoding(f *testing.F) {
+	f.Add(filled(new(Slot)).Append(nil, []byte("value")))
+	f.Add(Slot{Key: []byte("key"), SequenceID: Some[uint64](1 << 40), EventTime: 7}.Append(nil, make([]byte, 200)))
+	f.Fuzz(func(t *testing.T, batch []byte) {
+		var slot Slot
+		wantPayload, wantRest, wantErr := slot.Decode(batch)
+		payload, rest, null, compactedOut, err := SkimSlot(batch)
+		require.Equal(t, []any{wantPayload, wantRest, slot.NullValue, slot.CompactedOut, wantErr}, []any{payload, rest, null, compactedOut, err})
+	})
+}
+
 func FuzzEntries(f *testing.F) {
 	const limit = 1 << 16
 	batch := filled(new(Slot)).Append(nil, []byte("value"))

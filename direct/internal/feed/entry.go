@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"sync/atomic"
 
 	"github.com/apache/pulsar-client-go/pulsar"
 
@@ -19,7 +20,7 @@ const (
 
 	// What an entry and a message weigh besides their bytes.
 	entryOverhead   = 704
-	messageOverhead = 64
+	messageOverhead = 48
 )
 
 var errEncrypted = errors.New("it is encrypted, and the reader has no Decryption option")
@@ -64,7 +65,7 @@ func later(p, q place) place {
 }
 
 // An entry is one stored entry. Once it has been unpacked, its messages share it
-// and it does not change.
+// and only its properties change.
 type entry struct {
 	wire.Entry
 	origin       *origin
@@ -74,6 +75,9 @@ type entry struct {
 	weight       int64 // of its messages, once unpacked
 	charge       charge
 	err          error // why it cannot be read
+
+	// properties holds each slot's map, once one has been asked for.
+	properties atomic.Pointer[[]atomic.Pointer[map[string]string]]
 }
 
 func newEntry(o *origin, m *wire.Message, payload []byte) *entry {
@@ -107,7 +111,7 @@ func (e *entry) unpack() ([]pulsar.Message, error) {
 		single := &struct {
 			message
 			list [1]pulsar.Message
-		}{message: message{entry: e, end: uint32(len(body)), null: e.NullValue}}
+		}{message: newMessage(e, 0, 0, 0, uint32(len(body)), false)}
 		single.list[0] = &single.message
 		return single.list[:], nil
 	}
@@ -117,18 +121,16 @@ func (e *entry) unpack() ([]pulsar.Message, error) {
 		return nil, fmt.Errorf("%w: a batch of %d messages in %d bytes", wire.ErrMalformed, count, len(body))
 	}
 	messages, list := make([]message, count), make([]pulsar.Message, count)
-	var slot wire.Slot
-	for i, rest := 0, body; i < count; i++ {
-		m := &messages[i]
-		m.entry, m.slot, m.header = e, int32(i), uint32(len(body)-len(rest))
-		var payload []byte
-		if payload, rest, err = slot.Decode(rest); err != nil {
+	var header uint32
+	for i := range messages {
+		payload, rest, null, removed, err := wire.SkimSlot(body[header:])
+		if err != nil {
 			return nil, fmt.Errorf("message %d of the batch: %w", i, err)
 		}
-		m.end = uint32(len(body) - len(rest))
-		m.begin, m.null = m.end-uint32(len(payload)), slot.NullValue || e.NullValue
-		if !slot.CompactedOut {
-			list[i] = m
+		end := uint32(len(body) - len(rest))
+		messages[i] = newMessage(e, int32(i), header, end-uint32(len(payload)), end, null)
+		if header = end; !removed {
+			list[i] = &messages[i]
 		}
 	}
 	return list, nil

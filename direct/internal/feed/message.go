@@ -2,6 +2,7 @@ package feed
 
 import (
 	"bytes"
+	"math"
 	"sync/atomic"
 	"time"
 
@@ -29,25 +30,33 @@ func (o *origin) id(p place) mark.ID {
 // A message is a view of its entry, which decodes each field when it is asked for.
 type message struct {
 	entry              *entry
-	properties         atomic.Pointer[map[string]string]
 	header, begin, end uint32 // offsets in entry.Body of the slot, and of the payload
 	slot               int32
-	null               bool
 }
 
-// own returns the fields that a batch keeps for each message.
+// isNull stands in for the begin of a null value.
+const isNull = math.MaxUint32
+
+func newMessage(e *entry, slot int32, header, begin, end uint32, null bool) message {
+	if null || e.NullValue {
+		begin = isNull
+	}
+	return message{e, header, begin, end, slot}
+}
+
+// own returns the fields that a batch keeps for each message, but for its properties.
 func (m *message) own() wire.Slot {
 	e := m.entry
 	if !e.BatchSize.Set {
-		return wire.Slot{Properties: e.Properties, Key: e.Key, OrderingKey: e.OrderingKey, EventTime: e.EventTime}
+		return wire.Slot{Key: e.Key, OrderingKey: e.OrderingKey, EventTime: e.EventTime}
 	}
 	var slot wire.Slot
-	_, _, _ = slot.Decode(e.Body[m.header:]) // unpack has checked it
+	_ = slot.DecodeBare(e.Body[m.header:]) // unpack has checked it
 	return slot
 }
 
 func (m *message) Payload() []byte {
-	if m.null {
+	if m.IsNullValue() {
 		return nil
 	}
 	return m.entry.Body[m.begin:m.end:m.end]
@@ -55,11 +64,23 @@ func (m *message) Payload() []byte {
 
 // Properties returns the same map each time, as the stock message does.
 func (m *message) Properties() map[string]string {
-	if m.properties.Load() == nil {
-		properties := wire.PropertyMap(m.own().Properties)
-		m.properties.CompareAndSwap(nil, &properties)
+	e := m.entry
+	if e.properties.Load() == nil {
+		bySlot := make([]atomic.Pointer[map[string]string], e.slots)
+		e.properties.CompareAndSwap(nil, &bySlot)
 	}
-	return *m.properties.Load()
+	cached := &(*e.properties.Load())[m.slot]
+	if cached.Load() == nil {
+		list := e.Properties
+		if e.BatchSize.Set {
+			var slot wire.Slot
+			_, _, _ = slot.Decode(e.Body[m.header:])
+			list = slot.Properties
+		}
+		properties := wire.PropertyMap(list)
+		cached.CompareAndSwap(nil, &properties)
+	}
+	return *cached.Load()
 }
 
 func (m *message) ID() pulsar.MessageID {
@@ -97,7 +118,7 @@ func (m *message) GetSchemaValue(v any) error {
 
 func (m *message) Topic() string             { return m.entry.origin.name }
 func (m *message) ProducerName() string      { return string(m.entry.Producer) }
-func (m *message) IsNullValue() bool         { return m.null }
+func (m *message) IsNullValue() bool         { return m.begin == isNull }
 func (m *message) PublishTime() time.Time    { return time.UnixMilli(int64(m.entry.PublishTime)) }
 func (m *message) EventTime() time.Time      { return time.UnixMilli(int64(m.own().EventTime)) }
 func (m *message) Key() string               { return string(m.own().Key) }

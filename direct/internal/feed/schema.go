@@ -1,12 +1,14 @@
 package feed
 
 import (
+	"errors"
 	"fmt"
 	"sync"
 
 	"github.com/apache/pulsar-client-go/pulsar"
 
 	"github.com/pulsarseek/pulsarseek/direct/internal/link"
+	"github.com/pulsarseek/pulsarseek/internal/source"
 	"github.com/pulsarseek/pulsarseek/internal/wire"
 )
 
@@ -25,13 +27,13 @@ type parsedSchema struct {
 	err    error
 }
 
-// find returns the schema that a message was written with.
+// find returns the schema that a message was written with. The Go producer names
+// none on an unbatched message, which then has the reader's, or else the topic's newest.
 func (s *schemas) find(version []byte) (pulsar.Schema, error) {
 	if len(version) == 0 {
-		if s.given == nil {
-			return nil, fmt.Errorf("%s: the message was written with no schema: set the Schema option, or use its payload", s.partition)
+		if version = nil; s.given != nil {
+			return s.given, nil
 		}
-		return s.given, nil
 	}
 	s.mu.Lock()
 	known, ok := s.versions[string(version)]
@@ -41,11 +43,12 @@ func (s *schemas) find(version []byte) (pulsar.Schema, error) {
 	}
 
 	stored, err := s.fetch(version)
-	if err != nil {
-		return nil, fmt.Errorf("%s: cannot fetch schema version %x: %w", s.partition, version, err)
-	}
-	if known.schema, err = parseSchema(stored); err != nil {
-		known = parsedSchema{err: fmt.Errorf("%s: cannot use schema version %x: %w; decode the payload yourself", s.partition, version, err)}
+	if version == nil && errors.Is(err, source.ErrNotFound) {
+		known.err = fmt.Errorf("%s: %w: set the Schema option, or use its payload", s.partition, source.ErrNoSchema)
+	} else if err != nil {
+		return nil, fmt.Errorf("%s: cannot fetch the message's schema: %w", s.partition, err)
+	} else if known.schema, err = parseSchema(stored); err != nil {
+		known = parsedSchema{err: fmt.Errorf("%s: cannot use the message's schema: %w; decode the payload yourself", s.partition, err)}
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()

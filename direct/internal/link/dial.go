@@ -101,7 +101,7 @@ func (c *Conn) shakeHands() error {
 func (c *Conn) credentials() (*wire.AuthData, error) {
 	data, err := c.settings.auth.GetData()
 	if err != nil {
-		return nil, fmt.Errorf("cannot get credentials from the Authentication option: %v", err) //nolint:errorlint // it may be io.EOF
+		return nil, fmt.Errorf("cannot get credentials from the Authentication option: %v", err) // not wrapped: it may be io.EOF
 	}
 	return &wire.AuthData{Method: c.settings.auth.Name(), Data: data}, nil
 }

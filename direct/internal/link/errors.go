@@ -20,39 +20,42 @@ type Refusal struct {
 }
 
 func (r *Refusal) Error() string {
-	kind, remedy := r.meaning()
-	if kind == nil {
-		return fmt.Sprintf("the broker answered %q", r.Message)
+	remedy, kind := r.meaning()
+	switch {
+	case kind == nil:
+		return fmt.Sprintf("the broker answered with error %d, %q", r.Code, r.Message)
+	case r.Message == "":
+		return fmt.Sprintf("%v: %s", kind, remedy)
 	}
 	return fmt.Sprintf("%v: the broker answered %q: %s", kind, r.Message, remedy)
 }
 
 func (r *Refusal) Unwrap() error {
-	kind, _ := r.meaning()
+	_, kind := r.meaning()
 	return kind
 }
 
-func (r *Refusal) meaning() (kind error, remedy string) { //nolint:revive,staticcheck // the error is a value here
+func (r *Refusal) meaning() (remedy string, kind error) {
 	switch r.Code {
 	case wire.AuthenticationError:
-		return source.ErrDenied, "check the client's token or certificate, and that it has not expired"
+		return "check the client's token or certificate, and that it has not expired", source.ErrDenied
 	case wire.AuthorizationError:
-		return source.ErrDenied, "check the name, and grant the client's role the consume permission"
+		return "check the name, and grant the client's role the consume permission", source.ErrDenied
 	case wire.TopicNotFound:
-		return source.ErrNotFound, "check the name, or create the topic first"
+		return "check the name, or create the topic first", source.ErrNotFound
 	case wire.IncompatibleSchema:
-		return source.ErrRejected, "use a schema that is compatible with the topic's, or none"
+		return "use a schema that is compatible with the topic's, or none", source.ErrRejected
 	case wire.InvalidTopicName, wire.NotAllowed, wire.UnsupportedVersion:
-		return source.ErrRejected, "check the name and the namespace's policies"
+		return "check the name and the namespace's policies", source.ErrRejected
 	}
 	// These have no code of their own.
 	switch message := strings.ToLower(r.Message); {
 	case strings.Contains(message, "namespace not found"), strings.Contains(message, "namespace does not exist"):
-		return source.ErrNotFound, "check the tenant and the namespace"
+		return "check the tenant and the namespace", source.ErrNotFound
 	case strings.Contains(message, "do not have") && strings.Contains(message, "listener"):
-		return source.ErrRejected, "set ListenerName to one of the broker's advertised listeners"
+		return "set ListenerName to one of the broker's advertised listeners", source.ErrRejected
 	}
-	return nil, ""
+	return "", nil
 }
 
 // refusal returns the error in a reply, if there is one.

@@ -82,7 +82,7 @@ func (s *settings) tlsConfig() (*tls.Config, error) {
 		return s.TLSConfig, nil
 	}
 	config := &tls.Config{
-		InsecureSkipVerify: s.TLSAllowInsecureConnection, //nolint:gosec // the user's choice
+		InsecureSkipVerify: s.TLSAllowInsecureConnection,
 		CipherSuites:       s.TLSCipherSuites,
 		MinVersion:         s.TLSMinVersion,
 		MaxVersion:         s.TLSMaxVersion,
@@ -93,7 +93,7 @@ func (s *settings) tlsConfig() (*tls.Config, error) {
 		config.ServerName, _, _ = net.SplitHostPort(s.hosts[0])
 	}
 	if path := s.TLSTrustCertsFilePath; path != "" {
-		pem, err := os.ReadFile(path) //nolint:gosec // the user's choice
+		pem, err := os.ReadFile(path)
 		if err != nil {
 			return nil, fmt.Errorf("cannot read TLSTrustCertsFilePath: %w", err)
 		}

@@ -8,6 +8,15 @@
   <properties>
     <proxy.version>4.0.8</proxy.version>
   </properties>
+  <repositories>
+    <!-- Pulsar's pom names this one. Everything is to come from Maven Central. -->
+    <repository>
+      <id>confluent</id>
+      <url>https://packages.confluent.io/maven/</url>
+      <releases><enabled>false</enabled></releases>
+      <snapshots><enabled>false</enabled></snapshots>
+    </repository>
+  </repositories>
   <dependencyManagement>
     <dependencies>
       <dependency>
@@ -26,6 +35,7 @@
       <version>${proxy.version}</version>
       <exclusions>
         <exclusion><groupId>org.rocksdb</groupId><artifactId>*</artifactId></exclusion>
+        <exclusion><groupId>org.apache.pulsar</groupId><artifactId>jetcd-core-shaded</artifactId></exclusion>
       </exclusions>
     </dependency>
   </dependencies>
