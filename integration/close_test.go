@@ -2,6 +2,7 @@ package integration
 
 import (
 	"context"
+	"slices"
 	"testing"
 	"time"
 
@@ -117,6 +118,21 @@ func TestClosedClientIsAnErrorAndNotAnOutage(t *testing.T) {
 		assert.ErrorIs(t, err, reader.ErrClosed)
 		assert.ErrorIs(t, r.Seek(testbroker.Context(t), seek.Earliest()), reader.ErrClosed)
 	})
+}
+
+// A stock client cannot do this: once closed, it dials again when asked to.
+func TestDirectClientClosedDuringAnOutageEndsTheWaitAndOpensNothing(t *testing.T) {
+	t.Parallel()
+	stages := scenario.Stages(t, testbroker.Shared(t))
+	s := stages[slices.IndexFunc(stages, func(s *scenario.Stage) bool { return s.Path == reader.PathDirect })]
+	r, results := startBlockedCalls(testbroker.Context(t), t, s, s.Proxy.Down)
+	require.Eventually(t, func() bool { return r.Status().Partitions[0].Err != nil }, testbroker.Patience, 10*time.Millisecond)
+	s.Client.Close()
+	assert.ErrorIs(t, awaitResult(t, results["Next"]), reader.ErrClosed)
+
+	s.Proxy.Up()
+	_, err := reader.Open(testbroker.Context(t), s.Client, reader.Options{Topics: []string{s.Topic(t)}})
+	assert.ErrorIs(t, err, reader.ErrClosed)
 }
 
 func TestOpenFailsWhenItCannotReachTheBroker(t *testing.T) {

@@ -49,25 +49,25 @@ func TestBacklogArrivesOnceAndInOrderThroughDropsAndUnloads(t *testing.T) {
 				"drops":   func(*testing.T) { s.Proxy.Drop() },
 				"unloads": func(t *testing.T) { s.Unload(t, topic) },
 			} {
-				for pace, pause := range map[string]time.Duration{"fast": 0, "slowly": 25 * time.Millisecond} {
-					t.Run(fmt.Sprintf("batches of %d, %s, read %s", batch, name, pace), func(t *testing.T) {
-						var reconnects atomic.Int32
-						r := s.Open(t, reader.Options{
-							Topics: []string{topic}, PrefetchBytes: smallPrefetch,
-							Hooks: reader.Hooks{Reconnecting: func(string, error) { reconnects.Add(1) }},
-						})
-						const step = 1777 // never the end of a big batch
-						for i := range 10 {
-							requireRun(t, r, i*step, (i+1)*step)
-							time.Sleep(pause) // Prefetch fills up.
-							fault(t)
-							time.Sleep(pause) // The reader hears of the fault with messages in hand.
-						}
-						requireRun(t, r, 10*step, backlog)
-						require.False(t, scenario.HasNext(t, r))
-						require.Positive(t, reconnects.Load(), "no fault reached the reader")
+				t.Run(fmt.Sprintf("%s, batches of %d", name, batch), func(t *testing.T) {
+					var reconnects atomic.Int32
+					r := s.Open(t, reader.Options{
+						Topics: []string{topic}, PrefetchBytes: smallPrefetch,
+						Hooks: reader.Hooks{Reconnecting: func(string, error) { reconnects.Add(1) }},
 					})
-				}
+					// Ten faults meet a fast reader, and ten a slow one, in turn.
+					const faults, step = 20, 877 // never the end of a big batch
+					for i := range faults {
+						pause := time.Duration(i%2) * 25 * time.Millisecond
+						requireRun(t, r, i*step, (i+1)*step)
+						time.Sleep(pause) // Prefetch fills up.
+						fault(t)
+						time.Sleep(pause) // The reader hears of the fault with messages in hand.
+					}
+					requireRun(t, r, faults*step, backlog)
+					require.False(t, scenario.HasNext(t, r))
+					require.Positive(t, reconnects.Load(), "no fault reached the reader")
+				})
 			}
 		}
 	})

@@ -216,23 +216,30 @@ func (p *Proxy) receive(ctx context.Context, from net.Conn, reply bool, queue ch
 }
 
 func (p *Proxy) forward(ctx context.Context, queue <-chan queued, to net.Conn) {
+	out := bufio.NewWriterSize(to, 64<<10)
 	for next := range queue {
-		if wait := time.Until(next.due); wait > 0 {
+		var keep func(Frame) bool
+		var stalled bool
+		p.locked(func() { keep, stalled = p.filter, p.stalled != nil })
+		if wait := time.Until(next.due); wait > 0 || stalled || keep != nil {
+			// A fault may wait, and must not hold back the frames before it.
+			if out.Flush() != nil {
+				return
+			}
 			select {
 			case <-time.After(wait):
 			case <-ctx.Done():
 			}
+			p.awaitResume(ctx)
+			p.locked(func() { keep = p.filter })
 		}
-		p.awaitResume(ctx)
-		var keep func(Frame) bool
-		p.locked(func() { keep = p.filter })
 		if ctx.Err() == nil && keep != nil && !keep(next.Frame) {
 			continue
 		}
 		if ctx.Err() != nil {
 			return
 		}
-		if _, err := to.Write(next.Bytes); err != nil {
+		if _, err := out.Write(next.Bytes); err != nil || len(queue) == 0 && out.Flush() != nil {
 			return
 		}
 	}

@@ -79,7 +79,7 @@ func Send(ctx context.Context, client pulsar.Client, topic string, m Messages) (
 		BatchingMaxSize:         4 << 20,
 		BatchingMaxPublishDelay: time.Hour,
 		MaxPendingMessages:      max(1000, 4*m.Batch),
-		SendTimeout:             Patience,
+		SendTimeout:             -1, // ctx bounds it, and leaves no timer goroutine behind
 		MessageRouter: func(m *pulsar.ProducerMessage, topic pulsar.TopicMetadata) int {
 			return number(m.Payload) % int(topic.NumPartitions())
 		},
