@@ -15,6 +15,7 @@ import (
 func TestMain(m *testing.M) { testbroker.Main(m) }
 
 func TestEachMessageIsCountedOnceAsMembersJoin(t *testing.T) {
+	t.Cleanup(testpg.Stop)
 	ctx, b := testbroker.Context(t), testbroker.Shared(t)
 	topic, db := b.PartitionedTopic(t, 4), testpg.Open(t, testpg.URL(t))
 	client, err := direct.NewClient(b.ClientOptions())
