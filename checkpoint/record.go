@@ -48,7 +48,7 @@ func (r Record) Encode() ([]byte, error) {
 }
 
 // Decode reads what [Record.Encode] wrote. Its errors match ErrDamaged or
-// ErrNewerFormat. Changes to white space do no harm.
+// ErrNewerFormat. Changes to white space or the order of keys do no harm.
 func Decode(data []byte) (Record, error) {
 	data = bytes.TrimPrefix(data, []byte("\ufeff"))
 	if len(bytes.TrimSpace(data)) == 0 {
@@ -64,19 +64,29 @@ func Decode(data []byte) (Record, error) {
 	case outer.Format != format || outer.Checkpoint == nil:
 		return Record{}, damaged(`it lacks "format" or "checkpoint"`)
 	}
-	var body bytes.Buffer
-	if json.Compact(&body, outer.Checkpoint) != nil || checksum(body.Bytes()) != outer.Checksum {
-		return Record{}, damaged("its checksum does not match, so it was edited or corrupted")
-	}
 	var r Record
-	if err := json.Unmarshal(body.Bytes(), &r); err != nil {
-		// The checksum shows that its writer meant this, as with a later version of the Set.
+	err = json.Unmarshal(outer.Checkpoint, &r)
+	switch intact := outer.sums(outer.Checkpoint); {
+	case intact && err != nil: // its writer meant this, as with a later version of the Set
 		return Record{}, fmt.Errorf("%w: %w", ErrNewerFormat, err)
+	case !intact && (err != nil || !outer.sumsRewritten(r)):
+		return Record{}, damaged("its checksum does not match, so it was edited or corrupted")
 	}
 	if _, err := r.canonical(); err != nil {
 		return Record{}, damaged(err.Error())
 	}
 	return r, nil
+}
+
+func (e envelope) sums(body []byte) bool {
+	var compact bytes.Buffer
+	return json.Compact(&compact, body) == nil && checksum(compact.Bytes()) == e.Checksum
+}
+
+// sumsRewritten recognises a record that a tool or a JSON column has only reformatted.
+func (e envelope) sumsRewritten(r Record) bool {
+	body, err := json.Marshal(r)
+	return err == nil && e.sums(body)
 }
 
 func checksum(compact []byte) string {

@@ -2,6 +2,7 @@ package checkpoint_test
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"hash/crc32"
@@ -57,9 +58,15 @@ func TestDocsShowTheGoldenFile(t *testing.T) {
 	require.Contains(t, strings.ReplaceAll(string(docs), "\r\n", "\n"), string(golden(t)))
 }
 
-func TestEditorsWhiteSpaceDoesNoHarm(t *testing.T) {
+func TestReformattingDoesNoHarm(t *testing.T) {
 	text := string(golden(t))
+	var generic map[string]any
+	require.NoError(t, json.Unmarshal(golden(t), &generic))
+	sorted, err := json.Marshal(generic)
+	require.NoError(t, err)
 	for _, variant := range []string{
+		string(sorted),
+		strings.ReplaceAll(text, "/", `\/`),
 		"\ufeff" + strings.ReplaceAll(text, "\n", "\r\n"),
 		strings.ReplaceAll(text, "  ", "\t") + "\n\n",
 		strings.ReplaceAll(text, "\n", ""),

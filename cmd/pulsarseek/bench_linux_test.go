@@ -53,6 +53,25 @@ func BenchmarkRead(b *testing.B) {
 	}
 }
 
+// BenchmarkRefusal times the command from its start to an error that names the cause.
+func BenchmarkRefusal(b *testing.B) {
+	broker := testbroker.Private(b, testbroker.Config{Secure: true})
+	topic := broker.Topic(b)
+	for _, c := range []struct{ name, url, token, cause string }{
+		{"wrong token", broker.URL, broker.Token + "x", "Failed to authenticate"},
+		{"closed port", "pulsar://" + closedAddress(b), broker.Token, "connection refused"},
+		{"untrusted certificate", broker.Security.URL, broker.Token, "unknown authority"},
+	} {
+		b.Run(c.name, func(b *testing.B) {
+			for b.Loop() {
+				output, err := pulsarseek(b, c.url, "read", topic, "--token", c.token).CombinedOutput()
+				require.Error(b, err)
+				require.Contains(b, string(output), c.cause)
+			}
+		})
+	}
+}
+
 func readWithLibrary(b *testing.B, broker *testbroker.Real, topic string, want int) time.Duration {
 	began := time.Now()
 	client, err := direct.NewClient(broker.ClientOptions())

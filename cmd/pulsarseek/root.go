@@ -63,12 +63,13 @@ Exit codes: 0 done, 1 failed, 2 usage, 3 lagging, 4 data lost.`,
 	root.SetOut(a.out)
 	root.AddCommand(a.readCommand(), a.headCommand(), a.locateCommand(), a.checkpointCommand(), a.waitCommand())
 
-	connection := a.connection.Flags()
-	root.PersistentFlags().SortFlags = false
-	root.PersistentFlags().AddFlagSet(connection)
+	root.Flags().SortFlags, root.PersistentFlags().SortFlags = false, false
+	a.connection.AddFlags(root.PersistentFlags())
 	root.PersistentFlags().BoolVarP(&a.console.quiet, "quiet", "q", false, "show no progress or notes; warnings and errors stay")
-	root.SetUsageTemplate(strings.Replace(root.UsageTemplate(), "Global Flags:",
-		"Connection (also PULSAR_URL, PULSAR_TOKEN_FILE and so on, and PULSAR_CLIENT_CONF):", 1))
+	root.SetUsageTemplate(strings.NewReplacer(
+		"Global Flags:", "Global Flags (or PULSAR_URL, PULSAR_TOKEN_FILE and so on; --config is PULSAR_CLIENT_CONF):",
+		".InheritedFlags.FlagUsages", ".Root.PersistentFlags.FlagUsages", // which keeps their order
+	).Replace(root.UsageTemplate()))
 	return root
 }
 

@@ -20,6 +20,7 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 	"github.com/stretchr/testify/require"
 
+	"github.com/pulsarseek/pulsarseek/checkpoint"
 	"github.com/pulsarseek/pulsarseek/checkpoint/sqlstore"
 	"github.com/pulsarseek/pulsarseek/internal/testbroker"
 	"github.com/pulsarseek/pulsarseek/internal/testpg"
@@ -41,6 +42,8 @@ type stage struct {
 	t      testing.TB
 	broker *testbroker.Real
 }
+
+const orderSchema = `{"type":"record","name":"Order","fields":[{"name":"id","type":"long"},{"name":"item","type":"string"}]}`
 
 var stageCommands = map[string]func(s stage, args []string){
 	// topic VAR PARTITIONS
@@ -72,17 +75,15 @@ var stageCommands = map[string]func(s stage, args []string){
 	},
 	// order TOPIC avro|json sends one order under a schema.
 	"order": func(s stage, args []string) {
-		const definition = `{"type":"record","name":"Order","fields":[{"name":"id","type":"long"},{"name":"item","type":"string"}]}`
-		var schema pulsar.Schema = pulsar.NewJSONSchema(definition, nil)
+		var schema pulsar.Schema = pulsar.NewJSONSchema(orderSchema, nil)
 		if args[1] == "avro" {
-			schema = pulsar.NewAvroSchema(definition, nil)
+			schema = pulsar.NewAvroSchema(orderSchema, nil)
 		}
 		s.produce(args[0], schema, &pulsar.ProducerMessage{Value: map[string]any{"id": int64(1<<53 + 1), "item": "tea"}})
 	},
 	// misfit TOPIC sends bytes that do not fit the schema of an Avro order.
 	"misfit": func(s stage, args []string) {
-		schema := pulsar.NewAvroSchema(`{"type":"record","name":"Order","fields":[{"name":"id","type":"long"},{"name":"item","type":"string"}]}`, nil)
-		s.produce(args[0], schema, &pulsar.ProducerMessage{Payload: []byte("\x02\x7fbad")})
+		s.produce(args[0], pulsar.NewAvroSchema(orderSchema, nil), &pulsar.ProducerMessage{Payload: []byte("\x02\x7fbad")})
 	},
 	// instant VAR
 	"instant": func(s stage, args []string) { s.Setenv(args[0], testbroker.Instant().UTC().Format(time.RFC3339Nano)) },
@@ -114,6 +115,14 @@ var stageCommands = map[string]func(s stage, args []string){
 		})
 		s.Check(err)
 		s.Check(p.Run(testbroker.Context(s.t)))
+	},
+	// advance FILE TOPIC moves a checkpoint far past the head.
+	"advance": func(s stage, args []string) {
+		file := checkpoint.NewFile(s.MkAbs(args[0]))
+		record, err := file.Load(s.t.Context(), defaultName)
+		s.Check(err)
+		far, err := position.SetOf(args[1], pulsar.NewMessageID(1<<50, 0, -1, 0))
+		s.Check(errors.Join(err, file.Rewind(s.t.Context(), record.View, far), file.Close()))
 	},
 	// exits CODE COMMAND...
 	"exits": func(s stage, args []string) {
@@ -171,7 +180,7 @@ func runScripts(t *testing.T, dir string, broker *testbroker.Real, variables map
 
 // closedAddress refuses connections. It is the calling end of a connection that
 // lasts as long as the test, so nobody else can listen there.
-func closedAddress(t *testing.T) string {
+func closedAddress(t testing.TB) string {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	dialer := net.Dialer{LocalAddr: &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}}
@@ -196,7 +205,10 @@ func (s stage) unquote(text string) string {
 }
 
 func (s stage) produce(topic string, schema pulsar.Schema, m *pulsar.ProducerMessage) {
-	producer, err := s.broker.Client(s.t).CreateProducer(pulsar.ProducerOptions{Topic: topic, Name: "shop", Schema: schema, DisableBatching: true})
+	// The Go producer writes a schema's version only into a batch. BATCHED chooses.
+	producer, err := s.broker.Client(s.t).CreateProducer(pulsar.ProducerOptions{
+		Topic: topic, Name: "shop", Schema: schema, DisableBatching: s.Getenv("BATCHED") == "",
+	})
 	s.Check(err)
 	defer producer.Close()
 	id, err := producer.Send(testbroker.Context(s.t), m)

@@ -40,7 +40,7 @@ on it first. The view is left as it is, so it gets those messages again.
 	}
 	flags := command.Flags()
 	flags.StringVar(&f.to, "to", "", "the `TARGET` at which the next run starts")
-	flags.Int32SliceVarP(&f.partitions, "partition", "p", nil, "move only the partitions with these `INDEXES`")
+	f.addPartitionFlag(command, "move only the partitions with these `INDEXES`")
 	flags.StringArrayVar(&f.names, "topic", nil, "move only this `TOPIC`; with no checkpoint yet, create one for read")
 	flags.BoolVar(&f.hold, "hold", false, "move the projection's retention hold too")
 	flags.BoolVar(&f.compacted, "compacted", false, compactedUsage)

@@ -30,11 +30,16 @@ type selection struct {
 func (s *selection) addFlags(command *cobra.Command) {
 	flags := command.Flags()
 	flags.SortFlags = false
-	flags.Int32SliceVarP(&s.partitions, "partition", "p", nil, "only the partitions with these `INDEXES`")
+	s.addPartitionFlag(command, "only the partitions with these `INDEXES`, such as 0,2")
 	flags.StringVar(&s.pattern, "pattern", "", "add the topics of one namespace whose whole name matches a `REGEXP`")
 	flags.BoolVar(&s.compacted, "compacted", false, "read the compacted topic: the newest message of each key")
 	command.MarkFlagsMutuallyExclusive("partition", "pattern")
 	command.ValidArgsFunction = cobra.NoFileCompletions
+}
+
+func (s *selection) addPartitionFlag(command *cobra.Command, usage string) {
+	command.Flags().Int32SliceVarP(&s.partitions, "partition", "p", nil, usage)
+	command.Flags().Lookup("partition").DefValue = "" // or the help says "default []"
 }
 
 // check takes the command's arguments as topics.

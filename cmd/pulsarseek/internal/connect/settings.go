@@ -74,16 +74,18 @@ func variable(flag string) string {
 	return "PULSAR_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
 }
 
-// Flags returns the flags that fill in s.
-func (s *Settings) Flags() *pflag.FlagSet {
-	flags := pflag.NewFlagSet("connection", pflag.ContinueOnError)
-	flags.SortFlags = false
+// AddFlags adds the flags that fill in s.
+func (s *Settings) AddFlags(flags *pflag.FlagSet) {
 	for _, one := range s.list() {
-		flags.StringVar(one.value, one.flag, "", one.usage)
+		if one.value != &s.Insecure {
+			flags.StringVar(one.value, one.flag, "", one.usage)
+			continue
+		}
+		flags.BoolFunc(one.flag, one.usage, func(text string) error {
+			s.Insecure = text
+			return nil
+		})
 	}
-	flags.Lookup("tls-insecure").NoOptDefVal = "true"
-	flags.Lookup("tls-insecure").Usage = "trust any certificate (`BOOL`)"
-	return flags
 }
 
 // Resolve completes s, the flags, from the environment and then from client.conf.
