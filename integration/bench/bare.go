@@ -56,11 +56,11 @@ func readBare(ctx context.Context, url, topic string, partitions int, p *pass, m
 			continue
 		}
 		for rest := entry.Body; len(rest) > 0; {
-			var payload []byte
-			if payload, rest, _, _, err = wire.SkimSlot(rest); err != nil {
+			slot, err := wire.SkimSlot(rest)
+			if err != nil {
 				return err
 			}
-			p.messages, p.bytes = p.messages+1, p.bytes+len(payload)
+			p.messages, p.bytes, rest = p.messages+1, p.bytes+slot.End-slot.Begin, rest[slot.End:]
 		}
 	}
 	return nil

@@ -169,9 +169,13 @@ func FuzzSkimmingAgreesWithDecoding(f *testing.F) {
 	f.Add(Slot{Key: []byte("key"), SequenceID: Some[uint64](1 << 40), EventTime: 7}.Append(nil, make([]byte, 200)))
 	f.Fuzz(func(t *testing.T, batch []byte) {
 		var slot Slot
-		wantPayload, wantRest, wantErr := slot.Decode(batch)
-		payload, rest, null, compactedOut, err := SkimSlot(batch)
-		require.Equal(t, []any{wantPayload, wantRest, slot.NullValue, slot.CompactedOut, wantErr}, []any{payload, rest, null, compactedOut, err})
+		payload, rest, wantErr := slot.Decode(batch)
+		got, err := SkimSlot(batch)
+		if require.Equal(t, wantErr, err); err == nil {
+			end := len(batch) - len(rest)
+			require.Equal(t, Skim{end - len(payload), end, len(slot.Key) > 0, slot.NullValue, slot.CompactedOut}, got)
+			require.Equal(t, string(slot.Key), string(SlotKey(batch)))
+		}
 	})
 }
 

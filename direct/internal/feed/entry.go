@@ -73,6 +73,7 @@ type entry struct {
 	redeliveries uint32
 	slots        int32 // the permits that it used
 	weight       int64 // of its messages, once unpacked
+	keyed        bool  // whether any slot of a batch has a key
 	charge       charge
 	err          error // why it cannot be read
 
@@ -111,7 +112,7 @@ func (e *entry) unpack() ([]pulsar.Message, error) {
 		single := &struct {
 			message
 			list [1]pulsar.Message
-		}{message: newMessage(e, 0, 0, 0, uint32(len(body)), false)}
+		}{message: newMessage(e, 0, 0, wire.Skim{End: len(body)})}
 		single.list[0] = &single.message
 		return single.list[:], nil
 	}
@@ -123,13 +124,13 @@ func (e *entry) unpack() ([]pulsar.Message, error) {
 	messages, list := make([]message, count), make([]pulsar.Message, count)
 	var header uint32
 	for i := range messages {
-		payload, rest, null, removed, err := wire.SkimSlot(body[header:])
+		skim, err := wire.SkimSlot(body[header:])
 		if err != nil {
 			return nil, fmt.Errorf("message %d of the batch: %w", i, err)
 		}
-		end := uint32(len(body) - len(rest))
-		messages[i] = newMessage(e, int32(i), header, end-uint32(len(payload)), end, null)
-		if header = end; !removed {
+		messages[i] = newMessage(e, int32(i), header, skim)
+		header, e.keyed = messages[i].end, e.keyed || skim.Keyed
+		if !skim.CompactedOut {
 			list[i] = &messages[i]
 		}
 	}

@@ -37,18 +37,30 @@ type message struct {
 // isNull stands in for the begin of a null value.
 const isNull = math.MaxUint32
 
-func newMessage(e *entry, slot int32, header, begin, end uint32, null bool) message {
-	if null || e.NullValue {
-		begin = isNull
+func newMessage(e *entry, slot int32, header uint32, skim wire.Skim) message {
+	m := message{e, header, header + uint32(skim.Begin), header + uint32(skim.End), slot}
+	if skim.Null || e.NullValue {
+		m.begin = isNull
 	}
-	return message{e, header, begin, end, slot}
+	return m
+}
+
+// Key is asked of every message under TrackDone, so it avoids own.
+func (m *message) Key() string {
+	switch e := m.entry; {
+	case !e.BatchSize.Set:
+		return string(e.Key)
+	case e.keyed:
+		return string(wire.SlotKey(e.Body[m.header:]))
+	}
+	return ""
 }
 
 // own returns the fields that a batch keeps for each message, but for its properties.
 func (m *message) own() wire.Slot {
 	e := m.entry
 	if !e.BatchSize.Set {
-		return wire.Slot{Key: e.Key, OrderingKey: e.OrderingKey, EventTime: e.EventTime}
+		return wire.Slot{OrderingKey: e.OrderingKey, EventTime: e.EventTime}
 	}
 	var slot wire.Slot
 	_ = slot.DecodeBare(e.Body[m.header:]) // unpack has checked it
@@ -121,7 +133,6 @@ func (m *message) ProducerName() string      { return string(m.entry.Producer) }
 func (m *message) IsNullValue() bool         { return m.begin == isNull }
 func (m *message) PublishTime() time.Time    { return time.UnixMilli(int64(m.entry.PublishTime)) }
 func (m *message) EventTime() time.Time      { return time.UnixMilli(int64(m.own().EventTime)) }
-func (m *message) Key() string               { return string(m.own().Key) }
 func (m *message) OrderingKey() string       { return string(m.own().OrderingKey) }
 func (m *message) RedeliveryCount() uint32   { return m.entry.redeliveries }
 func (m *message) IsReplicated() bool        { return len(m.entry.ReplicatedFrom) > 0 }
