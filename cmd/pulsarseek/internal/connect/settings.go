@@ -125,7 +125,7 @@ func (s Settings) over(lower Settings) Settings {
 	if s.URL != "" && s.URL != lower.URL && lower.URL != "" {
 		lower.AdminURL = ""
 	}
-	if s.Credentials.signsIn() {
+	if s.signsIn() {
 		kept := lower.Credentials
 		lower.Credentials = Credentials{}
 		if s.OAuth2Key != "" {

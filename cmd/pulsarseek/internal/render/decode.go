@@ -10,13 +10,15 @@ import (
 	"strconv"
 
 	"github.com/apache/pulsar-client-go/pulsar"
+
+	"github.com/pulsarseek/pulsarseek/internal/source"
 )
 
 // Decode returns a message's value as JSON, by the Avro or JSON schema that it
-// was written with. It returns nil for a null value, and for a message with no
-// schema or one of plain text or bytes.
+// names, or else its topic's newest. It returns nil for a null value, and where
+// there is no schema or one of plain text or bytes.
 func Decode(m pulsar.Message) (decoded []byte, err error) {
-	if m.IsNullValue() || len(m.SchemaVersion()) == 0 {
+	if m.IsNullValue() {
 		return nil, nil
 	}
 	// The client's other schemas panic unless they are given their own Go type.
@@ -26,7 +28,9 @@ func Decode(m pulsar.Message) (decoded []byte, err error) {
 		}
 	}()
 	var value any
-	if err := m.GetSchemaValue(&value); err != nil {
+	if err := m.GetSchemaValue(&value); errors.Is(err, source.ErrNoSchema) {
+		return nil, nil
+	} else if err != nil {
 		return nil, err
 	}
 	switch value.(type) {

@@ -29,7 +29,6 @@ func (m stub) Properties() map[string]string { return map[string]string{m.data: 
 func (m stub) IsNullValue() bool             { return false }
 func (m stub) PublishTime() time.Time        { return time.UnixMilli(1772632800000) }
 func (m stub) EventTime() time.Time          { return time.UnixMilli(0) }
-func (m stub) SchemaVersion() []byte         { return []byte{0} }
 
 func (m stub) GetSchemaValue(value any) error {
 	m.decode(value.(*any))
