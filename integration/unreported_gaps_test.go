@@ -1,0 +1,133 @@
+package integration
+
+import (
+	"context"
+	"errors"
+	"io"
+	"regexp"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/pulsarseek/pulsarseek/internal/testbroker"
+	"github.com/pulsarseek/pulsarseek/internal/testbroker/scenario"
+	"github.com/pulsarseek/pulsarseek/pulsartest"
+	"github.com/pulsarseek/pulsarseek/reader"
+	"github.com/pulsarseek/pulsarseek/seek"
+)
+
+// readToEndOrLoss counts messages until io.EOF or a *LostError.
+func readToEndOrLoss(t *testing.T, r *reader.Reader) (count int, lost *reader.LostError) {
+	t.Helper()
+	for ctx := testbroker.Context(t); ; count++ {
+		_, err := r.Next(ctx)
+		if errors.Is(err, io.EOF) || errors.As(err, &lost) {
+			return count, lost
+		}
+		require.NoError(t, err)
+	}
+}
+
+func TestARangeThatRetentionHasWhollyRemovedIsReported(t *testing.T) {
+	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
+		topic, start := s.Topic(t), testbroker.Instant()
+		ids := s.Send(t, topic, testbroker.Messages{Count: 10})
+		first := s.Read(t, topic, seek.Earliest())
+		scenario.Take(t, first, 3)
+		saved := first.Position()
+		require.NoError(t, first.Close())
+		end := testbroker.Instant()
+		s.RollLedger(t, topic)
+		s.Send(t, topic, testbroker.Messages{First: 10, Count: 2})
+		s.Trim(t, topic, ids[9])
+
+		for name, from := range map[string]seek.Target{"time": seek.Time(start), "at": scenario.At(ids[3]), "resume": seek.Resume(saved)} {
+			t.Run(name, func(t *testing.T) {
+				r := s.Open(t, reader.Options{Topics: []string{topic}, From: from, Until: seek.Time(end), StrictGaps: true})
+				count, lost := readToEndOrLoss(t, r)
+				require.NotNil(t, lost, "the range ended after %d messages, with no gap", count)
+			})
+		}
+	})
+}
+
+func TestMessagesTrimmedBeforeTheEndOfATerminatedTopicAreReported(t *testing.T) {
+	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
+		topic := s.Topic(t)
+		ids := s.Send(t, topic, testbroker.Messages{Count: 200, Size: 1000})
+		r := s.Open(t, reader.Options{Topics: []string{topic}, PrefetchBytes: 10_000, StrictGaps: true})
+		scenario.Take(t, r, 1)
+		s.RollLedger(t, topic)
+		s.Trim(t, topic, ids[199])
+		s.Terminate(t, topic)
+
+		if count, lost := readToEndOrLoss(t, r); lost == nil {
+			require.Equal(t, 199, count, "io.EOF came with no gap")
+		}
+	})
+}
+
+func TestAPatternReportsATopicThatWasDeletedUnreadWhileItWasAway(t *testing.T) {
+	t.Parallel()
+	scenario.RunMemory(t, pulsartest.Options{NoAutoCreate: true}, func(t *testing.T, s *scenario.Stage) {
+		require.NoError(t, s.Memory.CreateTopic("orders-a", 0))
+		require.NoError(t, s.Memory.CreateTopic("orders-b", 0))
+		s.Send(t, "orders-b", testbroker.Messages{Count: 10})
+		first := s.Open(t, reader.Options{Pattern: "orders-.*"})
+		scenario.Take(t, first, 3)
+		saved := first.Position()
+		require.NoError(t, first.Close())
+		s.Delete(t, "orders-b")
+
+		var gaps atomic.Int32
+		r := s.Open(t, reader.Options{Pattern: "orders-.*", From: seek.Resume(saved), OnGap: func(reader.Gap) { gaps.Add(1) }})
+		_, _ = r.HasNext(testbroker.Context(t)) // a *LostError is right too
+		require.NotZero(t, gaps.Load())
+	})
+}
+
+func TestWaitingForTheHeadEndsWhenAMatchingTopicIsDeletedUnread(t *testing.T) {
+	t.Parallel()
+	scenario.RunMemory(t, pulsartest.Options{NoAutoCreate: true}, func(t *testing.T, s *scenario.Stage) {
+		topic := s.Topic(t)
+		require.NoError(t, s.Memory.CreateTopic("orders-b", 0))
+		s.Send(t, "orders-b", testbroker.Messages{Count: 200, Size: 1000})
+		r := s.Open(t, reader.Options{Topics: []string{topic}, Pattern: regexp.QuoteMeta("orders-b"), TrackDone: true, PrefetchBytes: 10_000})
+		r.Done(scenario.Next(t, r))
+		s.Delete(t, "orders-b")
+
+		ctx, cancel := context.WithTimeout(t.Context(), 15*time.Second)
+		defer cancel()
+		for more := true; more; {
+			var err error
+			if more, err = r.HasNext(ctx); err != nil {
+				require.NoError(t, r.Skip(err))
+				more = true
+			} else if more {
+				r.Done(scenario.Next(t, r))
+			}
+		}
+		head, err := r.Head(ctx)
+		require.NoError(t, err)
+		require.NoError(t, r.WaitFor(ctx, head), "head %s, watermark %s", head, r.Watermark())
+	})
+}
+
+func TestASeekBackIntoAnEmptiedTopicReportsTheGap(t *testing.T) {
+	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
+		topic := s.Topic(t)
+		ids := s.Send(t, topic, testbroker.Messages{Count: 1})
+		r := s.Open(t, reader.Options{Topics: []string{topic}, StrictGaps: true, PollInterval: time.Hour})
+		later := s.Send(t, topic, testbroker.Messages{First: 1, Count: 5})
+		scenario.Take(t, r, 6)
+		s.RollLedger(t, topic)
+		s.Trim(t, topic, later[4])
+
+		scenario.Seek(t, r, scenario.After(ids[0]))
+		_, err := r.HasNext(testbroker.Context(t))
+		var lost *reader.LostError
+		require.ErrorAs(t, err, &lost)
+	})
+}
