@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/apache/pulsar-client-go/pulsar"
 	"golang.org/x/sync/errgroup"
@@ -53,6 +54,16 @@ func newCluster(client pulsar.Client, s *settings) (*cluster, error) {
 	return c, nil
 }
 
+// firstList is list for a call that must fail promptly if the broker is away. It
+// tries again for a moment, as the client may hold a connection that has just died.
+func (c *cluster) firstList(ctx context.Context) (names []string, err error) {
+	err = retryUntil(ctx, time.Now().Add(firstPatience), func() (err error) {
+		names, err = c.list(ctx)
+		return err
+	})
+	return names, err
+}
+
 // list returns the partitions to read, in order.
 func (c *cluster) list(ctx context.Context) ([]string, error) {
 	found := make([][]string, len(c.Topics))
@@ -93,6 +104,20 @@ func (c *cluster) partitionsOf(ctx context.Context, topic string) ([]string, err
 		c.mu.Unlock()
 	}
 	return names, err
+}
+
+// missing returns the partitions of a Resume that the pattern matches and that are not among names.
+func (c *cluster) missing(target mark.Spec, names []string) (gone []string) {
+	if c.pattern == nil {
+		return nil
+	}
+	for saved := range target.Set.All() {
+		listed := slices.ContainsFunc(names, func(name string) bool { return mark.Key(name) == mark.Key(saved.Partition) })
+		if !listed && c.pattern.matches(saved.Partition) && c.optional(saved.Partition) {
+			gone = append(gone, saved.Partition)
+		}
+	}
+	return gone
 }
 
 // optional reports whether only the pattern brought a partition in, so that it may go away.

@@ -5,6 +5,7 @@ import (
 
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/source"
+	"github.com/pulsarseek/pulsarseek/position"
 )
 
 // This file says when a partition looks for a gap, and what it does with one.
@@ -52,7 +53,7 @@ func (g *generation) examine(ctx context.Context, p *partition, to *source.Entry
 	defer p.examining.Unlock()
 	r.mu.Lock()
 
-	j := &jump{from: p.received, to: to, witness: p.witness(p.received.Through)}
+	j := &jump{from: p.received, to: to, witness: p.witness(p.received.Through), prompt: !p.unwatched && !p.slow}
 	r.mu.Unlock()
 	gap, err := r.cluster.judge(ctx, j)
 	r.mu.Lock()
@@ -90,13 +91,55 @@ func (g *generation) examineEmptied(ctx context.Context, p *partition) error {
 	return err
 }
 
+// examineReplay is for a new stream whose first entry lies in a later ledger than
+// the one that it was to replay chunks from. Nothing after the position need be
+// missing, and yet a message that ends after it may have lost its start.
+func (g *generation) examineReplay(ctx context.Context, p *partition, first *source.Entry) error {
+	r, replay := g.reader, p.received.Replay
+	if replay.IsZero() || first.ID.FirstEntry().Ledger() <= replay.Ledger() {
+		return nil
+	}
+	gap := Gap{
+		Partition: p.name, After: position.Position(replay.Previous()), Before: position.Position(first.ID),
+		Reason: "a chunked message may have begun in what is no longer stored",
+	}
+	r.mu.Unlock()
+	oldest, err := source.First(ctx, r.cluster.partition(p.name), mark.ID{}, first.ID)
+	gone := err == nil && (oldest.ID.IsZero() || oldest.ID.FirstEntry().Ledger() > replay.Ledger())
+	if gone {
+		r.reportGap(ctx, gap)
+	}
+	r.mu.Lock()
+	if gone {
+		p.received.Replay = mark.ID{}
+		p.enterGap(gap, &jump{})
+	}
+	return err
+}
+
+// vanish stops a partition whose topic has been deleted, and returns the gap if that is news.
+func (p *partition) vanish() *Gap {
+	j := &jump{from: p.received, witness: p.witness(p.received.Through)}
+	gap := Gap{Partition: p.name, After: position.Position(p.received.Through), Lost: !j.witness.IsZero(), Reason: "the topic was deleted"}
+	p.stopped, p.err = deleted, nil
+	news := p.enterGap(gap, j)
+	p.pass(p.lastInBroker, mark.ID{})
+	if news {
+		return &gap
+	}
+	return nil
+}
+
 // enterGap queues the way over a gap, behind an error if the gap calls for one.
 // It reports whether the gap is news.
 func (p *partition) enterGap(gap Gap, j *jump) bool {
 	known := p.openGap && !gap.Lost
 	through := mark.ID(gap.Before).FirstEntry().Previous()
-	if p.openGap = through.IsZero(); p.openGap && gap.Lost && len(p.witnesses) > 0 && !j.witness.IsZero() {
-		through = j.witness
+	if p.openGap = through.IsZero(); p.openGap && gap.Lost {
+		// Pass the evidence too, or the same loss would be found again.
+		if through = j.witness; j.storage.confirmed.Ledger() == j.from.Through.Ledger() && through.Compare(j.storage.confirmed) < 0 {
+			through = j.storage.confirmed
+		}
 	}
 	var err error
 	switch {

@@ -26,6 +26,9 @@ type jump struct {
 	oldest    int64
 	storage   storage
 	compacted bool
+	// prompt says that the reader was connected and keeping up, so that entries
+	// which it was not sent were more likely never meant for it.
+	prompt bool
 }
 
 const noLedger = math.MaxInt64
@@ -45,7 +48,7 @@ func (j *jump) kept() bool {
 func (j *jump) missing() (count int64, known bool) {
 	from, confirmed := j.from.Through, j.storage.confirmed
 	switch {
-	case j.to != nil && j.to.Indexed && (j.from.Indexed || from.IsZero()):
+	case j.to != nil && counted(j.to) && (j.from.Indexed || from.IsZero()):
 		next := int64(j.from.Index) + 1
 		if from.IsZero() {
 			next = 0
@@ -63,26 +66,26 @@ func (j *jump) verdict() *Gap {
 	gap := &Gap{Partition: j.from.Partition, After: position.Position(j.from.Through), Lost: true}
 	// Compaction may have removed what is gone, and a time to come may have passed over it.
 	wanted := !j.compacted && j.from.NotBefore == 0
-	onlyMessages := wanted && !j.from.Sparse && !j.from.Through.IsZero()
+	onlyMessages := wanted && !j.prompt && !j.from.Sparse && !j.from.Through.IsZero()
 	if j.to != nil {
 		gap.Before = position.Position(j.to.ID)
 		onlyMessages = onlyMessages && !j.to.Sparse && j.to.ID.Entry() == 0 && j.to.ID.FirstChunk().IsZero()
 	}
-	missing, counted := j.missing()
+	missing, known := j.missing()
 	switch {
 	case j.from.Created != 0 && j.storage.created != 0 && j.from.Created != j.storage.created:
 		gap.Reason = "the topic was deleted, and created again at " + time.UnixMilli(j.storage.created).UTC().Format(time.RFC3339)
 	case j.kept():
 		return nil
-	case counted && j.to != nil && j.from.Indexed && firstIndex(j.to) <= j.from.Index:
+	case known && j.to != nil && j.from.Indexed && firstIndex(j.to) <= j.from.Index:
 		gap.Reason = "the entry index has started again, so the topic was deleted and created again"
 	case wanted && !j.witness.IsZero() && j.witness.Ledger() < j.oldest:
 		gap.Reason = fmt.Sprintf("message %s was stored, and is gone before it was read", j.witness)
-	case counted && missing == 0:
+	case known && missing == 0:
 		return nil
-	case counted && missing >= minProof && onlyMessages:
+	case known && missing >= minProof && onlyMessages:
 		gap.Reason = fmt.Sprintf("at least %d were stored, and are gone before they were read", missing)
-	case counted && missing > 0:
+	case known && missing > 0:
 		gap.Lost, gap.Reason = false, fmt.Sprintf("%d entries are gone, which may have been only markers or chunks", missing)
 	default:
 		gap.Lost, gap.Reason = false, "what came before is no longer stored, and nothing shows whether there was more"
@@ -122,7 +125,7 @@ func (c *cluster) judge(ctx context.Context, j *jump) (*Gap, error) {
 	}
 	retained(newest)
 
-	if missing, counted := j.missing(); !j.kept() && (!counted || missing != 0) && !from.IsZero() {
+	if missing, known := j.missing(); !j.kept() && (!known || missing != 0) && !from.IsZero() {
 		oldest, err := source.First(ctx, src, mark.ID{}, newest)
 		if err != nil {
 			return nil, err
@@ -148,7 +151,7 @@ func (c *cluster) gapBeforeTime(ctx context.Context, start mark.Progress, head m
 	if err != nil {
 		return nil, err
 	}
-	if !oldest.ID.IsZero() && (oldest.Published <= start.NotBefore || oldest.Indexed && firstIndex(&oldest) == 0) {
+	if !oldest.ID.IsZero() && (oldest.Published <= start.NotBefore || counted(&oldest) && firstIndex(&oldest) == 0) {
 		return nil, nil
 	}
 	return &Gap{

@@ -54,7 +54,7 @@ func (g *generation) add(partitions ...*partition) {
 }
 
 func (g *generation) startPump(p *partition) {
-	if !p.ended() {
+	if !p.over() {
 		go (&pump{partition: p, gen: g}).run(g.life)
 	}
 }

@@ -1,6 +1,8 @@
 package reader
 
 import (
+	"slices"
+
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/source"
 	"github.com/pulsarseek/pulsarseek/position"
@@ -52,8 +54,11 @@ func (m *markers) follows(e *source.Entry) bool {
 		return false
 	}
 	next := mark.NewID(from.Ledger(), from.Entry()+1, mark.Whole, 0)
-	return first.Compare(next) <= 0 || m.received.Indexed && e.Indexed && firstIndex(e) == m.received.Index+1
+	return first.Compare(next) <= 0 || m.received.Indexed && counted(e) && firstIndex(e) == m.received.Index+1
 }
+
+// counted reports whether firstIndex is known. An unreadable entry hides its size.
+func counted(e *source.Entry) bool { return e.Indexed && e.Err == nil }
 
 func firstIndex(e *source.Entry) uint64 { return e.Index + 1 - uint64(max(len(e.Messages), 1)) }
 
@@ -79,7 +84,7 @@ func (m *markers) accept(e *source.Entry) {
 		m.received.NotBefore = 0 // nothing earlier can follow
 	}
 	m.received.Sparse = m.received.Sparse || e.Sparse ||
-		m.received.Indexed && e.Indexed && firstIndex(e) > m.received.Index+1 ||
+		m.received.Indexed && counted(e) && firstIndex(e) > m.received.Index+1 ||
 		e.ID.Entry() > 0 && (after.Ledger != e.ID.Ledger() || after.Entry+1 < e.ID.Entry())
 	m.received.Through, m.received.Replay = e.ID.WithSlot(mark.Whole, 0), e.Replay
 	m.received.Index, m.received.Indexed = e.Index, e.Indexed
@@ -92,7 +97,7 @@ func (m *markers) accept(e *source.Entry) {
 		m.received.Through, m.received.Indexed = m.last, false
 	}
 	switch {
-	case wanted && e.Err != nil:
+	case e.Err != nil && (wanted || e.Published == 0):
 		s.err = &UnreadableError{Partition: m.start.Partition, Position: position.Position(s.id), Err: e.Err}
 	case wanted:
 		m.fill(s, e, after, limit)
@@ -109,13 +114,14 @@ func (m *markers) accept(e *source.Entry) {
 // fill gives s the messages of e that lie after one cut and before another.
 func (m *markers) fill(s *step, e *source.Entry, after, limit mark.Cut) {
 	s.id, s.size = e.ID, int32(len(e.Messages))
+	// An entry left encrypted may be a batch, of which only a part has been read.
+	sealed := e.ID.Slot() == mark.Whole && e.ID.FirstChunk().IsZero()
 	for slot, message := range e.Messages {
 		if message == nil {
 			continue
 		}
 		s.final = int32(slot)
-		if at := (mark.Cut{Ledger: e.ID.Ledger(), Entry: e.ID.Entry(), Slot: s.final}); limit.Before(at) ||
-			!after.Before(at) && e.ID.Slot() != mark.Whole {
+		if at := (mark.Cut{Ledger: e.ID.Ledger(), Entry: e.ID.Entry(), Slot: s.final}); limit.Before(at) || !after.Before(at) && !sealed {
 			continue
 		}
 		if s.messages == nil {
@@ -151,6 +157,24 @@ func (m *markers) push(s *step) {
 	}
 	m.queue = append(m.queue, s)
 	m.bytes += s.bytes
+}
+
+// markPlace puts an empty step at a place that lies between two steps, such as
+// the start of a ledger, so that progress can stand there. It must have been received.
+func (m *markers) markPlace(place mark.ID) {
+	before := m.lastDequeued
+	for i, s := range m.queue {
+		if place.After().Before(mark.Cut{Ledger: s.id.Ledger(), Entry: s.id.Entry()}) {
+			if before.cut.Before(place.After()) && !s.stalled && !s.empty() {
+				progress := before.progress()
+				progress.Through, progress.Indexed, progress.Fingerprint = place, false, 0
+				progress.Replay = earlier(earlier(progress.Replay, s.progress.Replay), s.id.FirstChunk())
+				m.queue = slices.Insert(m.queue, i, &step{id: place, progress: progress})
+			}
+			return
+		}
+		before = point{cut: s.progress.Through.After(), step: s, slot: -1}
+	}
 }
 
 // releaseLater has release called once all that is in the queue has left it.

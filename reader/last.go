@@ -39,13 +39,12 @@ func findLast(ctx context.Context, src source.Partition, n int, head mark.ID) (t
 			from = mark.NewID(from.Ledger(), max(from.Entry()-reach, 0), mark.Whole, 0)
 		}
 
-		var stretch []source.Entry
-		err := source.Scan(ctx, src, from, end, func(e source.Entry) bool {
-			if !counted.Before(e.End()) {
-				stretch = append(stretch, withoutPayloads(e))
-			}
-			return true
-		})
+		stretch, err := scanStretch(ctx, src, from, end, counted)
+		if err == nil && from.Entry() > 0 && hasHole(from, stretch, counted) {
+			// The stock client shows nothing of a chunked message that began earlier.
+			from = source.LookBack(from)
+			stretch, err = scanStretch(ctx, src, from, end, counted)
+		}
 		if err != nil {
 			return mark.ID{}, mark.ID{}, err
 		}
@@ -67,6 +66,29 @@ func findLast(ctx context.Context, src source.Partition, n int, head mark.ID) (t
 			return mark.ID{}, mark.ID{}, nil
 		}
 	}
+}
+
+func scanStretch(ctx context.Context, src source.Partition, from, end mark.ID, through mark.Cut) (stretch []source.Entry, err error) {
+	err = source.Scan(ctx, src, from, end, func(e source.Entry) bool {
+		if !through.Before(e.End()) {
+			stretch = append(stretch, withoutPayloads(e))
+		}
+		return true
+	})
+	return stretch, err
+}
+
+// hasHole reports whether an entry of from's ledger is known to be missing from stretch.
+func hasHole(from mark.ID, stretch []source.Entry, through mark.Cut) bool {
+	next := from.Entry()
+	for _, e := range stretch {
+		if e.ID.Ledger() == from.Ledger() && e.ID.Entry() == next {
+			next++
+		} else if e.ID.Ledger() == from.Ledger() {
+			return true
+		}
+	}
+	return through.Ledger == from.Ledger() && next <= through.Entry
 }
 
 // maxStretch bounds the entries that findLast remembers at once.

@@ -70,6 +70,12 @@ func (l *limits) settle(partitions []*partition, askedAt time.Time) {
 		}
 		all = all && l.known[p.name].bounded
 	}
+	for name, b := range l.known {
+		if b.timed && !b.bounded && !askedAt.Before(b.due()) { // the partition is gone
+			b.bounded = true
+			l.known[name] = b
+		}
+	}
 	due, total := pendingUntil(l.target, l.skew)
 	l.fixed = l.fixed || all || total && !askedAt.Before(due)
 }
@@ -97,8 +103,9 @@ func (c *cluster) locateEnd(ctx context.Context, name string, target mark.Spec, 
 	switch {
 	case target.Kind == mark.NotGiven, b.timed && askedAt.Before(b.due()):
 	case b.timed:
-		b.bounded = true
-		b.last, err = findTime(ctx, c.partition(name), b.until+b.skew, head)
+		// Reading ends at the first message that is late enough. To look that up first
+		// would skip the gap check of a range that retention has wholly removed.
+		b.last, b.bounded = head, true
 	default:
 		var place mark.Progress
 		place, err = c.locate(ctx, name, target, head)

@@ -99,6 +99,9 @@ func (s *step) through(slot int32) mark.ID {
 }
 
 func newMarkers(start mark.Progress, b bounds) markers {
+	if b.timed && start.Published > 0 && start.Published >= b.until+b.skew {
+		b.last, b.bounded = start.Through, true
+	}
 	return markers{
 		start:        start,
 		lastDequeued: endOf(&step{id: start.Through, progress: start}),

@@ -25,6 +25,7 @@ type partition struct {
 	stream source.Stream // nil between streams
 	ready  bool          // it is in generation.ready
 	paused bool          // the pump waits on room
+	slow   bool          // the pump has paused since the partition was last level with its head
 	// stopped says that the pump is over for a reason other than the range's end.
 	stopped stop
 	err     error // why there is no stream, or no answer about the head
@@ -79,6 +80,11 @@ func (p *partition) processed() point {
 	return p.done.State().Floor
 }
 
+// forgotten reports whether a deleted partition is done with, and so has no place in a Set.
+func (p *partition) forgotten() bool {
+	return p.stopped == deleted && !p.inHand() && !p.processed().cut.Before(p.lastDequeued.cut)
+}
+
 // over reports whether nothing more will join the queue.
 func (p *partition) over() bool { return p.ended() || p.stopped != running }
 
@@ -90,6 +96,7 @@ func (p *partition) answered(head mark.ID, askedAt time.Time) {
 	p.lastAnswer, p.askedAt = head, askedAt
 	p.forgetWitnesses(p.processed().cut)
 	p.sawHead(head)
+	p.slow = p.slow && (p.paused || p.behind())
 	if p.stream != nil && p.behind() {
 		p.stream.Await(p.lastInBroker)
 	}

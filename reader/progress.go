@@ -23,9 +23,11 @@ func (r *Reader) Watermark() position.Set { return r.snapshot((*partition).proce
 func (r *Reader) snapshot(at func(*partition) point) position.Set {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	parts := make([]mark.Progress, len(r.gen.partitions))
-	for i, p := range r.gen.partitions {
-		parts[i] = p.progressAt(at(p))
+	parts := make([]mark.Progress, 0, len(r.gen.partitions))
+	for _, p := range r.gen.partitions {
+		if !p.forgotten() {
+			parts = append(parts, p.progressAt(at(p)))
+		}
 	}
 	return position.Set(mark.NewSet(parts...))
 }
@@ -120,6 +122,8 @@ func (g *generation) clearTo(want mark.Progress, round *uint64) (bool, error) {
 				break
 			}
 		}
+		p.markPlace(want.Through)
+		g.changed(p)
 		return true, nil
 	case !p.lastInBroker.After().Before(want.Needs()):
 		return false, nil

@@ -9,7 +9,6 @@ import (
 
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/source"
-	"github.com/pulsarseek/pulsarseek/position"
 )
 
 const (
@@ -22,13 +21,17 @@ const (
 	holeTrust = 10 * time.Second
 )
 
-var errEnded = errors.New("the range has ended")
+var (
+	errEnded      = errors.New("the range has ended")
+	errTerminated = errors.New("the topic is terminated")
+)
 
 // A pump moves one partition's entries from streams into its queue, for one generation.
 type pump struct {
 	*partition
 	gen        *generation
 	trustUntil time.Time
+	fresh      bool // the stream has shown no entry yet
 }
 
 // run replaces a stream that fails with a fresh one, for as long as it takes.
@@ -49,11 +52,15 @@ func (p *pump) run(ctx context.Context) {
 			stream.Close()
 		}
 
+		if ctx.Err() != nil {
+			return
+		}
+
 		r.mu.Lock()
 		lost := p.err == nil
 		advanced := before.Before(p.received.Through.After())
 		gap := p.streamOver(err)
-		over := p.over() || ctx.Err() != nil
+		over := p.over()
 		p.gen.changed(p.partition)
 		r.mu.Unlock()
 		if gap != nil {
@@ -86,15 +93,10 @@ func (p *pump) streamOver(err error) *Gap {
 	}
 	switch {
 	case errors.Is(err, errEnded), errors.Is(err, source.ErrReplace):
-	case errors.Is(err, io.EOF):
-		p.stopped = terminated
-		p.pass(p.lastInBroker, p.received.Replay)
+	case errors.Is(err, errTerminated):
+		p.stopped, p.err = terminated, nil
 	case errors.Is(err, ErrNotFound) && p.reader.cluster.optional(p.name):
-		p.stopped = deleted
-		gap := Gap{Partition: p.name, After: position.Position(p.received.Through), Reason: "the topic was deleted"}
-		if p.enterGap(gap, &jump{}) {
-			return &gap
-		}
+		return p.vanish()
 	case permanent(err):
 		p.fail(err)
 	default:
@@ -140,6 +142,7 @@ func (p *partition) streamOptions(budget *source.Budget) source.StreamOptions {
 
 func (p *pump) drain(ctx context.Context, stream source.Stream) error {
 	r := p.reader
+	p.fresh = true
 	r.mu.Lock()
 	if p.behind() {
 		stream.Await(p.lastInBroker)
@@ -152,6 +155,8 @@ func (p *pump) drain(ctx context.Context, stream source.Stream) error {
 		run, err := stream.Read(ctx)
 		if err == nil {
 			err = p.take(ctx, run)
+		} else if err == io.EOF { //nolint:errorlint // a lost connection may wrap one
+			err = p.finish(ctx)
 		}
 		if err != nil {
 			return err
@@ -159,11 +164,33 @@ func (p *pump) drain(ctx context.Context, stream source.Stream) error {
 	}
 }
 
+// finish is for the end of a terminated topic, before which retention may have been at work too.
+func (p *pump) finish(ctx context.Context) error {
+	p.reader.mu.Lock()
+	defer p.reader.mu.Unlock()
+	if p.behind() || p.unwatched && !p.openGap {
+		if err := p.examinePass(ctx); err != nil {
+			return err
+		}
+	}
+	p.pass(p.lastInBroker, p.received.Replay)
+	return errTerminated
+}
+
+// examinePass comes before passing a head that was not delivered.
+func (p *pump) examinePass(ctx context.Context) error {
+	if p.reader.opts.ReadCompacted || p.received.Through.IsZero() && !p.unwatched {
+		return nil
+	}
+	return p.gen.examine(ctx, p.partition, nil)
+}
+
 func (p *pump) waitForRoom(ctx context.Context) error {
 	p.reader.mu.Lock()
 	over := p.over()
 	p.paused = !over && p.bytes >= p.gen.queueLimit()
 	paused := p.paused
+	p.slow = p.slow || paused
 	p.reader.mu.Unlock()
 	if over {
 		return errEnded
@@ -189,34 +216,45 @@ func (p *pump) take(ctx context.Context, run source.Run) error {
 		r.mu.Unlock()
 	}()
 	for i := range run.Entries {
-		e := &run.Entries[i]
-		switch {
-		case p.over():
-			return errEnded
-		case p.unproven && p.repeats(e) && e.ID.Compare(p.start.Through.WithSlot(mark.Whole, 0)) < 0:
-			return fmt.Errorf("%w: position %s is past the newest message, %s; check that it is from this topic, partition and cluster",
-				ErrBadTarget, p.start.Through, e.ID)
-		case p.repeats(e):
-			continue
-		case p.suspect(e):
-			hole := e.ID.Ledger() == p.received.Through.Ledger()
-			if err := p.gen.examine(ctx, p.partition, e); err != nil {
-				return err
-			}
-			if hole {
-				p.trustUntil = time.Now().Add(holeTrust)
-			}
+		if err := p.takeEntry(ctx, &run.Entries[i]); err != nil {
+			return err
 		}
-		p.accept(e)
-		p.doubt = doubt{}
 	}
 	if head := run.Passed; p.received.Through.After().Before(head.After()) && !p.over() {
-		if !r.opts.ReadCompacted && (!p.received.Through.IsZero() || p.unwatched) {
-			if err := p.gen.examine(ctx, p.partition, nil); err != nil {
-				return err
-			}
+		if err := p.examinePass(ctx); err != nil {
+			return err
 		}
 		p.pass(head, run.Replay)
+	}
+	return nil
+}
+
+func (p *pump) takeEntry(ctx context.Context, e *source.Entry) error {
+	repeat := p.repeats(e)
+	switch {
+	case p.over():
+		return errEnded
+	case p.unproven && repeat && e.ID.Compare(p.start.Through.WithSlot(mark.Whole, 0)) < 0:
+		return fmt.Errorf("%w: position %s is past the newest message, %s; check that it is from this topic, partition and cluster",
+			ErrBadTarget, p.start.Through, e.ID)
+	case !repeat && p.suspect(e):
+		hole := e.ID.Ledger() == p.received.Through.Ledger()
+		if err := p.gen.examine(ctx, p.partition, e); err != nil {
+			return err
+		}
+		if hole {
+			p.trustUntil = time.Now().Add(holeTrust)
+		}
+	}
+	if p.fresh {
+		if err := p.gen.examineReplay(ctx, p.partition, e); err != nil {
+			return err
+		}
+		p.fresh = false
+	}
+	if !repeat {
+		p.accept(e)
+		p.doubt = doubt{}
 	}
 	return nil
 }

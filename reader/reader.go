@@ -58,7 +58,7 @@ func open(ctx context.Context, client pulsar.Client, s *settings) (_ *Reader, er
 			c.close()
 		}
 	}()
-	names, err := c.list(ctx)
+	names, err := c.firstList(ctx)
 	if err != nil {
 		return nil, err
 	}

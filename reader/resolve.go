@@ -13,10 +13,6 @@ import (
 	"github.com/pulsarseek/pulsarseek/seek"
 )
 
-// chunkLookBack is how many entries the stock path steps back in search of a
-// first chunk, when a position may name a chunked message and does not give it.
-const chunkLookBack = 64
-
 // Resolve says where t is just now in each partition of the topics: the Set
 // that a reader's Position would be after a Seek to t.
 func Resolve(ctx context.Context, client pulsar.Client, topics []string, t seek.Target) (position.Set, error) {
@@ -32,7 +28,7 @@ func Resolve(ctx context.Context, client pulsar.Client, topics []string, t seek.
 		return position.Set{}, err
 	}
 	defer c.close()
-	names, err := c.list(ctx)
+	names, err := c.firstList(ctx)
 	if err != nil {
 		return position.Set{}, err
 	}
@@ -71,7 +67,7 @@ func (c *cluster) locate(ctx context.Context, name string, target mark.Spec, hea
 		id := target.ID
 		place.Through, place.Replay, err = id.Previous(), id.FirstChunk(), c.checkWithin(id, head)
 		if c.path == PathStock && id.Slot() == mark.Whole && place.Replay.IsZero() && id.Entry() > 0 {
-			place.Replay = mark.NewID(id.Ledger(), max(id.Entry()-chunkLookBack, 0), mark.Whole, index)
+			place.Replay = source.LookBack(id) // it may be a chunked message
 		}
 	case mark.Time:
 		place.NotBefore = max(target.Time.UnixMilli(), 0)
@@ -83,6 +79,9 @@ func (c *cluster) locate(ctx context.Context, name string, target mark.Spec, hea
 		if err = c.checkWithin(place.Through, head); err == nil {
 			err = c.checkFingerprint(ctx, src, place, head)
 		}
+	}
+	if place.Through.Compare(head) == 0 && !place.Through.EndsEntry() && !c.ReadCompacted {
+		place.Through = head // which is known to end its entry
 	}
 	place.Partition = name
 	for _, id := range []*mark.ID{&place.Through, &place.Replay, &place.Head} {

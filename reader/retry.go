@@ -15,6 +15,8 @@ import (
 const (
 	minBackoff = 20 * time.Millisecond
 	maxBackoff = 5 * time.Second
+	// firstPatience is how long Open and Resolve try for the broker's first answer.
+	firstPatience = 250 * time.Millisecond
 	// openPatience is how long Open and Resolve keep trying, once the broker has answered at all.
 	openPatience = 15 * time.Second
 )

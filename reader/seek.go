@@ -2,6 +2,7 @@ package reader
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -42,7 +43,9 @@ func (r *Reader) seek(ctx context.Context, to seek.Target) error {
 	fixed := r.limits.fixed
 	var names []string
 	for _, p := range r.gen.partitions {
-		names = append(names, p.name)
+		if p.stopped != deleted {
+			names = append(names, p.name)
+		}
 	}
 	r.mu.Unlock()
 	if !fixed {
@@ -62,13 +65,17 @@ type plan struct {
 	name        string
 	from, until mark.Spec
 	opening     bool
+	deleted     bool // it is in the Set to resume from, and the pattern no longer finds it
 
 	partition *partition
+	bounds    bounds
 	gap       *Gap // found at the start
 }
 
 // moveTo builds a generation and swaps it in. until is set when Open calls it.
 func (r *Reader) moveTo(ctx context.Context, to seek.Target, names []string, until []mark.Spec) error {
+	listed := len(names)
+	names = append(slices.Clip(names), r.cluster.missing(mark.Target(to).Spec(), names)...)
 	from, err := assign(to, names)
 	if err != nil {
 		return err
@@ -79,13 +86,24 @@ func (r *Reader) moveTo(ctx context.Context, to seek.Target, names []string, unt
 	opening, persist := until != nil, retry
 	plans := make([]*plan, len(names))
 	for i, name := range names {
-		plans[i] = &plan{name: name, from: from[i], opening: opening}
-		if opening {
-			plans[i].until, persist = until[i], retryAWhile
+		plans[i] = &plan{name: name, from: from[i], opening: opening, deleted: i >= listed}
+		if opening && i < listed {
+			plans[i].until = until[i]
 		}
 	}
+	if opening {
+		persist = retryAWhile
+	}
 	err = each(ctx, plans, func(ctx context.Context, _ int, p *plan) error {
-		return named(p.name, persist(ctx, func() error { return g.prepare(ctx, p) }))
+		var err error
+		if !p.deleted {
+			err = persist(ctx, func() error { return g.prepare(ctx, p) })
+		}
+		if p.deleted || errors.Is(err, ErrNotFound) && r.cluster.optional(p.name) {
+			g.prepareDeleted(p)
+			return nil
+		}
+		return named(p.name, err)
 	})
 	if err == nil {
 		err = r.swapIn(ctx, g, plans, began)
@@ -111,8 +129,8 @@ func (r *Reader) swapIn(ctx context.Context, g *generation, plans []*plan, began
 	for _, plan := range plans {
 		p := plan.partition
 		if plan.opening {
-			r.limits.known[p.name], p.surveyed = p.bounds, p.lastAnswer.After()
-		} else {
+			r.limits.known[p.name], p.surveyed = plan.bounds, p.lastAnswer.After()
+		} else if !p.ended() {
 			p.bounds = r.limits.of(p.name) // a time bound may have been fixed meanwhile
 		}
 		if p.bounded && p.lastInBroker.After().Before(p.last.After()) {
@@ -160,7 +178,8 @@ func (g *generation) prepare(ctx context.Context, plan *plan) error {
 	r := g.reader
 	head, askedAt, storage, b := r.recall(plan)
 	var err error
-	if plan.opening || !headSuffices(plan, head) {
+	recalled := !plan.opening && headSuffices(plan, head)
+	if !recalled {
 		askedAt = time.Now()
 		if head, err = r.cluster.partition(plan.name).Last(ctx); err != nil {
 			return err
@@ -186,6 +205,7 @@ func (g *generation) prepare(ctx context.Context, plan *plan) error {
 	p.storage = storage
 	p.recallEvidence(plan.from, head)
 	p.answered(head, askedAt)
+	p.unwatched = p.unwatched || recalled // the partition may have been emptied since
 	if plan.gap, err = r.cluster.gapAtStart(ctx, p, plan.from, head); err != nil {
 		return err
 	}
@@ -194,8 +214,17 @@ func (g *generation) prepare(ctx context.Context, plan *plan) error {
 			return err
 		}
 	}
-	plan.partition = p
+	plan.partition, plan.bounds = p, b
 	return nil
+}
+
+// prepareDeleted is prepare for a partition that the pattern matched, and that is gone.
+func (g *generation) prepareDeleted(plan *plan) {
+	start, _ := plan.from.Set.Get(plan.name)
+	start.Partition = plan.name
+	plan.partition = g.reader.newPartition(start, bounds{})
+	plan.partition.addWitness(start.Head)
+	plan.gap, plan.bounds = plan.partition.vanish(), bounds{bounded: !g.reader.opts.Until.IsZero()}
 }
 
 // recall returns what the current generation knows of a partition.
@@ -207,6 +236,9 @@ func (r *Reader) recall(plan *plan) (head mark.ID, askedAt time.Time, s storage,
 	defer r.mu.Unlock()
 	if p := r.gen.byKey[mark.Key(plan.name)]; p != nil {
 		head, askedAt, s = p.lastAnswer, p.askedAt, p.storage
+		if !head.IsZero() && !r.opts.ReadCompacted {
+			head = p.head()
+		}
 	}
 	return head, askedAt, s, r.limits.of(plan.name)
 }

@@ -19,6 +19,7 @@ import (
 
 const (
 	defaultPrefetch = 64 << 20
+	century         = 100 * 365 * 24 * time.Hour
 	defaultPoll     = 5 * time.Second
 )
 
@@ -54,6 +55,7 @@ func newSettings(opts Options) (*settings, error) {
 			return nil, err
 		}
 	}
+	s.ClockSkew = min(opts.ClockSkew, century) // so that sums cannot overflow
 	s.PrefetchBytes = cmp.Or(opts.PrefetchBytes, defaultPrefetch)
 	s.PollInterval = cmp.Or(opts.PollInterval, defaultPoll)
 	s.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))

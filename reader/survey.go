@@ -32,8 +32,9 @@ func (s *surveys) ask(round uint64) uint64 {
 func (s *surveys) fresh() uint64 { return s.ask(s.begun + 1) }
 
 // Head returns the last message of each partition, as of some moment during the
-// call. It finds new partitions too. An empty partition has the zero position,
-// unless it was emptied before this reader had processed all that it knew of.
+// call. It finds new partitions too, while Until is not fixed. An empty partition
+// has the zero position, unless it was emptied before this reader had processed
+// all that it knew of.
 func (r *Reader) Head(ctx context.Context) (position.Set, error) {
 	var heads []mark.Progress
 	var asked *generation
@@ -46,6 +47,9 @@ func (r *Reader) Head(ctx context.Context) (position.Set, error) {
 			return false, g.surveys.failure()
 		}
 		for _, p := range g.partitions {
+			if p.forgotten() {
+				continue
+			}
 			head := p.lastAnswer
 			if head.IsZero() && p.processed().cut.Before(p.head().After()) {
 				head = p.head() // waiting for the head must not end with messages, or a gap, still ahead
@@ -188,6 +192,12 @@ func (g *generation) discover(ctx context.Context) error {
 
 func (g *generation) askHead(ctx context.Context, p *partition, poll bool) error {
 	r := g.reader
+	r.mu.Lock()
+	gone := p.stopped == deleted
+	r.mu.Unlock()
+	if gone {
+		return nil // to ask through a stock client would create it again
+	}
 	askedAt := time.Now()
 	head, err := r.cluster.partition(p.name).Last(ctx)
 	if errors.Is(err, ErrNotFound) && r.cluster.optional(p.name) {

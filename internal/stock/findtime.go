@@ -23,8 +23,7 @@ func (p *partition) FindTime(ctx context.Context, t time.Time) (mark.ID, error) 
 	// The broker searches only the raw log, which a compacted topic may have lost,
 	// and a reader at the end of a terminated topic loses its connection.
 	if p.source.config.ReadCompacted || terminated {
-		last, err := source.Search(ctx, p, head, func(e source.Entry) bool { return e.Published < t.UnixMilli() })
-		return last.ID.WithSlot(mark.Whole, 0), err
+		return p.bisect(ctx, t, head)
 	}
 	if limit := time.Now().AddDate(100, 0, 0); t.After(limit) {
 		t = limit // the client converts by way of nanoseconds, which overflow
@@ -37,16 +36,25 @@ func (p *partition) FindTime(ctx context.Context, t time.Time) (mark.ID, error) 
 	return p.seekTime(ctx, t, head)
 }
 
+func (p *partition) bisect(ctx context.Context, t time.Time, head mark.ID) (mark.ID, error) {
+	last, err := source.Search(ctx, p, head, func(e source.Entry) bool { return e.Published < t.UnixMilli() })
+	return last.ID.WithSlot(mark.Whole, 0), err
+}
+
 // seekTime asks the broker, on throw-away readers: one that delivers must never
 // be moved by time, because the broker may then send entries twice.
 func (p *partition) seekTime(ctx context.Context, t time.Time, head mark.ID) (mark.ID, error) {
 	for wait := firstProbeWait; ; wait = min(2*wait, maxProbeWait) {
 		m, found, err := p.firstFrom(ctx, t, wait)
-		if m != nil {
+		if m != nil && m.PublishTime().Before(t) {
+			// The broker narrows its search by when ledgers were closed, which is far
+			// from the publish times of a topic that was filled after the fact.
+			return p.bisect(ctx, t, head)
+		} else if m != nil {
 			return mark.ID(position.Of(m.ID())).WithPartition(p.index).FirstEntry().Previous(), nil
 		}
 		if err == nil && found == unsure {
-			found, err = p.probe(ctx, wait, toTime(t))
+			found, err = p.probe(ctx, wait, wait > firstProbeWait, toTime(t))
 		}
 		if err != nil || found == nothing {
 			return head, err

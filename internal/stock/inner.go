@@ -50,6 +50,7 @@ type innerOptions struct {
 	inclusive   bool
 	queue       int
 	chunkExpiry time.Duration // zero: the configured one
+	ackOrphans  bool          // acknowledge chunks whose start was not seen
 }
 
 // probeQueue is the least queue of any inner reader. The client leaks a permit
@@ -79,6 +80,7 @@ func (p *partition) openInner(ctx context.Context, opts innerOptions) (*inner, e
 			Decryption:                  p.source.decryption(),
 			MaxPendingChunkedMessage:    config.MaxPendingChunks,
 			ExpireTimeOfIncompleteChunk: opts.chunkExpiry,
+			AutoAckIncompleteChunk:      opts.ackOrphans,
 			BackoffPolicyFunc:           in.hook,
 		})
 		in.opened = time.Now()

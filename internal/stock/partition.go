@@ -2,8 +2,6 @@ package stock
 
 import (
 	"context"
-	"errors"
-	"strings"
 	"sync"
 	"time"
 
@@ -12,12 +10,8 @@ import (
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 )
 
-const (
-	// controlLife bounds the backlog that the control reader shows in the topic's stats.
-	controlLife = time.Minute
-	// An inner that loses its connection within youth may have met the end of a terminated topic.
-	youth = time.Second
-)
+// controlLife bounds the backlog that the control reader shows in the topic's stats.
+const controlLife = time.Minute
 
 type partition struct {
 	source *stockSource
@@ -30,14 +24,9 @@ type partition struct {
 	control *inner
 	closed  bool
 	head    mark.ID // the latest answer of Last
-	weight  int64   // of an average message, in bytes; 0 until measured
 
-	// The client drops its connection when it is told that a topic has ended, so
-	// a reader that dies young, again and again in one place, is the only sign of that.
-	youngDeaths int
-	diedAt      mark.Cut
-	terminated  bool
-	final       bool // terminated, and head was fetched since
+	sizing
+	ending
 }
 
 func (p *partition) Last(ctx context.Context) (mark.ID, error) {
@@ -101,59 +90,4 @@ func (p *partition) Close() {
 		p.control.close()
 		p.control = nil
 	}
-}
-
-// noteDeath counts an inner that failed with err, having read as far as at.
-func (p *partition) noteDeath(in *inner, at mark.Cut, err error) {
-	if !errors.Is(err, errDisconnected) {
-		return
-	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	switch {
-	case time.Since(in.opened) > youth:
-		p.youngDeaths = 0
-	case at != mark.Start && at != p.diedAt:
-		p.youngDeaths, p.diedAt = 1, at
-	default:
-		p.youngDeaths++
-	}
-}
-
-// end returns the last message of a partition that is known to be terminated.
-// It looks into the matter once readers keep dying young.
-func (p *partition) end(ctx context.Context) (last mark.ID, terminated bool, err error) {
-	p.mu.Lock()
-	terminated, suspect := p.terminated, p.youngDeaths >= 2
-	p.mu.Unlock()
-	if !terminated && suspect {
-		if terminated, err = p.askTerminated(ctx); err != nil {
-			return mark.ID{}, false, err
-		}
-		p.mu.Lock()
-		p.terminated, p.youngDeaths = p.terminated || terminated, 1
-		p.mu.Unlock()
-	}
-	if terminated {
-		last, err = p.Last(ctx)
-	}
-	return last, terminated, err
-}
-
-// askTerminated uses the admin API if there is one. Otherwise it offers to
-// produce, which a terminated topic refuses by name, and sends nothing.
-func (p *partition) askTerminated(ctx context.Context) (bool, error) {
-	if ask := p.source.config.Terminated; ask != nil {
-		if terminated, err := ask(ctx, p.name); err == nil {
-			return terminated, nil
-		}
-	}
-	return call(ctx, p.source, func() (bool, error) {
-		producer, err := p.source.client.CreateProducer(pulsar.ProducerOptions{Topic: p.name, DisableBatching: true})
-		if err != nil {
-			return strings.Contains(err.Error(), "TopicTerminated"), nil
-		}
-		producer.Close()
-		return false, nil
-	}, nil)
 }

@@ -1,6 +1,9 @@
 package stock
 
-import "github.com/pulsarseek/pulsarseek/internal/source"
+import (
+	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/internal/source"
+)
 
 const (
 	// messageOverhead is about what the client keeps for a message besides its payload.
@@ -13,33 +16,49 @@ const (
 	resizeFactor = 3
 )
 
+// sizing is what a stream that asked to be replaced leaves for the next.
+type sizing struct {
+	budget     *source.Budget // a seek starts a new one, and so starts afresh
+	replacedAt mark.Cut
+	weight     int64 // of an average message, in bytes; 0 until measured
+	least      int   // the queue that the permits leaked on the way call for
+}
+
 // A queue fits the client's prefetch, which is counted in messages and fixed
 // when a reader opens, to a budget in bytes.
 type queue struct {
-	part   *partition
-	budget *source.Budget // nil: the size is fixed
-	size   int
+	part *partition
+	sizing
+	size  int
+	fixed bool
 
-	messages, bytes int64 // seen so far
+	// messages and bytes count only what lies after replacedAt. What is read again
+	// must not ask for another stream, or reading might never get further.
+	messages, bytes int64
 	// leaked counts the permits that the client never gives back: all but one for
 	// each batch that it cannot decrypt. It stops asking when half are gone.
 	leaked int
 }
 
 func (p *partition) newQueue(budget *source.Budget) queue {
-	q := queue{part: p, size: probeQueue}
-	switch {
-	case budget == nil:
-	case p.source.config.QueueSize > 0:
-		q.size = max(p.source.config.QueueSize, probeQueue)
-	default:
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		q.budget, q.size = budget, min(fit(budget, messageOverhead), firstQueue)
-		if p.weight > 0 {
-			q.size, p.weight = fit(budget, p.weight), 0
-		}
+	q := queue{part: p, sizing: sizing{budget: budget, replacedAt: mark.Start}, size: probeQueue, fixed: true}
+	if budget == nil {
+		return q
 	}
+	p.mu.Lock()
+	if p.budget == budget {
+		q.sizing = p.sizing
+	}
+	p.mu.Unlock()
+	switch {
+	case p.source.config.QueueSize > 0:
+		q.size = p.source.config.QueueSize
+	case q.weight > 0:
+		q.size, q.fixed = fit(budget, q.weight), false
+	default:
+		q.size, q.fixed = min(fit(budget, messageOverhead), firstQueue), false
+	}
+	q.size = max(q.size, q.least, probeQueue)
 	return q
 }
 
@@ -47,27 +66,38 @@ func fit(budget *source.Budget, weight int64) int {
 	return int(min(max(budget.Share()/weight, probeQueue), maxQueue))
 }
 
-func (q *queue) weigh(messages, bytes int) {
-	q.messages += int64(messages)
-	q.bytes += int64(bytes)
+func (q *queue) weigh(at mark.Cut, messages, bytes int) {
+	if q.replacedAt.Before(at) {
+		q.messages += int64(messages)
+		q.bytes += int64(bytes)
+	}
 }
 
-// unfit reports whether the stream should make way for one with a better queue.
-// It grows only after a long read, so that a seek stays cheap.
-func (q *queue) unfit() bool {
-	if q.leaked >= q.size/2 {
-		return true
-	}
-	if q.budget == nil || q.messages < probeQueue {
+// unfit reports whether a stream that has got to at should make way for one with
+// a better queue. The queue grows only after a long read, so that a seek stays cheap.
+func (q *queue) unfit(at mark.Cut) bool {
+	next := q.sizing
+	switch {
+	case q.leaked >= q.size/2:
+		if !q.replacedAt.Before(at) {
+			next.least = 4 * q.leaked
+		}
+	case q.fixed || q.messages < probeQueue:
 		return false
+	default:
+		next.weight, next.least = max(q.bytes/q.messages, messageOverhead), 0
+		size := fit(q.budget, next.weight)
+		if size*resizeFactor > q.size && (size < q.size*resizeFactor || q.messages < maxQueue) {
+			return false
+		}
 	}
-	weight := max(q.bytes/q.messages, messageOverhead)
-	size := fit(q.budget, weight)
-	if size*resizeFactor > q.size && (size < q.size*resizeFactor || q.messages < maxQueue) {
-		return false
+	if q.replacedAt.Before(at) {
+		next.replacedAt = at
 	}
-	q.part.mu.Lock()
-	defer q.part.mu.Unlock()
-	q.part.weight = weight
+	if q.budget != nil {
+		q.part.mu.Lock()
+		q.part.sizing = next
+		q.part.mu.Unlock()
+	}
 	return true
 }

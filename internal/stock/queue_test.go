@@ -5,6 +5,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/source"
 )
 
@@ -14,8 +15,9 @@ func TestTheQueueComesToFitTheBudget(t *testing.T) {
 		budget := source.NewBudget(64<<20, false)
 		q := p.newQueue(budget)
 		replaced := 0
-		for range 3 * maxQueue {
-			if q.weigh(1, weight); q.unfit() {
+		for entry := range int64(3 * maxQueue) {
+			at := mark.Cut{Entry: entry}
+			if q.weigh(at, 1, weight); q.unfit(at) {
 				q = p.newQueue(budget)
 				replaced++
 			}

@@ -22,6 +22,15 @@ const (
 // settle finds out why an awaited entry does not come. Silence proves nothing,
 // so it goes on, with growing waits, until it has an entry or a proof.
 func (s *stream) settle(ctx context.Context) (source.Run, error) {
+	if s.terminated {
+		// A probe would lose its connection, and this stream's with it.
+		run, err := s.read(ctx, s.part.patienceAtEnd())
+		if errors.Is(err, errQuiet) {
+			s.part.suspectTail(s.at)
+			err = source.ErrReplace
+		}
+		return run, err
+	}
 	for wait := firstProbeWait; ; wait = min(2*wait, maxProbeWait) {
 		s.mu.Lock()
 		awaited := s.awaited
@@ -34,34 +43,49 @@ func (s *stream) settle(ctx context.Context) (source.Run, error) {
 		}
 		found := nothing
 		if s.at.Before(last.After()) {
-			found, err = s.part.probe(ctx, wait, func(r pulsar.Reader) error { return r.Seek(startAt(s.next)) })
+			found, err = s.part.probe(ctx, wait, s.rewound, func(r pulsar.Reader) error { return r.Seek(startAt(s.next)) })
 			if err != nil {
 				return source.Run{}, err
 			}
 		}
 
 		patience := time.Millisecond
-		if found == something {
+		if found == something || s.rewound {
 			patience = wait
 		}
-		entry, err := s.receive(ctx, patience)
+		run, err := s.read(ctx, patience)
 		switch {
 		case !errors.Is(err, errQuiet):
-			return s.show(entry, err)
+			return run, err
 		case found == nothing:
 			return s.pass(awaited), nil
 		case found == something:
 			// A fresh reader gets what this one does not: a TTL has moved its cursor.
 			return source.Run{}, source.ErrReplace
+		case !s.rewound:
+			if err := s.rewind(ctx); err != nil {
+				return source.Run{}, err
+			}
 		}
 	}
+}
+
+// rewind is for a tail that the probe cannot get past: chunks whose start it has
+// not seen. Once this stream has looked back for that start, it will deliver
+// their message if there is one, and the probe may acknowledge them.
+func (s *stream) rewind(ctx context.Context) error {
+	s.rewound = true
+	if s.from.IsZero() || s.from.Entry() <= 0 {
+		return nil
+	}
+	return s.begin(ctx, source.LookBack(s.from))
 }
 
 // pass gives up on all through head. That may be the start of a chunked message, so it joins the window.
 func (s *stream) pass(head mark.ID) source.Run {
 	from := s.next
 	if from.IsZero() {
-		from = mark.NewID(0, 0, mark.Whole, s.part.index)
+		from = mark.NewID(head.Ledger(), 0, mark.Whole, s.part.index)
 	}
 	s.window.add(from, time.Now().UnixMilli())
 	s.at = head.After()
@@ -83,8 +107,8 @@ const (
 // It compares that with the last ID once only, in the first HasNext after a seek
 // by time, so the probe begins with one that goes nowhere. Unfinished chunks are
 // acked when they expire, so for them the proof is timed rather than exact.
-func (p *partition) probe(ctx context.Context, wait time.Duration, seek func(pulsar.Reader) error) (finding, error) {
-	in, err := p.openInner(ctx, innerOptions{start: pulsar.LatestMessageID(), chunkExpiry: wait / 3})
+func (p *partition) probe(ctx context.Context, wait time.Duration, ackOrphans bool, seek func(pulsar.Reader) error) (finding, error) {
+	in, err := p.openInner(ctx, innerOptions{start: pulsar.LatestMessageID(), chunkExpiry: wait / 3, ackOrphans: ackOrphans})
 	if err != nil {
 		return unsure, err
 	}

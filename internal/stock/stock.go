@@ -4,6 +4,7 @@ package stock
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"regexp"
 	"strings"
@@ -20,11 +21,13 @@ type stockSource struct {
 	config source.Config
 	// clientClosed is sticky, because a closed client dials again when asked to.
 	clientClosed atomic.Bool
+	// experiment holds a token during announcesEnd.
+	experiment chan struct{}
 }
 
 // New returns a Source for one reader.
 func New(client pulsar.Client, config source.Config) source.Source {
-	return &stockSource{client: client, config: config}
+	return &stockSource{client: client, config: config, experiment: make(chan struct{}, 1)}
 }
 
 func (s *stockSource) Partitions(ctx context.Context, topic string) ([]string, error) {
@@ -46,7 +49,9 @@ func (s *stockSource) Topics(ctx context.Context, namespace, pattern string) ([]
 			ReceiverQueueSize: 1,
 			Decryption:        s.decryption(),
 		})
-		if err != nil {
+		if err != nil && strings.Contains(err.Error(), "unable to subscribe") && strings.Contains(err.Error(), "TopicNotFound") {
+			return nil, errors.New("a matching topic was deleted during the listing")
+		} else if err != nil {
 			return nil, err
 		}
 		defer consumer.Close()
@@ -61,7 +66,7 @@ func (s *stockSource) Topics(ctx context.Context, namespace, pattern string) ([]
 
 func (s *stockSource) Partition(name string) source.Partition {
 	_, index, _ := mark.SplitPartition(name)
-	return &partition{source: s, name: name, index: index}
+	return &partition{source: s, name: name, index: index, ending: ending{diedAt: mark.Start}}
 }
 
 // call runs work, which takes no context, until ctx ends. If ctx ends first, a

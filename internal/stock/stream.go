@@ -29,11 +29,15 @@ type stream struct {
 
 	at   mark.Cut // after all that was shown or passed
 	next mark.ID  // the entry after the last one shown
-	// final is the last message, if terminated.
-	final      mark.ID
+	// from is where the inner reader began, and rewound says that it was set back for chunks.
+	from    mark.ID
+	rewound bool
+	// final is where the partition ends, if terminated.
+	final      mark.Cut
 	terminated bool
 
 	mu      sync.Mutex
+	closed  bool
 	awaited mark.ID
 	wake    context.CancelFunc // ends a wait that began with nothing awaited
 }
@@ -52,39 +56,63 @@ func (p *partition) Open(ctx context.Context, opts source.StreamOptions) (source
 		return nil, err
 	}
 	if !s.ended() {
-		if s.in, err = p.openInner(ctx, innerOptions{start: startAt(from), inclusive: true, queue: s.queue.size}); err != nil {
+		if err = s.begin(ctx, from); err != nil {
 			return nil, err
 		}
-		// Do not let it reconnect by itself while nobody is reading.
-		context.AfterFunc(s.in.life, s.in.close)
 	}
 	return s, nil
 }
 
-func (s *stream) ended() bool { return s.terminated && !s.at.Before(s.final.After()) }
+func (s *stream) begin(ctx context.Context, from mark.ID) error {
+	in, err := s.part.openInner(ctx, innerOptions{start: startAt(from), inclusive: true, queue: s.queue.size})
+	if err != nil {
+		return err
+	}
+	// Do not let it reconnect by itself while nobody is reading.
+	context.AfterFunc(in.life, in.close)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.in != nil {
+		s.in.close()
+	}
+	if s.in, s.from = in, from; s.closed {
+		in.close()
+	}
+	return nil
+}
+
+func (s *stream) ended() bool { return s.terminated && !s.at.Before(s.final) }
 
 func (s *stream) Read(ctx context.Context) (source.Run, error) {
 	switch {
 	case s.ended():
 		return source.Run{}, io.EOF
-	case s.queue.unfit():
+	case s.queue.unfit(s.at):
 		return source.Run{}, source.ErrReplace
 	}
-	entry, err := s.receive(ctx, firstPatience)
+	run, err := s.read(ctx, firstPatience)
 	if errors.Is(err, errQuiet) {
-		return s.settle(ctx)
+		run, err = s.settle(ctx)
 	}
-	return s.show(entry, err)
+	s.part.noteDeath(s.in, s.at, err)
+	return run, err
 }
 
-func (s *stream) show(entry source.Entry, err error) (source.Run, error) {
-	if err != nil {
-		s.part.noteDeath(s.in, s.at, err)
-		return source.Run{}, err
+// read is receive, for a Run. After a rewind it drops what has been shown or passed.
+func (s *stream) read(ctx context.Context, patience time.Duration) (source.Run, error) {
+	for {
+		entry, err := s.receive(ctx, patience)
+		if err != nil {
+			return source.Run{}, err
+		}
+		if s.rewound && !s.at.Before(entry.End()) {
+			continue
+		}
+		s.queue.weigh(entry.End(), len(entry.Messages), entry.Bytes)
+		entry.Replay = s.window.observe(s.next, &entry)
+		s.at, s.next = entry.End(), mark.NewID(entry.ID.Ledger(), entry.ID.Entry()+1, mark.Whole, s.part.index)
+		return source.Run{Entries: []source.Entry{entry}}, nil
 	}
-	entry.Replay = s.window.observe(s.next, &entry)
-	s.at, s.next = entry.End(), mark.NewID(entry.ID.Ledger(), entry.ID.Entry()+1, mark.Whole, s.part.index)
-	return source.Run{Entries: []source.Entry{entry}}, nil
 }
 
 // receive returns the next entry, or errQuiet if one is awaited and none begins within patience.
@@ -132,7 +160,6 @@ func (s *stream) receive(ctx context.Context, patience time.Duration) (source.En
 	if stray {
 		return source.Entry{}, errors.New("the client delivered only part of a batch")
 	}
-	s.queue.weigh(len(entry.Messages), entry.Bytes)
 	return entry, nil
 }
 
@@ -212,7 +239,9 @@ func (s *stream) Await(head mark.ID) {
 }
 
 func (s *stream) Close() {
-	if s.in != nil {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed = true; s.in != nil {
 		s.in.close()
 	}
 }
