@@ -15,7 +15,7 @@ import (
 	"github.com/pulsarseek/pulsarseek/seek"
 )
 
-// proxyJars fetches the proxy's jars on first use, and keeps them beside the broker's.
+// proxyJars returns a class path. It fetches the proxy's jars on first use, and keeps them beside the broker's.
 func proxyJars(t *testing.T) string {
 	t.Helper()
 	jars, err := testbroker.Jars(testbroker.Context(t))
@@ -23,12 +23,12 @@ func proxyJars(t *testing.T) string {
 	dir := filepath.Join(filepath.Dir(jars), "proxy-4.0.8")
 	if _, err := os.Stat(dir); err != nil {
 		mvn := exec.CommandContext(t.Context(), "mvn", "-B", "-q", "-f", "testdata/pom.xml",
-			"dependency:copy-dependencies", "-DincludeScope=runtime", "-DoutputDirectory="+dir+".partial")
+			"dependency:copy", "-DoutputDirectory="+dir+".partial")
 		out, err := mvn.CombinedOutput()
 		require.NoError(t, err, "%s", out)
 		require.NoError(t, os.Rename(dir+".partial", dir))
 	}
-	return filepath.Join(dir, "*")
+	return filepath.Join(dir, "*") + string(filepath.ListSeparator) + filepath.Join(jars, "*")
 }
 
 func startPulsarProxy(t *testing.T, b *testbroker.Real) (url string) {

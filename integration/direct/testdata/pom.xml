@@ -1,42 +1,25 @@
-<!-- Resolves the jars of Pulsar's proxy. Nothing is built. Maven Central has no later proxy. -->
+<!-- The jars that Pulsar's proxy needs in front of the broker's. No later proxy could be had from Maven Central. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>local</groupId>
   <artifactId>proxy</artifactId>
   <version>0</version>
   <packaging>pom</packaging>
-  <properties>
-    <proxy.version>4.0.8</proxy.version>
-  </properties>
-  <repositories>
-    <!-- Pulsar's pom names this one. Everything is to come from Maven Central. -->
-    <repository>
-      <id>confluent</id>
-      <url>https://packages.confluent.io/maven/</url>
-      <releases><enabled>false</enabled></releases>
-      <snapshots><enabled>false</enabled></snapshots>
-    </repository>
-  </repositories>
-  <dependencyManagement>
-    <dependencies>
-      <dependency>
-        <groupId>org.apache.pulsar</groupId>
-        <artifactId>pulsar</artifactId>
-        <version>${proxy.version}</version>
-        <type>pom</type>
-        <scope>import</scope>
-      </dependency>
-    </dependencies>
-  </dependencyManagement>
-  <dependencies>
-    <dependency>
-      <groupId>org.apache.pulsar</groupId>
-      <artifactId>pulsar-proxy</artifactId>
-      <version>${proxy.version}</version>
-      <exclusions>
-        <exclusion><groupId>org.rocksdb</groupId><artifactId>*</artifactId></exclusion>
-        <exclusion><groupId>org.apache.pulsar</groupId><artifactId>jetcd-core-shaded</artifactId></exclusion>
-      </exclusions>
-    </dependency>
-  </dependencies>
+  <build>
+    <plugins>
+      <plugin>
+        <artifactId>maven-dependency-plugin</artifactId>
+        <configuration>
+          <artifactItems>
+            <artifactItem><groupId>org.apache.pulsar</groupId><artifactId>pulsar-proxy</artifactId><version>4.0.8</version></artifactItem>
+            <artifactItem><groupId>org.apache.pulsar</groupId><artifactId>pulsar-client-original</artifactId><version>4.0.8</version></artifactItem>
+            <artifactItem><groupId>org.apache.pulsar</groupId><artifactId>pulsar-client-api</artifactId><version>4.0.8</version></artifactItem>
+            <artifactItem><groupId>org.apache.pulsar</groupId><artifactId>pulsar-common</artifactId><version>4.0.8</version></artifactItem>
+            <artifactItem><groupId>org.apache.pulsar</groupId><artifactId>pulsar-broker-common</artifactId><version>4.0.8</version></artifactItem>
+            <artifactItem><groupId>com.github.seancfoley</groupId><artifactId>ipaddress</artifactId><version>5.5.0</version></artifactItem>
+          </artifactItems>
+        </configuration>
+      </plugin>
+    </plugins>
+  </build>
 </project>
