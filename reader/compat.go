@@ -28,7 +28,8 @@ const compatPatience = 30 * time.Second
 //   - A HasNext that stays unsure for 30 seconds says true, and Next then returns
 //     the error, unless a message has come.
 //   - Next returns a *LostError or an *UnreadableError once, and reading goes on.
-//   - One message's ID as the start of several partitions is an error.
+//   - One message's ID as the start of several partitions is an error, and so is a
+//     non-persistent topic.
 func Compat(client pulsar.Client, opts pulsar.ReaderOptions) (pulsar.Reader, error) {
 	if opts.StartMessageID == nil {
 		return nil, errors.New("StartMessageID is required: use pulsar.EarliestMessageID(), pulsar.LatestMessageID() or a message's ID")

@@ -31,9 +31,9 @@ func (p *partition) recallEvidence(from mark.Spec, head mark.ID) {
 func (c *cluster) gapAtStart(ctx context.Context, p *partition, from mark.Spec, head mark.ID) (gap *Gap, err error) {
 	j := &jump{from: p.start, witness: p.witness(p.start.Through)}
 	switch {
-	case p.ended() && !p.last.IsZero():
 	case from.Kind == mark.Time:
 		gap, err = c.gapBeforeTime(ctx, p.start, head)
+	case p.ended() && !p.last.IsZero():
 	case head.IsZero() && (!p.start.Through.IsZero() || !j.witness.IsZero()):
 		gap, err = c.judge(ctx, j)
 	}
@@ -62,7 +62,7 @@ func (g *generation) examine(ctx context.Context, p *partition, to *source.Entry
 		return err
 	case p.received.Through != j.from.Through:
 		return nil // a survey asked, and the pump has gone on meanwhile
-	case j.from.Through.IsZero() && !gap.Lost && !p.wasEmpty:
+	case j.from.Through.IsZero() && j.from.NotBefore == 0 && !gap.Lost && !p.wasEmpty:
 		return nil // the earliest is whatever is still there
 	}
 	// Tell first: queueing the way over the gap lets the position move.

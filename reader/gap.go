@@ -144,14 +144,17 @@ func (c *cluster) judge(ctx context.Context, j *jump) (*Gap, error) {
 // Nothing can show that messages were there, so it is never lost.
 func (c *cluster) gapBeforeTime(ctx context.Context, start mark.Progress, head mark.ID) (*Gap, error) {
 	t := time.UnixMilli(start.NotBefore)
-	if !start.Through.IsZero() && start.Through.Entry() >= 0 || head.IsZero() && time.Since(t) < time.Second {
+	// Only an entry before the head shows that the search met an earlier one. It
+	// also comes to the head when all through the head has been trimmed meanwhile.
+	met := !start.Through.IsZero() && start.Through.Entry() >= 0 && start.Through.After().Before(head.After())
+	if met || head.IsZero() && time.Since(t) < time.Second {
 		return nil, nil
 	}
 	oldest, err := source.First(ctx, c.partition(start.Partition), mark.ID{}, head)
 	if err != nil {
 		return nil, err
 	}
-	if !oldest.ID.IsZero() && (oldest.Published <= start.NotBefore || counted(&oldest) && firstIndex(&oldest) == 0) {
+	if !oldest.ID.IsZero() && (oldest.Published < start.NotBefore || counted(&oldest) && firstIndex(&oldest) == 0) {
 		return nil, nil
 	}
 	return &Gap{

@@ -23,27 +23,17 @@ func findLast(ctx context.Context, src source.Partition, n int, head mark.ID) (t
 		reach     int64
 	)
 	for {
-		if from.Entry() <= 0 {
-			ledger := from.Ledger()
-			before, err := source.Search(ctx, src, end, func(e source.Entry) bool { return e.ID.Ledger() < ledger })
-			if err != nil {
-				return mark.ID{}, mark.ID{}, err
-			}
-			from = mark.ID{}
-			if !before.ID.IsZero() {
-				from = mark.NewID(before.ID.Ledger(), before.ID.Entry()+1, mark.Whole, 0)
-			}
+		reach = min(max(int64(n-1)/perEntry+1, 2*reach), maxStretch)
+		if from, err = stepBack(ctx, src, from, reach, end); err != nil {
+			return mark.ID{}, mark.ID{}, err
 		}
-		if !from.IsZero() {
-			reach = min(max(int64(n-1)/perEntry+1, 2*reach), maxStretch)
-			from = mark.NewID(from.Ledger(), max(from.Entry()-reach, 0), mark.Whole, 0)
-		}
-
 		stretch, err := scanStretch(ctx, src, from, end, counted)
-		if err == nil && from.Entry() > 0 && hasHole(from, stretch, counted) {
-			// The stock client shows nothing of a chunked message that began earlier.
-			from = source.LookBack(from)
-			stretch, err = scanStretch(ctx, src, from, end, counted)
+		// The stock client shows nothing of a chunked message that began earlier, in
+		// this ledger or the one before.
+		for tries := 0; tries < 2 && err == nil && !from.IsZero() && hasHole(from, stretch, counted); tries++ {
+			if from, err = stepBack(ctx, src, from, source.LookBackEntries, end); err == nil {
+				stretch, err = scanStretch(ctx, src, from, end, counted)
+			}
 		}
 		if err != nil {
 			return mark.ID{}, mark.ID{}, err
@@ -66,6 +56,20 @@ func findLast(ctx context.Context, src source.Partition, n int, head mark.ID) (t
 			return mark.ID{}, mark.ID{}, nil
 		}
 	}
+}
+
+// stepBack returns the entry so many before from, or else the first of that
+// ledger. From the first it steps into the ledger before, or to none.
+func stepBack(ctx context.Context, src source.Partition, from mark.ID, entries int64, head mark.ID) (mark.ID, error) {
+	ledger, entry := from.Ledger(), from.Entry()
+	if entry <= 0 {
+		before, err := source.Search(ctx, src, head, func(e source.Entry) bool { return e.ID.Ledger() < from.Ledger() })
+		if err != nil || before.ID.IsZero() {
+			return mark.ID{}, err
+		}
+		ledger, entry = before.ID.Ledger(), before.ID.Entry()+1
+	}
+	return mark.NewID(ledger, max(entry-entries, 0), mark.Whole, 0), nil
 }
 
 func scanStretch(ctx context.Context, src source.Partition, from, end mark.ID, through mark.Cut) (stretch []source.Entry, err error) {

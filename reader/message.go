@@ -9,7 +9,8 @@ import (
 )
 
 // A Message is a pulsar.Message that knows its position. It is safe to keep and
-// to copy. Its Topic is the full name of its partition.
+// to copy, but one from a stock client keeps that client's dead connections in
+// memory too. Its Topic is the full name of its partition.
 type Message struct {
 	pulsar.Message
 	id        mark.ID

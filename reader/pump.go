@@ -179,7 +179,7 @@ func (p *pump) finish(ctx context.Context) error {
 
 // examinePass comes before passing a head that was not delivered.
 func (p *pump) examinePass(ctx context.Context) error {
-	if p.reader.opts.ReadCompacted || p.received.Through.IsZero() && !p.unwatched {
+	if p.reader.opts.ReadCompacted || p.received.Through.IsZero() && !p.unwatched && p.witness(mark.ID{}).IsZero() {
 		return nil
 	}
 	return p.gen.examine(ctx, p.partition, nil)
@@ -263,7 +263,8 @@ func (p *pump) takeEntry(ctx context.Context, e *source.Entry) error {
 func (p *pump) suspect(e *source.Entry) bool {
 	switch from := p.received.Through; {
 	case from.IsZero():
-		return p.unwatched || p.wasEmpty && e.Indexed
+		witness := p.witness(from)
+		return p.unwatched || p.wasEmpty && e.Indexed || !witness.IsZero() && witness.Ledger() < e.ID.Ledger()
 	case p.follows(e):
 		return false
 	case from.Ledger() == e.ID.Ledger():

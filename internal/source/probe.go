@@ -108,11 +108,11 @@ func (e *Entry) End() mark.Cut {
 
 func entryAt(ledger, entry int64) mark.ID { return mark.NewID(ledger, entry, mark.Whole, -1) }
 
-// lookBack is how many entries the stock path steps back in search of a first chunk.
-const lookBack = 256
+// LookBackEntries is how many entries the stock path steps back in search of a first chunk.
+const LookBackEntries = 256
 
 // LookBack is where to begin if from may lie inside a chunked message, on a path
 // that cannot tell. It stays within the ledger, whose predecessor is not known.
 func LookBack(from mark.ID) mark.ID {
-	return mark.NewID(from.Ledger(), max(from.Entry()-lookBack, 0), mark.Whole, from.Partition())
+	return mark.NewID(from.Ledger(), max(from.Entry()-LookBackEntries, 0), mark.Whole, from.Partition())
 }
