@@ -78,7 +78,7 @@ func (s *session) transact(ctx context.Context, batch []reader.Message, step int
 		if failure := s.callTx(ctx, tx, batch[at:at+step:at+step]); failure != nil {
 			if err := tx.Rollback(); err != nil {
 				// The connection is gone, so the message is not to blame, and must not be skipped.
-				return 0, nil, fmt.Errorf("%w, after the handler's error: %v", err, failure) //nolint:errorlint // the user's error must not be classified
+				return 0, nil, fmt.Errorf("%w, after the handler's error: %v", err, failure)
 			}
 			return at, failure, nil
 		}

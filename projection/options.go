@@ -183,7 +183,7 @@ func (o Options) validate() error {
 	case o.HandleTx != nil && (o.Flush != nil || o.Order == Unordered):
 		return errors.New("HandleTx commits each batch in partition order: leave Flush and Order unset")
 	case o.Coalesce && o.Order == Unordered:
-		return errors.New("Coalesce needs a key's messages on one worker: use ByKey or ByPartition")
+		return errors.New("coalescing needs a key's messages on one worker: use ByKey or ByPartition")
 	case o.Shared && !o.Until.IsZero():
 		return errors.New("a Shared view cannot have an Until: run it in one process")
 	}
@@ -193,7 +193,7 @@ func (o Options) validate() error {
 		"SaveInterval": int64(o.SaveInterval), "StopTimeout": int64(o.StopTimeout), "MaxLag": int64(o.MaxLag),
 	} {
 		if value < 0 {
-			return fmt.Errorf("Options.%s is negative: use zero for the default", name)
+			return fmt.Errorf("the option %s is negative: use zero for the default", name)
 		}
 	}
 	return o.view().Check(o.view()) // checks the names
