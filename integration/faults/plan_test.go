@@ -54,7 +54,7 @@ func newPlan(seed uint64) plan {
 		Partitions:    oneOf(d, 0, 0, 1, 2, 3, 5),
 		Batch:         oneOf(d, 0, 1, 3, 10, 50),
 		Odd:           d.percent(40),
-		Backlog:       oneOf(d, 0, 0, 3, 20),
+		Backlog:       oneOf(d, 0, 0, 3, 12),
 		Faults:        2 + d.IntN(6),
 		Indexed:       d.percent(30),
 		LedgerEntries: oneOf(d, 0, 0, 1, 5),

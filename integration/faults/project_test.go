@@ -66,6 +66,7 @@ func (r *run) live(roll dice, store checkpoint.Store, last bool) error {
 			e.Patient = last && !errors.Is(err, projection.ErrStopped)
 			return err
 		})
+		r.noteStep()
 		return !errors.Is(err, projection.ErrStopped)
 	}
 	running := wait(history.WaitUp, view.WaitCaughtUp)
@@ -98,7 +99,7 @@ func (r *run) waitLimit(roll dice, patient bool) time.Duration {
 	if patient {
 		return r.patience() / r.cluster.pace
 	}
-	return roll.upTo(300 * ms)
+	return roll.upTo(oneOf(roll, 100*ms, time.Second))
 }
 
 func (p *process) options(roll dice) projection.Options {

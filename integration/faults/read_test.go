@@ -54,7 +54,7 @@ type saved struct {
 
 func (r *run) read(roll dice) {
 	a := &reading{run: r, roll: roll}
-	restless := oneOf(roll, 0, 4, 20) // how many steps in a hundred move the reader
+	restless := oneOf(roll, 0, 10, 30) // how many steps in a hundred move the reader
 	if !a.open(roll.percent(50)) {
 		return
 	}
@@ -70,6 +70,7 @@ func (r *run) read(roll dice) {
 				return
 			}
 		}
+		r.noteStep()
 		r.pause(roll, 20*ms)
 	}
 	a.finish()
@@ -156,7 +157,7 @@ func (a *reading) target() (seek.Target, history.Target) {
 func (a *reading) seek() {
 	a.awaitSeek()
 	to, target := a.target()
-	e, limit := history.Event{Kind: history.Seek, Target: target, Begin: a.history.Begin()}, a.roll.upTo(oneOf(a.roll, 10*ms, time.Second, time.Second))
+	e, limit := history.Event{Kind: history.Seek, Target: target, Begin: a.history.Begin()}, a.roll.upTo(oneOf(a.roll, 10*ms, 300*ms, 10*time.Second, 10*time.Second))
 	delay, done := a.roll.upTo(oneOf(a.roll, 0, 30*ms)), make(chan struct{})
 	a.seeking = done
 	go func() {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/apache/pulsar-client-go/pulsar"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/pulsarseek/pulsarseek/direct"
 	"github.com/pulsarseek/pulsarseek/internal/history"
@@ -33,6 +34,7 @@ type run struct {
 	topic   string
 	proxy   *testbroker.Proxy
 	client  pulsar.Client
+	stepped chan struct{}
 	calm    chan struct{} // closed when no more sends or faults will come
 
 	topicMu   sync.Mutex // keeps sends and admin calls apart
@@ -57,7 +59,7 @@ func play(ctx context.Context, c *cluster, p plan, fault plant, counts *tally) (
 	r := &run{
 		plan: p, plant: fault, ctx: ctx, cluster: c, tally: counts,
 		history: &history.History{Indexed: c.indexed}, topic: testbroker.TopicName(),
-		calm: make(chan struct{}), ledgers: make([][]int64, max(1, p.Partitions)), trimmed: map[int]bool{},
+		stepped: make(chan struct{}), calm: make(chan struct{}), ledgers: make([][]int64, max(1, p.Partitions)), trimmed: map[int]bool{},
 	}
 	if err := r.withTopic(func() error { return c.Controls.CreateTopic(ctx, r.topic, p.Partitions) }); err != nil {
 		return nil, err
@@ -108,32 +110,49 @@ func (r *run) connect() (pulsar.Client, error) {
 	return pulsar.NewClient(opts)
 }
 
-// storm sends for as long as there are faults to stage.
+// storm stages the faults, with a few sends beside each. Their number does not
+// depend on how long anything takes, so a slow run does not grow large too.
 func (r *run) storm(sends, faults dice) error {
-	staged := make(chan error, 1)
-	go func() {
-		var err error
-		for i := 0; i < r.Faults && err == nil; i++ {
-			r.pause(faults, 300*ms)
-			err = r.fault(faults)
-		}
-		r.pause(faults, 100*ms)
-		r.proxy.Filter(nil)
-		staged <- err
-	}()
-	for gap := oneOf(sends, 30*ms, 80*ms, 300*ms); ; r.pause(sends, gap) {
-		select {
-		case err := <-staged:
-			if err != nil {
-				return err
+	most := oneOf(sends, 2, 4, 8)
+	for range r.Faults {
+		var both errgroup.Group
+		both.Go(func() (err error) {
+			for n := sends.IntN(most + 1); n > 0 && err == nil; n-- {
+				r.pause(sends, 600*ms/time.Duration(most))
+				err = r.send(sends)
 			}
-			r.pause(sends, 200*ms)
-			return r.refill(sends)
-		default:
+			return err
+		})
+		both.Go(func() error {
+			r.awaitSteps(faults.IntN(6))
+			r.pause(faults, 100*ms)
+			return r.fault(faults)
+		})
+		if err := both.Wait(); err != nil {
+			return err
 		}
-		if err := r.send(sends); err != nil {
-			return errors.Join(err, <-staged)
+	}
+	r.awaitSteps(faults.IntN(6))
+	r.proxy.Filter(nil)
+	return r.refill(sends)
+}
+
+// awaitSteps lets the actor get on, so that a run does as much on a busy machine
+// as on an idle one. The actor may itself be waiting for a send or a fault.
+func (r *run) awaitSteps(n int) {
+	for limit := time.After(5 * time.Second * r.cluster.pace); n > 0; n-- {
+		select {
+		case <-r.stepped:
+		case <-limit:
+			return
 		}
+	}
+}
+
+func (r *run) noteStep() {
+	select {
+	case r.stepped <- struct{}{}:
+	default:
 	}
 }
 
