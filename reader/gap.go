@@ -38,10 +38,11 @@ const noLedger = math.MaxInt64
 const minProof = 2
 
 // kept reports whether retention has yet to reach from. It takes whole ledgers, oldest first.
-func (j *jump) kept() bool {
-	ledger := j.from.Through.Ledger()
-	return !j.from.Through.IsZero() && (j.oldest <= ledger ||
-		slices.ContainsFunc(j.storage.ledgers, func(l utils.LedgerInfo) bool { return l.LedgerID == ledger }))
+func (j *jump) kept() bool { return !j.from.Through.IsZero() && j.retains(j.from.Through.Ledger()) }
+
+// retains also asks storage, which knows of ledgers that show a reader nothing.
+func (j *jump) retains(ledger int64) bool {
+	return j.oldest <= ledger || slices.ContainsFunc(j.storage.ledgers, func(l utils.LedgerInfo) bool { return l.LedgerID == ledger })
 }
 
 // missing counts the index values, or failing that the entries, that lie in the jump.
@@ -79,7 +80,7 @@ func (j *jump) verdict() *Gap {
 		return nil
 	case known && j.to != nil && j.from.Indexed && firstIndex(j.to) <= j.from.Index:
 		gap.Reason = "the entry index has started again, so the topic was deleted and created again"
-	case wanted && !j.witness.IsZero() && j.witness.Ledger() < j.oldest:
+	case wanted && !j.witness.IsZero() && !j.retains(j.witness.Ledger()):
 		gap.Reason = fmt.Sprintf("message %s was stored, and is gone before it was read", j.witness)
 	case known && missing == 0:
 		return nil

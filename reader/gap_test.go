@@ -40,6 +40,7 @@ func TestVerdictFollowsTheEvidence(t *testing.T) {
 		"nothing was written since":        {jump{from: plain, oldest: noLedger, storage: storage{confirmed: id(3, 9)}}, "intact"},
 		"more was written since":           {jump{from: plain, oldest: noLedger, storage: storage{confirmed: id(3, 12)}}, "lost"},
 		"the admin API lists its ledger":   {jump{from: plain, oldest: noLedger, storage: storage{ledgers: []utils.LedgerInfo{{LedgerID: 3}}}}, "intact"},
+		"a hidden head is still listed":    {jump{from: plain, to: next, oldest: 8, witness: id(5, 1), storage: storage{ledgers: []utils.LedgerInfo{{LedgerID: 5}}}}, "unknown"},
 		"the topic is newer":               {jump{from: mark.Progress{Through: id(3, 9), Created: 1}, to: next, oldest: 8, storage: storage{created: 2}}, "lost"},
 	} {
 		got := "intact"

@@ -58,7 +58,8 @@ type run struct {
 func play(ctx context.Context, c *cluster, p plan, fault plant, counts *tally) (*history.History, error) {
 	r := &run{
 		plan: p, plant: fault, ctx: ctx, cluster: c, tally: counts,
-		history: &history.History{Indexed: c.indexed}, topic: testbroker.TopicName(),
+		history: &history.History{Limits: history.Limits{Indexed: c.indexed, HidesChunks: p.Path == reader.PathStock}},
+		topic:   testbroker.TopicName(),
 		stepped: make(chan struct{}), calm: make(chan struct{}), ledgers: make([][]int64, max(1, p.Partitions)), trimmed: map[int]bool{},
 	}
 	if err := r.withTopic(func() error { return c.Controls.CreateTopic(ctx, r.topic, p.Partitions) }); err != nil {

@@ -115,11 +115,10 @@ func (d *draft) stored(places []history.Place) {
 func (r *run) send(roll dice) error { return r.sendTo(roll, -1) }
 
 // refill sends to each partition that trimming has emptied, because a reader
-// need not notice a gap until something follows it. A stock client also needs
-// that to get past a last chunk whose first was trimmed, which is a stated limit.
+// need not notice a gap until something follows it.
 func (r *run) refill(roll dice) error {
 	for p, ledgers := range r.ledgers {
-		if r.trimmed[p] && (len(ledgers) == 0 || r.Odd && r.Path == reader.PathStock) {
+		if r.trimmed[p] && len(ledgers) == 0 {
 			if err := r.sendTo(roll, p); err != nil {
 				return err
 			}

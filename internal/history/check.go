@@ -45,7 +45,7 @@ func violation(check Check, e *Event, partition int, format string, args ...any)
 // Check returns the earliest violation that it finds in a finished run, or nil.
 func (h *History) Check() *Violation {
 	events := h.Events()
-	t := newTruth(events, h.Indexed)
+	t := newTruth(events, h.Limits)
 	var first *Violation
 	for _, v := range []*Violation{checkReader(t, events), checkProjection(t, events), checkEach(t, events)} {
 		if v != nil && (first == nil || v.Event.End < first.Event.End) {
@@ -64,7 +64,7 @@ func checkEach(t *truth, events []Event) *Violation {
 			v = violation(NoStrayError, e, -1, "%s: %s", e.Kind, e.Note)
 		case e.Outcome == Failed && e.Patient:
 			v = violation(Progresses, e, -1, "%s: %s", e.Kind, e.Note)
-		case e.Kind == Gap && e.Outcome == Lost && !t.partition(e.Partition).lostIn(e, t.indexed):
+		case e.Kind == Gap && e.Outcome == Lost && !t.partition(e.Partition).lostIn(e, t.limits):
 			v = violation(LostIsLost, e, e.Partition, "no message between %s and %s had been trimmed", e.After, e.Before)
 		case e.Kind == Head && e.Outcome == OK:
 			v = t.checkHead(HeadIsTheEnd, e, e.Begin)

@@ -157,10 +157,17 @@ type Event struct {
 	Ref     Tick
 }
 
-// A History is the record of one run. Its methods may be called concurrently.
-type History struct {
+// Limits say which of the stated exceptions apply to a run.
+type Limits struct {
 	// Indexed says that the broker's entry index is on.
 	Indexed bool
+	// HidesChunks says that the reader is on a stock client.
+	HidesChunks bool
+}
+
+// A History is the record of one run. Its methods may be called concurrently.
+type History struct {
+	Limits
 
 	mu     sync.Mutex
 	now    Tick

@@ -8,7 +8,7 @@ import (
 // truth is what the broker held, from its receipts and the trims.
 type truth struct {
 	partitions []*log
-	indexed    bool
+	limits     Limits
 }
 
 // A log is all that a partition ever held. Messages go by their index in it.
@@ -23,8 +23,8 @@ type stored struct {
 	send *Event
 }
 
-func newTruth(events []Event, indexed bool) *truth {
-	t := &truth{indexed: indexed}
+func newTruth(events []Event, limits Limits) *truth {
+	t := &truth{limits: limits}
 	for i := range events {
 		e := &events[i]
 		switch l := t.partition(e.Partition); e.Kind {
@@ -128,7 +128,7 @@ func (l *log) reported(i int, since, now Tick, delivered int) bool {
 // lostIn reports whether a gap was rightly called lost. Nobody can tell a
 // trimmed abandoned chunk from a message, nor, by the entry index alone, two
 // trimmed markers from a message and one marker.
-func (l *log) lostIn(gap *Event, indexed bool) bool {
+func (l *log) lostIn(gap *Event, limits Limits) bool {
 	gone := func(first, last Place) bool { return gap.holds(first, last) && l.trimmed(first, gap.End) }
 	markers := 0
 	for _, p := range l.markers {
@@ -136,7 +136,15 @@ func (l *log) lostIn(gap *Event, indexed bool) bool {
 			markers++
 		}
 	}
-	return indexed && markers >= 2 ||
-		slices.ContainsFunc(l.abandoned, func(p Place) bool { return gone(p, p) }) ||
+	return limits.Indexed && markers >= 2 ||
+		slices.ContainsFunc(l.abandoned, func(p Place) bool { return gone(p, p) || limits.HidesChunks && l.hiddenThrough(p, gap) }) ||
 		slices.ContainsFunc(l.messages, func(m stored) bool { return gone(m.First, m.At) })
+}
+
+// hiddenThrough reports whether a gap holds the chunk p, and all that was retained
+// through p's ledger may have been hidden. That ledger then looks trimmed.
+func (l *log) hiddenThrough(p Place, gap *Event) bool {
+	return gap.holds(p, p) && !slices.ContainsFunc(l.messages, func(m stored) bool {
+		return m.First.Ledger <= p.Ledger && !l.trimmed(m.First, gap.End)
+	})
 }
