@@ -116,20 +116,32 @@ func (m *markers) fill(s *step, e *source.Entry, after, limit mark.Cut) {
 	s.id, s.size = e.ID, int32(len(e.Messages))
 	// An entry left encrypted may be a batch, of which only a part has been read.
 	sealed := e.ID.Slot() == mark.Whole && e.ID.FirstChunk().IsZero()
-	for slot, message := range e.Messages {
-		if message == nil {
-			continue
-		}
-		s.final = int32(slot)
-		if at := (mark.Cut{Ledger: e.ID.Ledger(), Entry: e.ID.Entry(), Slot: s.final}); limit.Before(at) || !after.Before(at) && !sealed {
-			continue
-		}
-		if s.messages == nil {
-			s.slot, s.bytes = s.final, s.bytes+int64(e.Bytes)
-		}
-		s.messages = e.Messages[:slot+1]
-		m.messages++
+	s.ledger, s.entry = e.ID.Ledger(), e.ID.Entry()
+	cut := func(slot int32) mark.Cut { return mark.Cut{Ledger: s.ledger, Entry: s.entry, Slot: slot} }
+	from, to := int32(0), s.size
+	for from < to && !after.Before(cut(from)) && !sealed {
+		from++
 	}
+	for to > from && (e.Messages[to-1] == nil || limit.Before(cut(to-1))) {
+		to--
+	}
+	for from < to && e.Messages[from] == nil {
+		from++
+	}
+	for s.final = max(s.size-1, 0); s.final > 0 && e.Messages[s.final] == nil; {
+		s.final--
+	}
+	if from == to {
+		return
+	}
+	s.messages, s.slot, s.bytes = e.Messages[:to], from, s.bytes+int64(e.Bytes)
+	var count int64
+	for _, message := range s.messages[from:] {
+		if message != nil {
+			count++
+		}
+	}
+	m.messages += count
 }
 
 // pass moves received over a stretch with nothing in it.

@@ -27,7 +27,7 @@ func (p *partition) status(now time.Time) PartitionStatus {
 		Partition:     p.name,
 		Path:          p.reader.cluster.path,
 		Start:         position.Position(p.start.Through),
-		LastDelivered: position.Position(p.lastMessage),
+		LastDelivered: position.Position(p.lastMessage.id()),
 		Head:          position.Position(p.head()),
 		Lag:           p.lag(now),
 		UnknownGaps:   p.unknownGaps,

@@ -28,8 +28,8 @@ type markers struct {
 	// received is the end of the queue, and so where a new stream resumes.
 	received mark.Progress
 
-	lastMessage     mark.ID // the last one handed out
-	messages, bytes int64   // in the queue
+	lastMessage     slotOf // the last one handed out
+	messages, bytes int64  // in the queue
 	// witnesses are heads that were seen, oldest first, one for each ledger. One
 	// that is neither delivered nor retained proves a loss.
 	witnesses []mark.ID
@@ -46,10 +46,11 @@ type step struct {
 	stalled   bool
 	published int64
 
-	messages []pulsar.Message // by slot, with nil for none; the last is not nil
-	slot     int32            // the next to hand out
-	size     int32            // slots in the entry
-	final    int32            // the entry's last slot that has a message
+	messages      []pulsar.Message // by slot, with nil for none; the last is not nil
+	ledger, entry int64            // of id
+	slot          int32            // the next to hand out
+	size          int32            // slots in the entry
+	final         int32            // the entry's last slot that has a message
 
 	err     error
 	bytes   int64
@@ -80,6 +81,19 @@ func (p point) progress() mark.Progress {
 		progress.Index -= uint64(p.step.size - 1 - p.slot)
 	}
 	return progress
+}
+
+// A slotOf names a message, or none, in less room than its ID takes.
+type slotOf struct {
+	step *step
+	slot int32
+}
+
+func (s slotOf) id() mark.ID {
+	if s.step == nil {
+		return mark.ID{}
+	}
+	return s.step.position(s.slot)
 }
 
 // position names a slot's message.
@@ -131,8 +145,14 @@ func (m *markers) dequeue() pulsar.Message {
 		s.slot++
 	}
 	message, slot := s.messages[s.slot], s.slot
-	m.lastMessage = s.position(slot)
-	m.lastDequeued = point{s.through(slot).After(), s, slot, fingerprint(message, s.published)}
+	// This runs for every message, and copying a mark.ID would double its cost.
+	m.lastMessage = slotOf{s, slot}
+	at := &m.lastDequeued
+	at.cut.Ledger, at.cut.Entry, at.cut.Slot = s.ledger, s.entry, slot
+	if slot == s.final {
+		at.cut.Slot = mark.LastSlot
+	}
+	at.step, at.slot, at.fingerprint = s, slot, fingerprint(message, s.published)
 	m.messages--
 	if s.slot++; int(s.slot) == len(s.messages) {
 		m.pop()

@@ -159,7 +159,7 @@ func TestPositionStopsBeforeAMessageThatUntilWithheld(t *testing.T) {
 		state.passEmpty()
 	}
 	require.False(t, state.inHand())
-	require.Equal(t, "1:2:0:0", state.lastMessage.String())
+	require.Equal(t, "1:2:0:0", state.lastMessage.id().String())
 	require.Equal(t, mark.NewID(1, 0, mark.Whole, 0).After(), state.lastDequeued.progress().Through.After())
 }
 

@@ -3,7 +3,6 @@ package reader
 import (
 	"github.com/apache/pulsar-client-go/pulsar"
 
-	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/position"
 	"github.com/pulsarseek/pulsarseek/watermark"
 )
@@ -13,21 +12,21 @@ import (
 // memory too. Its Topic is the full name of its partition.
 type Message struct {
 	pulsar.Message
-	id        mark.ID
+	at        slotOf
 	partition *partition
 	ticket    watermark.Ticket
 }
 
 // Position is where the message is in its partition.
-func (m Message) Position() position.Position { return position.Position(m.id) }
+func (m Message) Position() position.Position { return position.Position(m.at.id()) }
 
 // ID is an ID of the stock client's own, with the true partition index.
 func (m Message) ID() pulsar.MessageID {
 	// Only the client itself can make an ID that holds a first chunk.
-	if !m.id.FirstChunk().IsZero() {
-		if id := m.Message.ID(); id.PartitionIdx() == m.id.Partition() {
+	if !m.at.id().FirstChunk().IsZero() {
+		if id := m.Message.ID(); id.PartitionIdx() == m.at.id().Partition() {
 			return id
 		}
 	}
-	return m.id.MessageID()
+	return m.at.id().MessageID()
 }

@@ -16,6 +16,10 @@ import (
 // held nothing more for this reader. If it cannot tell, it waits until ctx ends
 // and returns an error. It never moves the position past a message.
 func (r *Reader) HasNext(ctx context.Context) (bool, error) {
+	if r.lockInHand(ctx) != nil {
+		r.mu.Unlock()
+		return true, nil
+	}
 	var has bool
 	var asked *generation
 	var round uint64
@@ -40,9 +44,35 @@ func (r *Reader) HasNext(ctx context.Context) (bool, error) {
 
 // Next waits for the next message. It returns io.EOF at Until and at the end of
 // terminated topics. A *LostError or *UnreadableError comes again until Skip.
-func (r *Reader) Next(ctx context.Context) (Message, error) {
-	var m Message
-	err := r.await(ctx, func(g *generation) (bool, error) {
+func (r *Reader) Next(ctx context.Context) (m Message, err error) {
+	if p := r.lockInHand(ctx); p != nil {
+		err = r.gen.serve(p, &m)
+		r.mu.Unlock()
+	} else {
+		err = r.awaitNext(ctx, &m)
+	}
+	if err == nil {
+		r.delivered(&m)
+	}
+	return m, err
+}
+
+// lockInHand is the short way for a message that is in hand. It keeps the lock
+// if, and only if, it returns the partition to serve.
+func (r *Reader) lockInHand(ctx context.Context) *partition {
+	if ctx.Err() != nil {
+		return nil
+	}
+	r.mu.Lock()
+	if p := r.gen.pick(); p != nil && p.queue[0].err == nil && !r.closed {
+		return p
+	}
+	r.mu.Unlock()
+	return nil
+}
+
+func (r *Reader) awaitNext(ctx context.Context, m *Message) error {
+	return r.await(ctx, func(g *generation) (bool, error) {
 		p := g.pick()
 		switch {
 		case p == nil && g.exhausted():
@@ -52,12 +82,8 @@ func (r *Reader) Next(ctx context.Context) (Message, error) {
 		case p.queue[0].err != nil:
 			return true, p.queue[0].err
 		}
-		return true, g.serve(p, &m)
+		return true, g.serve(p, m)
 	})
-	if err == nil {
-		r.delivered(&m)
-	}
-	return m, err
 }
 
 // TryNext returns the next message if it is in hand. It never waits, and leaves
@@ -83,7 +109,7 @@ func (r *Reader) delivered(m *Message) {
 func (g *generation) serve(p *partition, m *Message) (err error) {
 	s := p.queue[0]
 	m.Message = p.dequeue()
-	m.id, m.partition = p.lastMessage, p
+	m.at, m.partition = p.lastMessage, p
 	if p.done != nil {
 		m.ticket, err = p.done.Observe(p.lastDequeued, m.Key(), time.UnixMilli(s.published))
 	}
