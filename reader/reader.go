@@ -72,8 +72,8 @@ func open(ctx context.Context, client pulsar.Client, s *settings) (_ *Reader, er
 	return r, nil
 }
 
-// Close stops the reader and ends every call that waits with ErrClosed. It does
-// not wait for the broker, and leaves the client open. Position, Watermark and
+// Close stops the reader and ends every call that waits with ErrClosed. It is
+// prompt, broker or no broker, and leaves the client open. Position, Watermark and
 // Status keep their last values. Closing again does nothing.
 func (r *Reader) Close() error {
 	r.mu.Lock()

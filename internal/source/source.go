@@ -69,7 +69,8 @@ type Partition interface {
 	// "none", or entry -1. If no message is that late, it is at or after the Last
 	// of some moment during the call, and not past any later message.
 	FindTime(ctx context.Context, t time.Time) (mark.ID, error)
-	// Close frees what the Partition holds besides its Streams. It does not block.
+	// Close frees what the Partition holds besides its Streams. It is prompt, and
+	// comes only when the reader is done with the whole Source.
 	Close()
 }
 

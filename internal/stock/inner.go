@@ -40,9 +40,11 @@ type inner struct {
 
 	// inNext is held around the reader's Next. The client's reconnect reads,
 	// without a lock, what Next writes, so the hook waits for it.
-	inNext    chan struct{}
-	closeOnce sync.Once
-	unwatch   func() bool // set while it serves as a control reader
+	inNext  chan struct{}
+	unwatch func() bool // set while it serves as a control reader
+
+	mu                 sync.Mutex
+	requesting, closed bool
 }
 
 type innerOptions struct {
@@ -160,19 +162,16 @@ func (in *inner) peek(ctx context.Context, patience time.Duration) (first pulsar
 }
 
 // request runs one of the reader's calls that costs one call of the hook. If it
-// fails, the inner is closed, but not before the call is over: the client
-// strands a request that meets a Close.
+// fails, the inner is closed.
 func request[T any](ctx context.Context, in *inner, work func(pulsar.Reader) (T, error)) (T, error) {
 	wait, stop := context.WithCancel(ctx)
 	defer stop()
 	defer context.AfterFunc(in.life, stop)()
-	var running sync.Mutex
 	value, err := call(wait, in.source, func() (none T, _ error) {
-		running.Lock()
-		defer running.Unlock()
-		if in.life.Err() != nil {
-			return none, context.Cause(in.life)
+		if !in.beginRequest(ctx) {
+			return none, errDiscarded
 		}
+		defer in.endRequest()
 		in.expected.Add(1)
 		return work(in.reader)
 	}, nil)
@@ -182,9 +181,28 @@ func request[T any](ctx context.Context, in *inner, work func(pulsar.Reader) (T,
 		err = in.source.closedUnderUs()
 	}
 	if err != nil {
-		in.closeAfter(&running)
+		in.close()
 	}
 	return value, err
+}
+
+func (in *inner) beginRequest(ctx context.Context) bool {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if in.requesting = in.source.requests.TryAcquire(1); in.requesting && (in.closed || ctx.Err() != nil) {
+		in.requesting = false
+		in.source.requests.Release(1)
+	}
+	return in.requesting
+}
+
+func (in *inner) endRequest() {
+	in.source.requests.Release(1)
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if in.requesting = false; in.closed {
+		go in.reader.Close()
+	}
 }
 
 // last is the seam's Last.
@@ -197,18 +215,17 @@ func (in *inner) last(ctx context.Context, partition int32) (mark.ID, error) {
 	return mark.NewID(id.LedgerID(), id.EntryID(), slot, partition).WithSlot(slot, slot+1), nil
 }
 
-// close does not wait: with the broker gone the reader's Close takes the operation timeout.
-func (in *inner) close() { in.closeAfter(new(sync.Mutex)) }
-
-func (in *inner) closeAfter(running *sync.Mutex) {
-	in.closeOnce.Do(func() {
-		in.end(errDiscarded)
-		go func() {
-			running.Lock()
-			defer running.Unlock()
-			in.reader.Close()
-		}()
-	})
+// close does not wait: with the broker gone the reader's Close takes the
+// operation timeout. During a request it leaves that to endRequest, because the
+// client strands for ever a request that meets a Close.
+func (in *inner) close() {
+	in.end(errDiscarded)
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if !in.closed && !in.requesting {
+		go in.reader.Close()
+	}
+	in.closed = true
 }
 
 // A retryPolicy paces the client's own retries. It starts short, because a

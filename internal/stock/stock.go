@@ -6,11 +6,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"regexp"
 	"strings"
+	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/apache/pulsar-client-go/pulsar"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/source"
@@ -23,11 +27,27 @@ type stockSource struct {
 	clientClosed atomic.Bool
 	// experiment holds a token during announcesEnd.
 	experiment chan struct{}
+	// requests is acquired once for each request in flight, and wholly by drain.
+	requests *semaphore.Weighted
+	drained  sync.Once
 }
 
 // New returns a Source for one reader.
 func New(client pulsar.Client, config source.Config) source.Source {
-	return &stockSource{client: client, config: config, experiment: make(chan struct{}, 1)}
+	return &stockSource{client: client, config: config, experiment: make(chan struct{}, 1), requests: semaphore.NewWeighted(math.MaxInt64)}
+}
+
+// drainPatience is how long drain waits. A request to a healthy broker takes about a millisecond.
+const drainPatience = 250 * time.Millisecond
+
+// drain gives the requests in flight a moment to end, since users close the
+// client right after the reader, and that would strand them.
+func (s *stockSource) drain() {
+	s.drained.Do(func() {
+		ctx, cancel := context.WithTimeout(context.Background(), drainPatience)
+		defer cancel()
+		_ = s.requests.Acquire(ctx, math.MaxInt64) // after that the client's own timeout ends them
+	})
 }
 
 func (s *stockSource) Partitions(ctx context.Context, topic string) ([]string, error) {

@@ -24,6 +24,8 @@ var notOurs = []goleak.Option{
 	goleak.IgnoreAnyFunction("github.com/apache/pulsar-client-go/pulsar.(*chunkedMsgCtxMap).discardChunkIfExpire"),
 	// A stock producer's send timer runs out once more after Close.
 	goleak.IgnoreAnyFunction("github.com/apache/pulsar-client-go/pulsar.(*partitionProducer).failTimeoutMessages"),
+	// The stock client strands a request that is queued as the client is closed under it.
+	goleak.IgnoreAnyFunction("github.com/apache/pulsar-client-go/pulsar.(*partitionConsumer).getLastMessageIDAndMarkDeletePosition"),
 	// The admin client has no Close.
 	goleak.IgnoreAnyFunction("net/http.(*persistConn).readLoop"),
 	goleak.IgnoreAnyFunction("net/http.(*persistConn).writeLoop"),
