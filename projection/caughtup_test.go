@@ -153,7 +153,7 @@ func TestAMemberStopsWaitingForAHeadThatNoOwnerWillSee(t *testing.T) {
 	f.opts.Shared = true
 	// The broker makes this consumer the owner, and it never reads.
 	owner, err := f.client.Subscribe(pulsar.ConsumerOptions{
-		Topic: f.topic, SubscriptionName: "pulsarseek-share-" + viewtest.Name, Name: "0", Type: pulsar.Failover,
+		Topic: f.topic, SubscriptionName: viewtest.Name + "-pulsarseek-share", Name: "0", Type: pulsar.Failover,
 		SubscriptionMode: pulsar.NonDurable, EnableZeroQueueConsumer: true,
 	})
 	require.NoError(t, err)

@@ -21,9 +21,9 @@ import (
 )
 
 const (
-	// groupPrefix and the view's name make the name of the subscription that shares
+	// The view's name and groupSuffix make the name of the subscription that shares
 	// out its partitions. It is not durable, so it retains nothing.
-	groupPrefix = "pulsarseek-share-"
+	groupSuffix = "-pulsarseek-share"
 	// settleTime is how long a share must stand before it is claimed. The broker
 	// tells of each partition apart, and the last owner needs a moment to save.
 	settleTime = 250 * time.Millisecond
@@ -75,7 +75,7 @@ func (p *Projection) join(ctx context.Context) (*group, error) {
 	g.subscription = newSubscription(p.client, func(partition string) pulsar.ConsumerOptions {
 		seat := seat{g, partition}
 		return pulsar.ConsumerOptions{
-			SubscriptionName: groupPrefix + p.opts.Name, SubscriptionMode: pulsar.NonDurable, Name: member,
+			SubscriptionName: p.opts.Name + groupSuffix, SubscriptionMode: pulsar.NonDurable, Name: member,
 			EventListener: seat, BackOffPolicyFunc: seat.disconnected,
 		}
 	})

@@ -12,8 +12,9 @@ import (
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 )
 
-// holdPrefix and the view's name make the name of its durable subscription.
-const holdPrefix = "pulsarseek-hold-"
+// The view's name and holdSuffix make the name of its durable subscription. The
+// name comes first because some namespaces want it to begin with the role.
+const holdSuffix = "-pulsarseek-hold"
 
 // holdPace is the least time between two moves of a hold.
 const holdPace = 250 * time.Millisecond
@@ -58,7 +59,7 @@ type hold struct {
 func openHold(ctx context.Context, client pulsar.Client, name string, partitions []string) (*hold, error) {
 	h := &hold{acked: map[string]mark.ID{}, subscription: newSubscription(client, func(string) pulsar.ConsumerOptions {
 		return pulsar.ConsumerOptions{
-			SubscriptionName: holdPrefix + name, SubscriptionInitialPosition: pulsar.SubscriptionPositionEarliest,
+			SubscriptionName: name + holdSuffix, SubscriptionInitialPosition: pulsar.SubscriptionPositionEarliest,
 			AckWithResponse: true, BackOffPolicyFunc: newRedial,
 		}
 	})}

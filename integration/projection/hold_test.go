@@ -19,7 +19,7 @@ import (
 	"github.com/pulsarseek/pulsarseek/seek"
 )
 
-const holdName = "pulsarseek-hold-" + viewtest.Name
+const holdName = viewtest.Name + "-pulsarseek-hold"
 
 // subscriptions gives how many messages each subscription of a partition has been sent.
 func subscriptions(t *testing.T, b *testbroker.Real, partition string) map[string]struct{ MsgOutCounter int } {
@@ -107,4 +107,22 @@ func TestAHoldFollowsTheCheckpointAndNeverPassesIt(t *testing.T) {
 		viewtest.CatchUp(t, s.Client, opts)
 		assert.Equal(t, testbroker.Numbers(15, 60), tally.Numbers()[60:])
 	})
+}
+
+func TestAnyPrintableNameCanHoldAndShare(t *testing.T) {
+	t.Parallel()
+	b := testbroker.Shared(t)
+	f := &feed{broker: &b.Broker, topic: b.Topic(t)}
+	var tally viewtest.Tally
+	opts := viewtest.Options(f.topic, tally.Handle)
+	opts.Name, opts.Hold, opts.Shared = "../shop's prices/100% €", true, true
+	for range 2 {
+		f.send(t, 3)
+		v := viewtest.CatchUp(t, b.Client(t), opts)
+		assert.NoError(t, v.Status().HoldErr)
+		v.Stop(t)
+		b.Unload(t, f.topic)
+	}
+	assert.Equal(t, testbroker.Numbers(0, 6), tally.Numbers())
+	assert.Contains(t, subscriptions(t, b, f.topic), opts.Name+"-pulsarseek-hold")
 }

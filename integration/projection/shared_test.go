@@ -108,7 +108,7 @@ func TestSharingAloneRetainsNothing(t *testing.T) {
 	opts := viewtest.Options(f.topic, new(viewtest.Tally).Handle)
 	opts.Shared = true
 	v := viewtest.CatchUp(t, b.Client(t), opts)
-	require.Contains(t, subscriptions(t, b, f.topic), "pulsarseek-share-"+viewtest.Name)
+	require.Contains(t, subscriptions(t, b, f.topic), viewtest.Name+"-pulsarseek-share")
 
 	b.SetRetention(t, f.topic, 0)
 	f.send(t, 10)
