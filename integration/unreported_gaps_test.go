@@ -131,3 +131,18 @@ func TestASeekBackIntoAnEmptiedTopicReportsTheGap(t *testing.T) {
 		require.ErrorAs(t, err, &lost)
 	})
 }
+
+func TestATimeBeforeAHiddenFirstEntryIsReported(t *testing.T) {
+	t.Parallel()
+	scenario.RunMemory(t, pulsartest.Options{}, func(t *testing.T, s *scenario.Stage) {
+		topic, start := s.Topic(t), testbroker.Instant()
+		s.Trim(t, topic, s.Send(t, topic, testbroker.Messages{Count: 3})[2])
+		_, err := s.Memory.AppendUndeliverable(topic, pulsartest.Marker)
+		require.NoError(t, err)
+		s.Send(t, topic, testbroker.Messages{First: 3, Count: 2})
+
+		r := s.Open(t, reader.Options{Topics: []string{topic}, From: seek.Time(start), Until: seek.Latest(), StrictGaps: true})
+		count, lost := readToEndOrLoss(t, r)
+		require.NotNil(t, lost, "the range ended after %d messages, with no gap", count)
+	})
+}

@@ -147,7 +147,8 @@ func (c *cluster) gapBeforeTime(ctx context.Context, start mark.Progress, head m
 	t := time.UnixMilli(start.NotBefore)
 	// Only an entry before the head shows that the search met an earlier one. It
 	// also comes to the head when all through the head has been trimmed meanwhile.
-	met := !start.Through.IsZero() && start.Through.Entry() >= 0 && start.Through.After().Before(head.After())
+	// A stock client passes over the entries that it hides, whatever their time.
+	met := c.path == PathDirect && !start.Through.IsZero() && start.Through.Entry() >= 0 && start.Through.After().Before(head.After())
 	if met || head.IsZero() && time.Since(t) < time.Second {
 		return nil, nil
 	}

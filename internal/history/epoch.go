@@ -47,12 +47,10 @@ func epochsOf(t *truth, events []Event) (epochs []*epoch, calls []*Event) {
 			}
 			ep := &epoch{began: e, opened: opened}
 			for p, l := range t.partitions {
-				var w window
+				w := l.window(e, e.Target) // a partition that a set lacks starts at its earliest
 				from := sets[e.Target.From]
 				if through, resumed := from.set[p]; resumed {
-					w = from.in.windows[p].resume(l, through)
-				} else {
-					w = l.window(e, e.Target) // a partition that a set lacks starts at its earliest
+					w = from.in.windows[p].resume(l, through, w.emptyUntil)
 				}
 				if w.end = exactly(len(l.messages)); opened.Until.Kind != "" {
 					w.end = l.window(opened, opened.Until).start
@@ -99,10 +97,12 @@ func (l *log) window(e *Event, to Target) window {
 }
 
 // resume is the window of a set that was taken in w.
-func (w window) resume(l *log, through Place) window {
+func (w window) resume(l *log, through Place, emptyUntil Tick) window {
 	w.start = exactly(max(l.through(through), w.notBefore))
 	if through != None {
 		w.floating, w.emptyUntil = false, 0
+	} else if w.emptyUntil > 0 {
+		w.emptyUntil = max(w.emptyUntil, emptyUntil) // it was empty then, and may be so now
 	}
 	return w
 }
