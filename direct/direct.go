@@ -45,6 +45,9 @@
 // with TimeOrder, one for each partition may. An entry that arrives when there
 // is no room is fetched again later.
 //
+// The ID of a chunked message names its last chunk alone, because only the stock
+// client can make one that holds both ends. Its Position holds both.
+//
 // A message is safe to keep, and holds its whole batch in memory while it is kept.
 //
 // A chunked message counts as abandoned, and no longer holds back the place from

@@ -12,6 +12,7 @@ public class Bench {
   static Producer<byte[]> producer;
 
   public static void main(String[] args) throws Exception {
+    java.util.logging.LogManager.getLogManager().reset();
     client = PulsarClient.builder().serviceUrl(args[0]).build();
     try (Scanner input = new Scanner(System.in)) {
       while (input.hasNextLine()) {
@@ -78,12 +79,13 @@ public class Bench {
         // The pass ended first.
       }
     });
-    alarm.start();
     long began = System.nanoTime(), cpu = system.getProcessCpuTime(), messages = 0, bytes = 0;
     try (Reader<byte[]> r = open(topic)) {
-      while (messages < count && (messages == 0 || !late) && r.hasMessageAvailable()) {
+      while (messages < count && !late && r.hasMessageAvailable()) {
         bytes += r.readNext().getData().length;
-        messages++;
+        if (++messages == 1) {
+          alarm.start();
+        }
       }
       return messages + " " + bytes + " " + (System.nanoTime() - began) + " " + (system.getProcessCpuTime() - cpu);
     } finally {

@@ -17,7 +17,7 @@ import (
 type cell struct {
 	name                           string
 	size, batch, partitions, count int
-	// limit ends a pass early, so that slow readers do not take all the time.
+	// limit ends a pass this long after its first message, so that slow readers do not take all the time.
 	limit time.Duration
 }
 
@@ -143,12 +143,17 @@ func (b *bench) pass(ctx context.Context, name string, c cell, topic string) (p 
 	var (
 		before, after runtime.MemStats
 		late          atomic.Bool
+		alarm         *time.Timer
 		finish        = func() {}
 	)
 	runtime.ReadMemStats(&before)
 	began, cpu := time.Now(), cpuTime()
-	defer time.AfterFunc(c.limit, func() { late.Store(true) }).Stop()
-	more := func() bool { return p.messages < c.count && (p.messages == 0 || !late.Load()) }
+	more := func() bool {
+		if p.messages > 0 && alarm == nil {
+			alarm = time.AfterFunc(c.limit, func() { late.Store(true) })
+		}
+		return p.messages < c.count && !late.Load()
+	}
 	if name == bareSocket {
 		err = readBare(ctx, b.broker.URL, topic, c.partitions, &p, more)
 	} else {

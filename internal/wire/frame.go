@@ -133,18 +133,12 @@ func (r *Reader) decode(body []byte) (Command, error) {
 	return command, nil
 }
 
-// PayloadSize is the size of the current frame's payload, until that is taken.
-func (r *Reader) PayloadSize() int { return r.unread }
-
 // Payload takes the current frame's payload, in memory of its own.
 func (r *Reader) Payload() ([]byte, error) {
 	size := r.unread
 	r.unread = 0
 	return r.take(size)
 }
-
-// Buffered reports whether more input is at hand than the current frame.
-func (r *Reader) Buffered() bool { return r.in.Buffered() > r.unread }
 
 func (r *Reader) take(size int) ([]byte, error) {
 	if size <= r.in.Buffered() {

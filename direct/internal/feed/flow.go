@@ -64,6 +64,7 @@ func (s *stream) askForLarge() error {
 
 // fetchRefused waits for room for an entry that found none, and asks for it again.
 func (s *stream) fetchRefused(weight int64) error {
+	s.pace.expect(weight, 1)
 	if err := s.makeRoom(weight); err != nil {
 		return err
 	}

@@ -19,9 +19,13 @@ type pace struct {
 }
 
 func (p *pace) observe(e *entry) {
-	p.perEntry = max(e.weight, p.perEntry-p.perEntry/4)
-	p.perMessage = max(e.weight/int64(e.slots), p.perMessage-p.perMessage/4, 1)
+	p.expect(e.weight, e.slots)
 	p.taken += e.weight
+}
+
+func (p *pace) expect(weight int64, slots int32) {
+	p.perEntry = max(weight, p.perEntry-p.perEntry/4)
+	p.perMessage = max(weight/int64(slots), p.perMessage-p.perMessage/4, 1)
 }
 
 // window is how much to hold. It starts small, so that a seek is not slowed by
