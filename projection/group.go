@@ -21,9 +21,6 @@ import (
 )
 
 const (
-	// The view's name and groupSuffix make the name of the subscription that shares
-	// out its partitions. It is not durable, so it retains nothing.
-	groupSuffix = "-pulsarseek-share"
 	// settleTime is how long a share must stand before it is claimed. The broker
 	// tells of each partition apart, and the last owner needs a moment to save.
 	settleTime = 250 * time.Millisecond
@@ -34,6 +31,7 @@ const (
 // A group is this process's place among those that share a view. The broker
 // makes one consumer active on each partition, and that is only advice: two
 // processes may both think so for a while, and the store's fencing decides.
+// The subscription is not durable, so it retains nothing.
 type group struct {
 	*subscription
 	p     *Projection
@@ -75,7 +73,7 @@ func (p *Projection) join(ctx context.Context) (*group, error) {
 	g.subscription = newSubscription(p.client, func(partition string) pulsar.ConsumerOptions {
 		seat := seat{g, partition}
 		return pulsar.ConsumerOptions{
-			SubscriptionName: p.opts.Name + groupSuffix, SubscriptionMode: pulsar.NonDurable, Name: member,
+			SubscriptionName: subscriptionName(p.opts.Name, "share"), SubscriptionMode: pulsar.NonDurable, Name: member,
 			EventListener: seat, BackOffPolicyFunc: seat.disconnected,
 		}
 	})

@@ -12,10 +12,6 @@ import (
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 )
 
-// The view's name and holdSuffix make the name of its durable subscription. The
-// name comes first because some namespaces want it to begin with the role.
-const holdSuffix = "-pulsarseek-hold"
-
 // holdPace is the least time between two moves of a hold.
 const holdPace = 250 * time.Millisecond
 
@@ -59,7 +55,7 @@ type hold struct {
 func openHold(ctx context.Context, client pulsar.Client, name string, partitions []string) (*hold, error) {
 	h := &hold{acked: map[string]mark.ID{}, subscription: newSubscription(client, func(string) pulsar.ConsumerOptions {
 		return pulsar.ConsumerOptions{
-			SubscriptionName: name + holdSuffix, SubscriptionInitialPosition: pulsar.SubscriptionPositionEarliest,
+			SubscriptionName: subscriptionName(name, "hold"), SubscriptionInitialPosition: pulsar.SubscriptionPositionEarliest,
 			AckWithResponse: true, BackOffPolicyFunc: newRedial,
 		}
 	})}

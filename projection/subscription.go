@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -15,6 +16,21 @@ import (
 
 // parallelCalls bounds the requests that one subscription has at the broker.
 const parallelCalls = 8
+
+// subscriptionName begins with the view's name, as some namespaces want it to
+// begin with the role. The broker reads it as part of a URL in places, so other
+// bytes than the plainest are written as "=" and two hex digits.
+func subscriptionName(view, purpose string) string {
+	var name strings.Builder
+	for _, c := range []byte(view) {
+		if 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9' || strings.IndexByte("-_.@:", c) >= 0 {
+			name.WriteByte(c)
+		} else {
+			fmt.Fprintf(&name, "=%02X", c)
+		}
+	}
+	return name.String() + "-pulsarseek-" + purpose
+}
 
 // A subscription is a Failover consumer on each of some partitions. They have no
 // queue and nobody calls Receive, so the broker sends them no message.

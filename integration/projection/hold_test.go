@@ -115,7 +115,7 @@ func TestAnyPrintableNameCanHoldAndShare(t *testing.T) {
 	f := &feed{broker: &b.Broker, topic: b.Topic(t)}
 	var tally viewtest.Tally
 	opts := viewtest.Options(f.topic, tally.Handle)
-	opts.Name, opts.Hold, opts.Shared = "../shop's prices/100% €", true, true
+	opts.Name, opts.Hold, opts.Shared = "me@shop:../a+b 100%=€", true, true
 	for range 2 {
 		f.send(t, 3)
 		v := viewtest.CatchUp(t, b.Client(t), opts)
@@ -124,5 +124,5 @@ func TestAnyPrintableNameCanHoldAndShare(t *testing.T) {
 		b.Unload(t, f.topic)
 	}
 	assert.Equal(t, testbroker.Numbers(0, 6), tally.Numbers())
-	assert.Contains(t, subscriptions(t, b, f.topic), opts.Name+"-pulsarseek-hold")
+	assert.Contains(t, subscriptions(t, b, f.topic), "me@shop:..=2Fa=2Bb=20100=25=3D=E2=82=AC-pulsarseek-hold")
 }
