@@ -2,15 +2,22 @@ package feed
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
 
+	"github.com/pulsarseek/pulsarseek/internal/source"
 	"github.com/pulsarseek/pulsarseek/internal/wire"
 )
 
-// clockAllowance is how far apart the clocks of two producers are taken to be at most.
-const clockAllowance = 10 * time.Minute
+const (
+	// clockAllowance is how far apart the clocks of two producers are taken to be at most.
+	clockAllowance = 10 * time.Minute
+	maxGivenUp     = 1000
+)
+
+var errFirstChunkGone = errors.New("it ends a chunked message whose first chunk is no longer stored")
 
 // A partial is a chunked message whose last chunk is yet to come.
 type partial struct {
@@ -64,11 +71,22 @@ func (s *stream) forget(abandoned func(*partial) bool) {
 	})
 }
 
+// giveUp is forget for messages that may yet be finished. Entry.Replay no longer
+// speaks for them, so it falls to join to say if their beginning is gone by then.
+func (s *stream) giveUp(abandoned func(*partial) bool) {
+	s.forget(func(p *partial) bool {
+		if abandoned(p) && p.first != start {
+			s.givenUp = append(s.givenUp[max(len(s.givenUp)-maxGivenUp, 0):], p.uuid)
+		}
+		return abandoned(p)
+	})
+}
+
 // expireChunks gives up on a message once the log has moved on by ChunkExpiry.
 // That loses nothing: should it be finished after all, join goes back for it.
 func (s *stream) expireChunks(e *entry) {
 	if len(s.chunks) > 0 && e.err == nil {
-		s.forget(func(p *partial) bool {
+		s.giveUp(func(p *partial) bool {
 			return int64(e.PublishTime-p.published) > s.config.ChunkExpiry.Milliseconds()
 		})
 	}
@@ -110,6 +128,8 @@ func (s *stream) join(e *entry) (place, error) {
 	if p.first == start || tooLarge != nil {
 		if p.first != start {
 			e.err = tooLarge
+		} else if slices.Contains(s.givenUp, p.uuid) {
+			e.err = errFirstChunkGone
 		}
 		s.account.refund(cost)
 		return p.first, nil
@@ -147,7 +167,7 @@ func (s *stream) partialOf(e *entry) (*partial, error) {
 	}
 	if len(s.chunks) >= s.config.MaxPendingChunks {
 		oldest := s.chunks[0]
-		s.forget(func(p *partial) bool { return p == oldest })
+		s.giveUp(func(p *partial) bool { return p == oldest })
 	}
 	s.chunks = append(s.chunks, p)
 	return p, nil
@@ -170,8 +190,9 @@ func (s *stream) roomFor(weight int64) (charge, error) {
 	return cost, s.resubscribe(s.life)
 }
 
-// reread returns the message whose last chunk is last, or nil if its chunks are
-// gone, or if it had already ended at an earlier copy of that chunk.
+// reread returns the message whose last chunk is last, or nil if it had already
+// ended at an earlier copy of that chunk. If the chunks have gone meanwhile it
+// ends the stream, so that the reader goes back to Entry.Replay and finds the gap.
 func (s *stream) reread(last *entry, first place) (*partial, error) {
 	again, err := s.scan(s.life, first, s.config.ReadCompacted)
 	if err != nil {
@@ -182,8 +203,14 @@ func (s *stream) reread(last *entry, first place) (*partial, error) {
 	p.keep(last)
 	for {
 		e, err := again.next(s.life, last.at)
-		if e == nil || last.at.before(e.at) {
+		if err != nil {
 			return nil, err
+		}
+		if e == nil || last.at.before(e.at) {
+			if p.next > 0 {
+				return nil, nil // the beginning is there, so the producer left one out
+			}
+			return nil, source.ErrReplace
 		}
 		if e.isChunk() && bytes.Equal(e.UUID, last.UUID) && p.add(e) {
 			if e.at != last.at {

@@ -121,7 +121,8 @@ func (s *stream) settle(head place) error {
 		if skipped != nil {
 			return s.resubscribe(s.life)
 		}
-		s.sparse = s.sparse || !s.config.ReadCompacted
+	} else if found.passed.ledger == s.seen.ledger && s.acked.before(found.passed) && found.last == s.seen {
+		s.sparse = true // the broker has acknowledged entries that are no messages
 	}
 	s.proved, s.deadTail = head, s.config.ReadCompacted && !s.probe
 	return nil

@@ -38,6 +38,7 @@ type stream struct {
 	draining bool // the topic is terminated, and known is its end
 	pace     pace
 	chunks   chunks
+	givenUp  []string // the latest chunked messages that were taken for abandoned
 	patience time.Duration
 	timer    *time.Timer
 	timing   bool
