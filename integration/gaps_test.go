@@ -265,9 +265,11 @@ func TestTrimmingThatOvertakesASlowReaderIsReported(t *testing.T) {
 func TestAHealthyReaderReportsNoGapAcrossLedgersUnloadsAndRestarts(t *testing.T) {
 	withEachEvidence(t, func(t *testing.T, s *scenario.Stage, e evidence) {
 		topic := s.Topic(t)
+		s.Send(t, topic, testbroker.Messages{Count: 1})
 		live := openReplay(t, s, topic, e.options(reader.Options{StrictGaps: true}))
-		from := seek.Earliest()
-		for first := 0; first < 15; first += 5 {
+		require.Equal(t, []int{0}, live.drain())
+		from := seek.Resume(live.Position())
+		for first := 1; first < 15; first += 5 {
 			ledgerOfFive(t, s, topic, first)
 			s.Unload(t, topic)
 			restarted := openReplay(t, s, topic, e.options(reader.Options{From: from, StrictGaps: true}))

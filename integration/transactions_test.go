@@ -95,6 +95,18 @@ func TestTransactions(t *testing.T) {
 			require.Empty(t, r.gaps())
 		}
 	})
+	run("AReaderThatKeepsUpLosesNothingToATrimmedFirstAbort", func(t *testing.T, s *scenario.Stage, topic string) {
+		first := s.Send(t, topic, testbroker.Messages{Count: 1})
+		r := openReplay(t, s, topic, reader.Options{})
+		require.Equal(t, []int{0}, r.drain())
+		transact(t, topic, "abort", 90, 91, 92)
+		require.False(t, r.hasNext())
+		s.Trim(t, topic, first[0])
+		require.False(t, r.hasNext())
+		s.Send(t, topic, testbroker.Messages{First: 1, Count: 1})
+		require.Equal(t, []int{1}, r.drain())
+		r.requireNothingLost()
+	})
 	run("TrimmedMarkersAndAbortedMessagesAreNeverALoss", func(t *testing.T, s *scenario.Stage, topic string) {
 		transact(t, topic, "commit", 0)
 		if s.Path == reader.PathStock { // it learns of transactions only from a hole between two messages
