@@ -25,7 +25,7 @@ type partition struct {
 	stream source.Stream // nil between streams
 	ready  bool          // it is in generation.ready
 	paused bool          // the pump waits on room
-	slow   bool          // the pump has paused since the partition was last level with its head
+	slow   bool          // it has had a backlog since it was last found level with its head
 	// stopped says that the pump is over for a reason other than the range's end.
 	stopped stop
 	err     error // why there is no stream, or no answer about the head
@@ -64,7 +64,7 @@ type doubt struct {
 }
 
 func (r *Reader) newPartition(start mark.Progress, b bounds) *partition {
-	p := &partition{name: start.Partition, reader: r, room: make(chan struct{}, 1), surveyed: mark.Start, markers: newMarkers(start, b)}
+	p := &partition{name: start.Partition, reader: r, room: make(chan struct{}, 1), surveyed: mark.Start, slow: true, markers: newMarkers(start, b)}
 	if r.opts.TrackDone {
 		p.done = watermark.New[point, string](comparePoints)
 		p.done.Reset(p.lastDequeued)
@@ -95,8 +95,9 @@ func (p *partition) waiting() bool { return p.stopped == running && p.behind() }
 func (p *partition) answered(head mark.ID, askedAt time.Time) {
 	p.lastAnswer, p.askedAt = head, askedAt
 	p.forgetWitnesses(p.processed().cut)
+	missed := p.behind()
 	p.sawHead(head)
-	p.slow = p.slow && (p.paused || p.behind())
+	p.slow = missed || p.slow && (p.paused || p.behind())
 	if p.stream != nil && p.behind() {
 		p.stream.Await(p.lastInBroker)
 	}

@@ -2,6 +2,7 @@ package stock
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/apache/pulsar-client-go/pulsar"
@@ -29,11 +30,14 @@ func (p *partition) FindTime(ctx context.Context, t time.Time) (mark.ID, error) 
 		t = limit // the client converts by way of nanoseconds, which overflow
 	}
 	passed, err := p.seekTime(ctx, t, head)
-	if err != nil || passed.After().Before(head.After()) {
-		return passed, err
+	if err == nil && !passed.After().Before(head.After()) {
+		// An unload just after the seek also puts the reader at the end, without a sign.
+		passed, err = p.seekTime(ctx, t, head)
 	}
-	// An unload just after the seek also puts the reader at the end, without a sign.
-	return p.seekTime(ctx, t, head)
+	if errors.Is(err, errDisconnected) {
+		return p.bisect(ctx, t, head) // it may be terminated, and that not known yet
+	}
+	return passed, err
 }
 
 func (p *partition) bisect(ctx context.Context, t time.Time, head mark.ID) (mark.ID, error) {
