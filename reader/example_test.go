@@ -10,6 +10,7 @@ import (
 
 	"github.com/apache/pulsar-client-go/pulsar"
 
+	"github.com/pulsarseek/pulsarseek/direct"
 	"github.com/pulsarseek/pulsarseek/position"
 	"github.com/pulsarseek/pulsarseek/pulsartest"
 	"github.com/pulsarseek/pulsarseek/reader"
@@ -26,7 +27,7 @@ func shop() (broker *pulsartest.Broker, client pulsar.Client, stop func()) {
 	for i := range 4 {
 		order(broker, i)
 	}
-	client, err = newClient(broker.URL())
+	client, err = direct.NewClient(pulsar.ClientOptions{URL: broker.URL()})
 	check(err)
 	return broker, client, func() {
 		client.Close()
@@ -75,6 +76,51 @@ func Example() {
 	// Output:
 	// order 2
 	// order 3
+}
+
+func printLastHour(ctx context.Context, url string) error {
+	client, err := direct.NewClient(pulsar.ClientOptions{URL: url})
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	r, err := reader.Open(ctx, client, reader.Options{
+		Topics: []string{"orders"},
+		From:   seek.Time(time.Now().Add(-time.Hour)),
+		Until:  seek.Latest(), // leave it out to follow the topic
+	})
+	if err != nil {
+		return err
+	}
+	defer r.Close()
+	for m, err := range r.All(ctx) {
+		if err != nil {
+			return err
+		}
+		fmt.Println(string(m.Payload()))
+	}
+	return nil
+}
+
+func ExampleOpen() {
+	broker, _, stop := shop()
+	defer stop()
+	_, err := broker.Append("orders", pulsartest.Entry{Messages: []pulsartest.Message{{Payload: []byte("a fresh order")}}})
+	check(err)
+	check(printLastHour(context.Background(), broker.URL()))
+	// Output: a fresh order
+}
+
+func ExampleResolve() {
+	_, client, stop := shop()
+	defer stop()
+	ctx := context.Background()
+	lastTwo, err := reader.Resolve(ctx, client, []string{"orders"}, seek.Last(2))
+	check(err)
+	end, err := reader.Resolve(ctx, client, []string{"orders"}, seek.Latest())
+	check(err)
+	fmt.Println(end.Covers(lastTwo), lastTwo.Covers(end))
+	// Output: true false
 }
 
 func ExampleReader_Seek() {
@@ -211,6 +257,3 @@ func ExampleCompat() {
 	// Output: order 3
 }
 
-func newClient(url string) (pulsar.Client, error) {
-	return pulsar.NewClient(pulsar.ClientOptions{URL: url})
-}
