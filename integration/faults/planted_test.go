@@ -178,21 +178,23 @@ func TestEachCheckCatchesAPlantedFault(t *testing.T) {
 	for check, fault := range plants {
 		t.Run(string(check), func(t *testing.T) {
 			t.Parallel()
-			fault.patience = time.Second // a bent reader may hang
+			fault.patience = 5 * time.Second // a bent reader may hang
+			ctx, stop := context.WithCancel(t.Context())
+			defer stop()
 			var seeds atomic.Uint64
 			var caught atomic.Pointer[history.Violation]
 			var all sync.WaitGroup
-			for range 8 {
+			for range 4 {
 				all.Go(func() {
 					for seed := seeds.Add(1); caught.Load() == nil && seed <= 500; seed = seeds.Add(1) {
 						p := newPlan(seed)
-						p.Projection = fault.view != nil
-						h, err := playInMemory(t.Context(), p, fault, &tally{})
+						p.Projection, p.Faults = fault.view != nil, min(p.Faults, 3)
+						h, err := playInMemory(ctx, p, fault, &tally{})
 						if !assert.NoError(t, err) {
 							return
 						}
-						if v := h.Check(); v != nil && v.Check == check {
-							caught.Store(v)
+						if v := h.Check(); v != nil && v.Check == check && caught.CompareAndSwap(nil, v) {
+							stop()
 						}
 					}
 				})

@@ -146,6 +146,8 @@ func (r *run) awaitSteps(n int) {
 		case <-r.stepped:
 		case <-limit:
 			return
+		case <-r.ctx.Done():
+			return
 		}
 	}
 }
@@ -180,14 +182,14 @@ func (r *run) withTopic(do func() error) error {
 // retry is for what may fail for a while after a fault.
 func (r *run) retry(do func() error) error {
 	for deadline := time.Now().Add(r.patience()); ; time.Sleep(20 * ms * r.cluster.pace) {
-		if err := do(); err == nil || time.Now().After(deadline) {
+		if err := do(); err == nil || r.ctx.Err() != nil || time.Now().After(deadline) {
 			return err
 		}
 	}
 }
 
-// patience is the deadline of a call that must end. On a real broker it
-// outlasts a kill by some other run's clock.
+// patience is the deadline of a call that must end. On a real broker it has to
+// outlast a kill, which may come when this run's own faults are over.
 func (r *run) patience() time.Duration {
 	switch {
 	case r.plant.patience > 0:
