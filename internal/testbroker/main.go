@@ -18,7 +18,7 @@ import (
 // operation timeout. Only a run that leaks waits for all of it.
 const leakGrace = 75 * time.Second
 
-// notOurs are goroutines that other libraries never end.
+// notOurs are goroutines that the code under test cannot end.
 var notOurs = []goleak.Option{
 	// The stock client starts a timer for each chunked message.
 	goleak.IgnoreAnyFunction("github.com/apache/pulsar-client-go/pulsar.(*chunkedMsgCtxMap).discardChunkIfExpire"),
@@ -29,6 +29,8 @@ var notOurs = []goleak.Option{
 	// The admin client has no Close.
 	goleak.IgnoreAnyFunction("net/http.(*persistConn).readLoop"),
 	goleak.IgnoreAnyFunction("net/http.(*persistConn).writeLoop"),
+	// Brokers stay up during the check, so that background clean-up can reach them.
+	goleak.IgnoreAnyFunction("github.com/pulsarseek/pulsarseek/internal/testbroker.(*javaServer).start.func1"),
 	goleak.IgnoreAnyFunction("github.com/testcontainers/testcontainers-go.(*Reaper).connect.func1"),
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
 
 	"github.com/pulsarseek/pulsarseek/internal/testbroker"
 )
@@ -32,7 +33,9 @@ func child(t *testing.T, env ...string) *exec.Cmd {
 func TestPrivateBrokerObeysItsConfigAndEndsWithAKilledOwner(t *testing.T) {
 	t.Parallel()
 	if os.Getenv(childRole) != "" {
+		before := goleak.IgnoreCurrent()
 		b := testbroker.Private(t, testbroker.Config{Secure: true, EntryIndex: true})
+		require.NoError(t, testbroker.Leaks(before), "a running broker is no leak")
 		checkSecurityAndIndex(t, b)
 		require.False(t, t.Failed())
 		fmt.Println("serving", b.URL)
