@@ -256,4 +256,3 @@ func ExampleCompat() {
 	}
 	// Output: order 3
 }
-
