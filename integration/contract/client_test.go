@@ -234,6 +234,8 @@ func TestTheEntryIndexCountsMessagesAndSurvivesTrimming(t *testing.T) {
 			assert.Equal(t, &want, must(r.Next(testbroker.Context(t)))(t).Index())
 		}
 	}
-	t.Run("memory", func(t *testing.T) { test(t, scenario.InMemory(pulsartest.New(t, pulsartest.Options{EntryIndex: true}))) })
+	t.Run("memory", func(t *testing.T) {
+		test(t, scenario.InMemory(pulsartest.New(t, pulsartest.Options{EntryIndex: true})))
+	})
 	t.Run("real", func(t *testing.T) { test(t, &testbroker.Private(t, testbroker.Config{EntryIndex: true}).Broker) })
 }

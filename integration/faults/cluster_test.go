@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/pulsarseek/pulsarseek/internal/history"
 	"github.com/pulsarseek/pulsarseek/internal/testbroker"
@@ -22,7 +21,7 @@ type cluster struct {
 	real    *testbroker.Real
 	indexed bool
 	// pace stretches every pause of a run.
-	pace time.Duration
+	pace int
 
 	// alive is shared by sends and admin calls, and held alone from a kill until
 	// the broker is back. So the outcome of each is known, and the history exact.

@@ -31,7 +31,7 @@ func (r *run) fault(roll dice) error {
 	case n < 40:
 		r.note("stall")
 		defer r.stall()()
-		r.pause(roll, 100*ms+3*r.KeepAlive/r.cluster.pace)
+		r.pause(roll, 100*ms+3*r.KeepAlive)
 		return r.maybeTrim(roll)
 	case n < 52:
 		r.note("outage")

@@ -97,7 +97,7 @@ func (r *run) live(roll dice, store checkpoint.Store, last bool) error {
 
 func (r *run) waitLimit(roll dice, patient bool) time.Duration {
 	if patient {
-		return r.patience() / r.cluster.pace
+		return r.patience() / time.Duration(r.cluster.pace)
 	}
 	return roll.upTo(oneOf(roll, 100*ms, time.Second))
 }

@@ -104,7 +104,7 @@ func play(ctx context.Context, c *cluster, p plan, fault plant, counts *tally) (
 
 func (r *run) connect() (pulsar.Client, error) {
 	opts := r.proxy.ClientOptions()
-	opts.OperationTimeout, opts.KeepAliveInterval = 5*time.Second, r.KeepAlive*r.cluster.pace
+	opts.OperationTimeout, opts.KeepAliveInterval = 5*time.Second, r.stretch(r.KeepAlive)
 	if r.Path == reader.PathDirect {
 		return direct.NewClient(opts)
 	}
@@ -141,7 +141,7 @@ func (r *run) storm(sends, faults dice) error {
 // awaitSteps lets the actor get on, so that a run does as much on a busy machine
 // as on an idle one. The actor may itself be waiting for a send or a fault.
 func (r *run) awaitSteps(n int) {
-	for limit := time.After(5 * time.Second * r.cluster.pace); n > 0; n-- {
+	for limit := time.After(r.stretch(5 * time.Second)); n > 0; n-- {
 		select {
 		case <-r.stepped:
 		case <-limit:
@@ -169,7 +169,9 @@ func (r *run) isCalm() bool {
 }
 
 // pause is part of the load's shape. Nothing that is checked depends on it.
-func (r *run) pause(roll dice, limit time.Duration) { time.Sleep(roll.upTo(limit) * r.cluster.pace) }
+func (r *run) pause(roll dice, limit time.Duration) { time.Sleep(r.stretch(roll.upTo(limit))) }
+
+func (r *run) stretch(d time.Duration) time.Duration { return d * time.Duration(r.cluster.pace) }
 
 func (r *run) withTopic(do func() error) error {
 	r.topicMu.Lock()
@@ -181,7 +183,7 @@ func (r *run) withTopic(do func() error) error {
 
 // retry is for what may fail for a while after a fault.
 func (r *run) retry(do func() error) error {
-	for deadline := time.Now().Add(r.patience()); ; time.Sleep(20 * ms * r.cluster.pace) {
+	for deadline := time.Now().Add(r.patience()); ; time.Sleep(r.stretch(20 * ms)) {
 		if err := do(); err == nil || r.ctx.Err() != nil || time.Now().After(deadline) {
 			return err
 		}
@@ -202,7 +204,7 @@ func (r *run) patience() time.Duration {
 
 // call records a call, which gets a deadline and fills in what it learns.
 func (r *run) call(e history.Event, limit time.Duration, do func(context.Context, *history.Event) error) (history.Event, error) {
-	if limit *= r.cluster.pace; e.Patient {
+	if limit = r.stretch(limit); e.Patient {
 		limit = r.patience()
 	}
 	ctx, cancel := context.WithTimeout(r.ctx, limit)
@@ -236,7 +238,7 @@ func outcomeOf(kind history.Kind, err error) history.Outcome {
 
 // readerOptions are those that readers and projections share.
 func (r *run) readerOptions() reader.Options {
-	opts := reader.Options{PrefetchBytes: r.Prefetch, PollInterval: r.Poll * r.cluster.pace, TimeOrder: r.TimeOrder}
+	opts := reader.Options{PrefetchBytes: r.Prefetch, PollInterval: r.stretch(r.Poll), TimeOrder: r.TimeOrder}
 	opts.OnGap = func(gap reader.Gap) {
 		e := history.Event{Kind: history.Gap, Partition: indexOf(gap.Partition), After: cut(gap.After), Before: place(gap.Before), Note: gap.Reason}
 		if gap.Lost {
