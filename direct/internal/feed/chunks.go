@@ -207,8 +207,10 @@ func (s *stream) reread(last *entry, first place) (*partial, error) {
 			return nil, err
 		}
 		if e == nil || last.at.before(e.at) {
-			if p.next > 0 {
-				return nil, nil // the beginning is there, so the producer left one out
+			// Trimming may have overtaken the scan. Only if the beginning is
+			// still there now did the producer leave a chunk out.
+			if e, err = s.peek(s.life, first, first, s.config.ReadCompacted); e != nil || err != nil {
+				return nil, err
 			}
 			return nil, source.ErrReplace
 		}
