@@ -227,6 +227,32 @@ func ExampleReader_Skip() {
 	// order 4
 }
 
+// Gather batches without waiting for one to fill.
+func ExampleReader_TryNext() {
+	_, client, stop := shop()
+	defer stop()
+	ctx := context.Background()
+	r, err := reader.Open(ctx, client, reader.Options{Topics: []string{"orders"}, Until: seek.Latest()})
+	check(err)
+	defer r.Close()
+
+	total := 0
+	for first, err := range r.All(ctx) {
+		check(err)
+		batch := []reader.Message{first}
+		for len(batch) < 100 {
+			m, ok := r.TryNext()
+			if !ok {
+				break
+			}
+			batch = append(batch, m)
+		}
+		total += len(batch)
+	}
+	fmt.Println(total, "orders")
+	// Output: 4 orders
+}
+
 func ExampleReader_Status() {
 	_, client, stop := shop()
 	defer stop()

@@ -1,6 +1,7 @@
 package seek_test
 
 import (
+	"flag"
 	"fmt"
 	"log"
 	"time"
@@ -39,4 +40,16 @@ func ExamplePerPartition() {
 	fmt.Println(from)
 	// Output:
 	// each {"orders-partition-1":"after 12:345:1:7","refunds":"last 100"} else latest
+}
+
+// A Target works as a flag.
+func ExampleTarget_UnmarshalText() {
+	var from seek.Target
+	flags := flag.NewFlagSet("replay", flag.ExitOnError)
+	flags.TextVar(&from, "from", seek.Earliest(), "where to start")
+	if err := flags.Parse([]string{"-from", "2026-03-04 14:00 -05:00"}); err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(from)
+	// Output: 2026-03-04T19:00:00Z
 }
