@@ -21,7 +21,9 @@ func (p *partition) recallEvidence(from mark.Spec, head mark.ID) {
 			p.unwatched = !head.IsZero() || !p.wasEmpty
 		}
 	case mark.At:
-		if !head.IsZero() && from.ID.Entry() >= 0 {
+		// An ID that names another partition does not show that this one had the message.
+		ours := from.ID.Partition() <= 0 || from.ID.Partition() == p.start.Through.Partition()
+		if !head.IsZero() && from.ID.Entry() >= 0 && ours {
 			p.addWitness(from.ID)
 		}
 	}

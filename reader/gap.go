@@ -81,7 +81,7 @@ func (j *jump) verdict() *Gap {
 	case known && j.to != nil && j.from.Indexed && firstIndex(j.to) <= j.from.Index:
 		gap.Reason = "the entry index has started again, so the topic was deleted and created again"
 	case wanted && !j.witness.IsZero() && !j.retains(j.witness.Ledger()):
-		gap.Reason = fmt.Sprintf("message %s was stored, and is gone before it was read", j.witness)
+		gap.Reason = fmt.Sprintf("message %s has not been read, and is not stored", j.witness)
 	case known && missing == 0:
 		return nil
 	case known && missing >= minProof && onlyMessages:

@@ -17,16 +17,21 @@ type Message struct {
 	ticket    watermark.Ticket
 }
 
-// Position is where the message is in its partition.
-func (m Message) Position() position.Position { return position.Position(m.at.id()) }
+// Position is where the message is in its partition. A Message that a test has
+// made by hand takes it from the ID of the pulsar.Message inside.
+func (m Message) Position() position.Position {
+	if m.at.step == nil {
+		return position.Of(m.ID())
+	}
+	return position.Position(m.at.id())
+}
 
 // ID is an ID of the stock client's own, with the true partition index.
 func (m Message) ID() pulsar.MessageID {
+	id := m.at.id()
 	// Only the client itself can make an ID that holds a first chunk.
-	if !m.at.id().FirstChunk().IsZero() {
-		if id := m.Message.ID(); id.PartitionIdx() == m.at.id().Partition() {
-			return id
-		}
+	if m.Message != nil && (id.IsZero() || !id.FirstChunk().IsZero() && m.Message.ID().PartitionIdx() == id.Partition()) {
+		return m.Message.ID()
 	}
-	return m.at.id().MessageID()
+	return id.MessageID()
 }

@@ -58,12 +58,34 @@ type PartitionStatus struct {
 	Err error `json:"-"`
 }
 
+// MarshalJSON adds Err as text, under "error".
+func (s PartitionStatus) MarshalJSON() ([]byte, error) {
+	type fields PartitionStatus
+	var text string
+	if s.Err != nil {
+		text = s.Err.Error()
+	}
+	return json.Marshal(struct {
+		fields
+		Error string `json:"error,omitempty"`
+	}{fields(s), text})
+}
+
 // Unfinished is a message that has been delivered and is not yet Done.
 type Unfinished struct {
 	Position position.Position `json:"position"`
 	Key      string            `json:"key"`
 	// Age is the time since it was delivered.
-	Age time.Duration `json:"ageNanoseconds"`
+	Age time.Duration `json:"-"`
+}
+
+// MarshalJSON adds Age under "ageSeconds".
+func (u Unfinished) MarshalJSON() ([]byte, error) {
+	type fields Unfinished
+	return json.Marshal(struct {
+		fields
+		AgeSeconds float64 `json:"ageSeconds"`
+	}{fields(u), u.Age.Seconds()})
 }
 
 // Lag is how far delivery is behind the last head seen. Each measure comes with
