@@ -91,7 +91,7 @@ func (t *tally) addRun(p plan, events []history.Event) {
 		switch {
 		case e.Kind == history.Send:
 			t.add("messages sent", len(e.Messages))
-		case e.Kind != history.Fault && e.Kind != history.Trim:
+		case e.Kind != history.Fault && e.Kind != history.Trim && e.Kind != history.Grow:
 			t.add(strings.TrimSpace(fmt.Sprintf("event: %s %s", e.Kind, e.Outcome)), 1)
 		}
 	}

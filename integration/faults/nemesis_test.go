@@ -46,6 +46,7 @@ func (r *run) fault(roll dice) error {
 		r.pause(roll, 150*ms)
 	case n < 72 && r.Grows:
 		return r.admin("new partition", func() error {
+			defer r.history.Add(history.Event{Kind: history.Grow, Partition: len(r.ledgers)})
 			r.ledgers = append(r.ledgers, nil)
 			return controls.GrowTopic(r.ctx, r.topic, len(r.ledgers))
 		})

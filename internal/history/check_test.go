@@ -132,6 +132,21 @@ func TestAGapMustHoldAllThatWasSkipped(t *testing.T) {
 	}
 }
 
+func TestANewPartitionStartsAtWhateverIsOldest(t *testing.T) {
+	for grown, want := range map[bool]Check{true: "", false: GapIsReported} {
+		s := &script{}
+		s.Add(Event{Kind: Open, Target: Target{Kind: Latest}})
+		if grown {
+			s.Add(Event{Kind: Grow})
+		}
+		s.send(0)
+		s.Add(Event{Kind: Trim, After: at(0)})
+		s.send(1)
+		s.next(1)
+		assert.Equal(t, want, s.verdict())
+	}
+}
+
 func TestTwoTrimmedMarkersMayPassForALossOnlyWithTheIndex(t *testing.T) {
 	for _, c := range []struct {
 		indexed bool

@@ -71,7 +71,7 @@ func epochsOf(t *truth, events []Event) (epochs []*epoch, calls []*Event) {
 
 // window resolves a target as of the call e.
 func (l *log) window(e *Event, to Target) window {
-	var w window
+	w := window{floating: l.added > e.Begin} // a new partition starts at its earliest
 	if n := l.storedBy(e.Begin); (n == 0 || l.trimmed(l.messages[n-1].At, e.End)) && to.Kind != At && to.Kind != After {
 		w.emptyUntil = e.End
 	}

@@ -88,6 +88,8 @@ const (
 	Send Kind = "send"
 	// Trim removed the ledgers through that of After.
 	Trim Kind = "trim"
+	// Grow added the Partition.
+	Grow Kind = "grow"
 	// Fault is anything else. The checker does not need to know what.
 	Fault Kind = "fault"
 )

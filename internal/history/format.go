@@ -72,7 +72,7 @@ func (e Event) String() string {
 }
 
 func (e Event) ofOnePartition() bool {
-	return len(e.Messages) > 0 || e.Kind == Send || e.Kind == Trim || e.Kind == Gap
+	return len(e.Messages) > 0 || e.Kind == Send || e.Kind == Trim || e.Kind == Grow || e.Kind == Gap
 }
 
 // Excerpt shows what led to a violation, leaving out other partitions: the

@@ -16,6 +16,7 @@ type log struct {
 	messages           []stored
 	markers, abandoned []Place
 	trims, gaps        []*Event
+	added              Tick // by when it existed; 0 if it always has
 }
 
 type stored struct {
@@ -35,6 +36,8 @@ func newTruth(events []Event, limits Limits) *truth {
 			l.markers, l.abandoned = append(l.markers, e.Markers...), append(l.abandoned, e.Abandoned...)
 		case Trim:
 			l.trims = append(l.trims, e)
+		case Grow:
+			l.added = e.End
 		case Gap:
 			l.gaps = append(l.gaps, e)
 		default:
