@@ -41,9 +41,10 @@ func ExampleStore_In() {
 	check(store.In(tx).Save(ctx, view.Name, tokens, processed))
 	_ = tx.Commit() // suppose that its reply was lost
 
-	saved, err := store.Settle(ctx, view.Name, tokens)
+	// Claiming again settles the doubt. Later saves need the tokens that it returns.
+	record, _, err := store.Claim(ctx, view, []string{"orders"}, position.Set{})
 	check(err)
-	fmt.Println("committed:", saved.Covers(processed))
+	fmt.Println("committed:", record.Set.Covers(processed))
 	check(db.Close())
 	// Output: committed: true
 }

@@ -9,8 +9,13 @@
 //
 // When the view is in the same database, write a batch and its checkpoint in one
 // transaction: [Store.Begin], your writes, Save through [Store.In], Commit. If
-// Save fails, roll back. If Commit fails, the transaction may still have
-// committed, and [Store.Settle] tells. Package projection does this for you.
+// Save fails, roll back.
+//
+// If Commit fails, the transaction may still have committed. Call [Store.Claim]
+// again: it waits until that transaction has ended one way or the other, which
+// Load does not. Go on from the checkpoint that it returns, with the new tokens.
+// Like any claim, this fences whoever has claimed the partitions meanwhile.
+// Package projection does all this for you.
 package sqlstore
 
 import (
@@ -19,8 +24,6 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -96,7 +99,8 @@ func (s *Store) Load(ctx context.Context, name string) (r checkpoint.Record, err
 }
 
 // Claim implements checkpoint.Store. It waits for any open transaction that has
-// saved one of the partitions, so the checkpoint that it returns is final.
+// saved one of the partitions, so the checkpoint that it returns is final. That
+// settles a commit in doubt: its writes are there if the checkpoint covers them.
 func (s *Store) Claim(ctx context.Context, view checkpoint.View, partitions []string, start position.Set) (
 	r checkpoint.Record, tokens checkpoint.Tokens, err error,
 ) {
@@ -149,26 +153,6 @@ func (s *Store) Begin(ctx context.Context) (tx *sql.Tx, err error) {
 // cannot be claimed until then. After any error, a fenced Save above all, roll
 // tx back. Like tx, the result is for one goroutine at a time.
 func (s *Store) In(tx *sql.Tx) checkpoint.Store { return session{s, tx} }
-
-// Settle finds out what became of a transaction that saved with tokens and whose
-// Commit returned an error. It waits until that transaction has ended one way or
-// the other, which Load does not, and returns the checkpoint of the tokens'
-// partitions. The transaction committed if, and only if, that covers what it saved.
-//
-// If the tokens have become void meanwhile, Settle returns a
-// *checkpoint.FencedError, and the next owner resumes from whatever was committed.
-func (s *Store) Settle(ctx context.Context, name string, tokens checkpoint.Tokens) (saved position.Set, err error) {
-	err = s.transact(ctx, func(in session) error {
-		v := in.partitions(slices.Collect(maps.Keys(tokens)))
-		err := checkpoint.NewStore(v).Save(ctx, name, tokens, position.Set{})
-		saved = v.record.Set
-		return in.noting(err)
-	})
-	if err != nil {
-		return position.Set{}, err
-	}
-	return saved, nil
-}
 
 func (s *Store) transact(ctx context.Context, work func(session) error) error {
 	return s.retry(ctx, func() error {

@@ -63,8 +63,6 @@ func TestWritesAndCheckpointCommitTogether(t *testing.T) {
 		require.NoError(t, err)
 		require.ErrorIs(t, store.In(tx).Save(t.Context(), view.Name, tokens, through(t, p0, 2)), checkpoint.ErrFenced)
 		require.NoError(t, tx.Rollback())
-		_, err = store.Settle(t.Context(), view.Name, tokens)
-		require.ErrorIs(t, err, checkpoint.ErrFenced)
 	})
 }
 
@@ -90,31 +88,23 @@ func TestRebuildIsOneTransaction(t *testing.T) {
 
 func TestTransactionInDoubtIsWaitedFor(t *testing.T) {
 	for _, commits := range []bool{true, false} {
-		for _, by := range []string{"Settle", "Claim"} {
-			db := openPostgres(t)
-			store := newStore(t, db, sqlstore.Options{IdleTimeout: time.Hour})
-			tokens := prepareCounter(t, db, store, p0)
-			tx := count(t, store, tokens, through(t, p0, 1))
-			found := make(chan position.Set, 1)
-			go func() {
-				var r checkpoint.Record
-				var err error
-				if by == "Settle" {
-					r.Set, err = store.Settle(t.Context(), view.Name, tokens)
-				} else {
-					r, _, err = store.Claim(t.Context(), view, []string{p0}, position.Set{})
-				}
-				assert.NoError(t, err)
-				found <- r.Set
-			}()
-			awaitBlockedSession(t, db)
-			if commits {
-				require.NoError(t, tx.Commit())
-			} else {
-				require.NoError(t, tx.Rollback())
-			}
-			require.Equal(t, commits, (<-found).Covers(through(t, p0, 1)), by)
+		db := openPostgres(t)
+		store := newStore(t, db, sqlstore.Options{IdleTimeout: time.Hour})
+		tokens := prepareCounter(t, db, store, p0)
+		tx := count(t, store, tokens, through(t, p0, 1))
+		found := make(chan position.Set, 1)
+		go func() {
+			r, _, err := store.Claim(t.Context(), view, []string{p0}, position.Set{})
+			assert.NoError(t, err)
+			found <- r.Set
+		}()
+		awaitBlockedSession(t, db)
+		if commits {
+			require.NoError(t, tx.Commit())
+		} else {
+			require.NoError(t, tx.Rollback())
 		}
+		require.Equal(t, commits, (<-found).Covers(through(t, p0, 1)))
 	}
 }
 
@@ -161,9 +151,10 @@ func TestTokensAndCheckpointSurviveADatabaseCrash(t *testing.T) {
 	server.Restart(t)
 	require.Error(t, tx.Commit())
 
-	saved, err := store.Settle(t.Context(), view.Name, tokens)
+	require.NoError(t, count(t, store, tokens, through(t, p0, 2)).Rollback(), "the tokens still hold")
+	record, tokens, err := store.Claim(t.Context(), view, []string{p0}, position.Set{})
 	require.NoError(t, err)
-	require.False(t, saved.Covers(through(t, p0, 2)))
+	require.False(t, record.Set.Covers(through(t, p0, 2)))
 	require.NoError(t, count(t, store, tokens, through(t, p0, 2)).Commit())
 	requireState(t, db, 2, through(t, p0, 2))
 }
