@@ -4,10 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
+	"time"
 
 	"github.com/apache/pulsar-client-go/pulsar"
 	"github.com/apache/pulsar-client-go/pulsaradmin"
+	"github.com/apache/pulsar-client-go/pulsaradmin/pkg/rest"
 
 	"github.com/pulsarseek/pulsarseek/direct"
 	"github.com/pulsarseek/pulsarseek/position"
@@ -15,8 +18,13 @@ import (
 	"github.com/pulsarseek/pulsarseek/seek"
 )
 
-// probeBytes is the prefetch of a reader that wants a message or two.
-const probeBytes = 1 << 20
+const (
+	// probeBytes is the prefetch of a reader that wants a message or two.
+	probeBytes = 1 << 20
+	// A server that has accepted the connection may be a busy broker, so it gets adminPatience.
+	adminNoteAfter = 2 * time.Second
+	adminPatience  = 10 * time.Second
+)
 
 // A cluster is a connection to Pulsar.
 type cluster struct {
@@ -26,7 +34,7 @@ type cluster struct {
 	compacted bool // its readers read the compacted topic
 }
 
-// connect checks the settings. Only OAuth2 touches the network here.
+// connect checks the settings. Only OAuth2 and the admin API touch the network here.
 func (a *app) connect(ctx context.Context, compacted bool) (*cluster, error) {
 	settings, err := a.connection.Resolve(os.Getenv)
 	if err != nil {
@@ -48,10 +56,34 @@ func (a *app) connect(ctx context.Context, compacted bool) (*cluster, error) {
 		if err != nil {
 			return nil, fmt.Errorf("signing in to %s: %w", c.url, err)
 		}
-		return c, nil
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
+	if err := a.checkAdmin(ctx, admin); err != nil {
+		c.close()
+		return nil, err
+	}
+	return c, nil
+}
+
+// checkAdmin asks once, because a reader would take a wrong address for an
+// outage and keep trying, or another server's 404 for an unused topic.
+func (a *app) checkAdmin(ctx context.Context, admin pulsaradmin.Client) error {
+	if admin == nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, adminPatience)
+	defer cancel()
+	defer time.AfterFunc(adminNoteAfter, func() { a.console.notef("waiting for an answer from --admin-url") }).Stop()
+	_, err := admin.Clusters().ListWithContext(ctx)
+	var refusal rest.Error
+	switch errors.As(err, &refusal); {
+	case err == nil, refusal.Code == http.StatusUnauthorized, refusal.Code == http.StatusForbidden:
+		return nil // the reader's own requests decide what the role may do
+	case refusal.Code != 0:
+		err = fmt.Errorf("HTTP status %d", refusal.Code) // the body may be a whole page
+	}
+	return fmt.Errorf("no admin API answers at --admin-url (or webServiceUrl): %w; check its host and port, or leave it out", err)
 }
 
 func (c *cluster) close() { c.client.Close() }

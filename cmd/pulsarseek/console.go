@@ -33,12 +33,15 @@ var secrets = []struct {
 	with    string
 }{
 	{regexp.MustCompile(`(://[^\s:/@]*:)\S*@`), "${1}xxxxx@"},
-	{regexp.MustCompile(`(?i)(password\s*=\s*)('[^']*'|[^\s&"]+)`), "${1}xxxxx"},
+	{regexp.MustCompile(`(\w:)(?:[^\s/]|/[^\s/])\S*@`), "${1}xxxxx@"},
+	{regexp.MustCompile(`(?i)((?:password|token|secret)\s*=\s*)('[^']*'|[^\s&"]+)`), "${1}xxxxx"},
+	{regexp.MustCompile(`(?i)((?:password|token|secret)\\?"\s*:\s*\\?")[^"]*`), "${1}xxxxx"},
+	{regexp.MustCompile(`(?s)(-----BEGIN ).*`), "${1}xxxxx"},
 	{regexp.MustCompile(`eyJ[\w-]{8,}\.[\w.-]+`), "xxxxx"},
 }
 
 func (c *console) warnf(format string, args ...any) {
-	text := fmt.Sprintf(format, args...)
+	text := strings.ReplaceAll(fmt.Sprintf(format, args...), "Options.Admin", "--admin-url")
 	for _, secret := range secrets {
 		text = secret.pattern.ReplaceAllString(text, secret.with)
 	}

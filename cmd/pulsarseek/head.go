@@ -74,7 +74,7 @@ func (c *cluster) messageAt(ctx context.Context, partition string, target seek.T
 
 // survey connects, and resolves target in the selected partitions. The caller closes the cluster.
 func (a *app) survey(ctx context.Context, s *selection, args []string, target seek.Target) (*cluster, position.Set, error) {
-	if err := s.check(args); err != nil {
+	if err := s.check(args, a.console); err != nil {
 		return nil, position.Set{}, err
 	}
 	c, err := a.connect(ctx, s.compacted)
@@ -83,6 +83,9 @@ func (a *app) survey(ctx context.Context, s *selection, args []string, target se
 	}
 	var places position.Set
 	of, err := s.narrow(ctx, c)
+	if err == nil {
+		err = c.checkIndexes(ctx, of, target)
+	}
 	if err == nil {
 		places, err = c.resolve(ctx, of, target)
 	}

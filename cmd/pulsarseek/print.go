@@ -163,6 +163,12 @@ func (p *printer) flush() (err error) {
 	if len(p.buffer) == 0 {
 		return nil
 	}
+	if p.out.Written() == 0 {
+		if err := p.startLine(); err != nil {
+			p.buffer, p.ahead = p.buffer[:0], true
+			return err
+		}
+	}
 	write := func() { _, err = p.out.Write(p.buffer) }
 	if p.terminal {
 		p.console.above(write)
@@ -171,4 +177,23 @@ func (p *printer) flush() (err error) {
 	}
 	p.buffer, p.ahead = p.buffer[:0], p.ahead || err != nil
 	return err
+}
+
+// startLine keeps the first message from joining a line that an earlier run left
+// unfinished. The stump is never cut off: nothing proves whose bytes those are.
+func (p *printer) startLine() error {
+	var warning string
+	switch ending := p.out.Ending(); {
+	case ending == sink.Torn:
+		warning = "the output file ended in the middle of a line, which may be part of a message; it stays, on a line of its own"
+	case ending == sink.Unknown && p.saver != nil && p.saver.resumes:
+		warning = "the output file cannot be read to see whether its last line is whole, so a newline was added"
+	default:
+		return nil
+	}
+	if _, err := p.out.Write([]byte{'\n'}); err != nil {
+		return err
+	}
+	p.console.warnf("warning: %s", warning) // not before: standard error may be the same file
+	return nil
 }

@@ -26,11 +26,10 @@ type readFlags struct {
 	filter
 	store storeFlags
 
-	from, until, after string
-	last               int
-	count              int64
-	follow, timeOrder  bool
-	clockSkew          time.Duration
+	from, until, after, last string
+	count                    int64
+	follow, timeOrder        bool
+	clockSkew                time.Duration
 
 	format, null string
 	decode       bool
@@ -62,7 +61,7 @@ includes --from and leaves out --until.
 	f.given = flags.Changed
 	flags.StringVar(&f.from, "from", "", "start at `TARGET` (default earliest)")
 	flags.StringVar(&f.after, "after", "", "start after the message with this `ID`")
-	flags.IntVar(&f.last, "last", 0, "start with the last `N` messages of each partition")
+	flags.StringVar(&f.last, "last", "", "start with the last `N` messages of each partition")
 	flags.StringVar(&f.until, "until", "", "stop before `TARGET` (default latest)")
 	flags.BoolVarP(&f.follow, "follow", "f", false, "wait for new messages")
 	flags.Int64VarP(&f.count, "count", "n", 0, "stop after printing `N` messages")
@@ -99,6 +98,9 @@ func (a *app) read(ctx context.Context, f *readFlags, args []string) error {
 	defer c.close()
 	of, err := f.narrow(ctx, c)
 	if err != nil {
+		return err
+	}
+	if err := c.checkIndexes(ctx, of, opts.From, opts.Until); err != nil {
 		return err
 	}
 	opts.Topics, opts.Pattern = of.names, of.pattern
@@ -138,14 +140,16 @@ func (a *app) read(ctx context.Context, f *readFlags, args []string) error {
 
 // readOptions checks all that can be checked without the network.
 func (a *app) readOptions(f *readFlags, args []string) (opts reader.Options, err error) {
-	if err := errors.Join(f.selection.check(args), f.filter.check()); err != nil {
+	if err := errors.Join(f.selection.check(args, a.console), f.filter.check()); err != nil {
 		return opts, err
 	}
 	switch {
-	case f.last < 0 || f.count < 0 || f.clockSkew < 0:
-		return opts, usagef("--last, --count and --clock-skew cannot be negative")
-	case !f.given("checkpoint") && (f.given("name") || f.given("table") || f.given("schema")):
-		return opts, usagef("--name, --table and --schema need --checkpoint")
+	case f.count < 0 || f.clockSkew < 0:
+		return opts, usagef("--count and --clock-skew cannot be negative")
+	case !f.decode && render.UsesValue(f.format):
+		return opts, usagef("--format uses .Value, which is the decoded payload: add --decode, or use .Payload")
+	case !f.given("checkpoint") && (f.given("name") || f.given("table") || f.given("db-schema")):
+		return opts, usagef("--name, --table and --db-schema need --checkpoint")
 	}
 	opts = reader.Options{TimeOrder: f.timeOrder, ClockSkew: f.clockSkew, StrictGaps: f.strictGaps, PrefetchBytes: prefetchBytes}
 	if opts.From, opts.Until, err = a.readRange(f, time.Now()); err != nil {
@@ -177,12 +181,10 @@ func (a *app) readRange(f *readFlags, now time.Time) (from, until seek.Target, e
 	case f.given("from"):
 		from, err = parseTarget("--from", f.from, now)
 	case f.given("last"):
-		from = seek.Last(f.last)
+		from, err = parseLast(f.last, now)
 	case f.given("after"):
 		var id position.Position
-		if id, err = position.Parse(f.after); err != nil {
-			err = usagef("--after: %w", err)
-		}
+		id, err = parseID("--after", f.after, `for a time, use --from, as in --from "today 14:00"`)
 		from = seek.After(id)
 	}
 	switch {
@@ -202,8 +204,18 @@ func (a *app) readRange(f *readFlags, now time.Time) (from, until seek.Target, e
 	case today:
 		a.console.notef("reading from %s until %s", start.Local().Format(layout), end.Local().Format(layout))
 	}
-	if err == nil && endsAtTime && end.After(now) && !f.follow {
+	startsLater, endsLater := startsAtTime && start.After(now), endsAtTime && end.After(now)
+	switch {
+	case err != nil:
+	case startsLater && f.follow:
+		a.console.notef("--from, %s, is in the future, so its messages are yet to come", start.Local().Format(layout))
+	case startsLater:
+		a.console.notef("--from, %s, is in the future, so its messages are yet to come: "+
+			`add --follow to wait for them, or give a past time such as -10m or "yesterday 14:00"`, start.Local().Format(layout))
+	case endsLater && !f.follow:
 		a.console.notef("--until is in the future, so this read ends at the head; add --follow to wait for it")
+	}
+	if endsLater && !f.follow {
 		until = seek.Latest()
 	}
 	return from, until, err

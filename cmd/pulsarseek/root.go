@@ -2,6 +2,8 @@ package main
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"os"
 	"strings"
 
@@ -10,6 +12,7 @@ import (
 
 	"github.com/pulsarseek/pulsarseek/cmd/pulsarseek/internal/connect"
 	"github.com/pulsarseek/pulsarseek/cmd/pulsarseek/internal/sink"
+	"github.com/pulsarseek/pulsarseek/internal/typed"
 	"github.com/pulsarseek/pulsarseek/internal/version"
 )
 
@@ -30,11 +33,34 @@ func newApp(stdout, stderr *os.File) *app {
 func (a *app) run(ctx context.Context, args []string) int {
 	root := a.rootCommand()
 	root.SetArgs(args)
+	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error { return flagError(command, args, err) })
 	command, err := root.ExecuteContextC(ctx)
 	if err != nil && !a.began {
 		err = usageError{err}
 	}
 	return a.report(ctx, command.CommandPath(), err)
+}
+
+// flagError keeps out of err the value of a flag with the wrong number of
+// dashes, such as -token=SECRET, which the parser quotes whole.
+func flagError(command *cobra.Command, args []string, err error) error {
+	for _, arg := range args {
+		flag, value, _ := strings.Cut(arg, "=")
+		name := strings.TrimLeft(flag, "-")
+		if dashes := len(flag) - len(name); dashes == 0 || dashes == 2 || len(name) < 2 {
+			continue
+		}
+		if command.Flags().Lookup(name) != nil {
+			return fmt.Errorf("%s is not a flag: write --%s, with two dashes", flag, name)
+		}
+		if value != "" {
+			return fmt.Errorf("%s is not a flag", typed.Quote(flag))
+		}
+	}
+	if text, _, found := strings.Cut(err.Error(), "' in -"); found { // an unknown letter, as in -tSECRET
+		return errors.New(text + "'")
+	}
+	return err
 }
 
 // action adapts a command's work to cobra. Any error before it is a usage error.

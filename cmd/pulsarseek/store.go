@@ -27,7 +27,7 @@ func (f *storeFlags) addFlags(flags *pflag.FlagSet, usage string) {
 	flags.StringVar(&f.location, "checkpoint", "", usage)
 	flags.StringVar(&f.name, "name", "", "the `NAME` of the view, where a database holds several")
 	flags.StringVar(&f.table, "table", "", "the database's `TABLE` (default "+sqlstore.DefaultTable+")")
-	flags.StringVar(&f.schema, "schema", "", "the table's `SCHEMA`")
+	flags.StringVar(&f.schema, "db-schema", "", "the database `SCHEMA` that holds the table")
 }
 
 // openArgument opens the checkpoint that is given as the argument or as --checkpoint.
@@ -58,6 +58,8 @@ var (
 	postgresURL = regexp.MustCompile(`^postgres(ql)?://`)
 	// otherDatabase must not be taken for a path, or its password would name a file.
 	otherDatabase = regexp.MustCompile(`(?i)^\s*["']?([a-z][a-z0-9+:.-]+://|(host|user|password|dbname|port)\s*=)`)
+	// schemeless has credentials and no scheme. A file of such a name is given as ./NAME.
+	schemeless = regexp.MustCompile(`(?i):[^/\\]*@|^[^/\\:]{2,}:.*@|[?&;]password=`)
 	// strayAt is an @ after the host, which means that a password was not escaped
 	// and part of it would be taken for a host or a database.
 	strayAt = regexp.MustCompile(`^\w+://([^/?#]*[/#][^?]*@|[^/?#@]*\?[^=]*@|[^/?#]*@[^/?#]*@)`)
@@ -69,10 +71,10 @@ func (f *storeFlags) open() (*store, error) {
 		return nil, usagef("give the checkpoint: a file's path or a postgres:// URL")
 	case postgresURL.MatchString(f.location):
 		return f.openPostgres()
-	case otherDatabase.MatchString(f.location):
+	case otherDatabase.MatchString(f.location), schemeless.MatchString(f.location) && !strings.HasPrefix(f.location, "./"):
 		return nil, usagef("a checkpoint is a file's path, or a URL such as postgres://user@host/database")
 	case f.table != "" || f.schema != "":
-		return nil, usagef("--table and --schema are for a postgres:// URL, not a file")
+		return nil, usagef("--table and --db-schema are for a postgres:// URL, not a file")
 	}
 	file := checkpoint.NewFile(f.location)
 	return &store{listingStore: file, label: f.location, isFile: true, close: func() { _ = file.Close() }}, nil

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -42,13 +43,23 @@ func (s *selection) addPartitionFlag(command *cobra.Command, usage string) {
 	command.Flags().Lookup("partition").DefValue = "" // or the help says "default []"
 }
 
+// globStar is a * that repeats nothing, or one character of a name.
+var globStar = regexp.MustCompile(`(^|^[\w/-]|[^\\][\w/-])\*`)
+
+const notAGlob = "--pattern takes a regular expression, not a glob: write .* for * and . for ?"
+
 // check takes the command's arguments as topics.
-func (s *selection) check(args []string) (err error) {
+func (s *selection) check(args []string, c *console) (err error) {
 	if len(args) == 0 && s.pattern == "" {
 		return usagef("give at least one topic, or --pattern")
 	}
-	if _, err := regexp.Compile(s.pattern); err != nil {
+	switch _, err := regexp.Compile(s.pattern); {
+	case err != nil && strings.ContainsAny(s.pattern, "*?"):
+		return usagef("%w; %s", err, notAGlob)
+	case err != nil:
 		return usagef("--pattern: %w", err)
+	case globStar.MatchString(s.pattern): // it is valid, and may match some of what was meant
+		c.warnf("warning: %s", notAGlob)
 	}
 	s.names, err = fullNames(args)
 	return err
@@ -105,5 +116,5 @@ func placeOf(partition string) place {
 }
 
 func errNoMatch(pattern string) error {
-	return fmt.Errorf("%w: none matches the pattern %q, which must match the whole name", reader.ErrNotFound, pattern)
+	return fmt.Errorf("%w: none matches the pattern %q, a regular expression that must match the whole name", reader.ErrNotFound, pattern)
 }

@@ -72,8 +72,8 @@ func (w *waiter) wait(ctx context.Context) error {
 	case w.timeout < 0:
 		return usagef("--timeout cannot be negative")
 	case w.given("id"):
-		if target, err = position.Parse(w.id); err != nil {
-			return usagef("--id: %w", err)
+		if target, err = parseID("--id", w.id, `for a time, find its ID with locate --at "today 14:00"`); err != nil {
+			return err
 		}
 	case w.given("topic"):
 		return usagef("--topic goes with --id")
@@ -121,16 +121,20 @@ func (w *waiter) look(ctx context.Context, c *cluster, target position.Position,
 	case w.given("definition") && record.Definition != w.definition:
 		return fmt.Sprintf("the checkpoint has definition %q, not %q", record.Definition, w.definition), nil
 	}
-	// A rebuild may have changed the topics.
-	if w.want.Len() == 0 || w.record.Check(record.View) != nil {
-		if c == nil {
-			w.want, err = w.setOf(record, target)
-		} else if w.want, err = c.resolve(ctx, topicsOf(record), seek.Latest()); err == nil && w.want.Len() == 0 {
+	switch {
+	case c == nil: // at every look, because a record may not list its partitions at first
+		if w.want, err = w.setOf(record, target); err == nil {
+			if _, listed := record.Set.Get(partitionsOf(w.want)[0]); !listed {
+				why = "the checkpoint does not have " + partitionsOf(w.want)[0] + " yet"
+			}
+		}
+	case w.want.Len() == 0 || w.record.Check(record.View) != nil: // a rebuild may have changed the topics
+		if w.want, err = c.resolve(ctx, topicsOf(record), seek.Latest()); err == nil && w.want.Len() == 0 {
 			err = errNoMatch(record.Pattern)
 		}
 	}
 	w.record, w.name = record, record.Name
-	return "", err
+	return why, err
 }
 
 func unusable(err error) bool {
@@ -158,7 +162,10 @@ func (w *waiter) setOf(record checkpoint.Record, target position.Position) (posi
 	case numbered && mark.ID(target).Partition() < 0 && placeOf(topic).Topic == topic:
 		return want, usagef("the ID %s has no partition index: add it, or name the partition with --topic", w.id)
 	}
-	return want, nil
+	if plain := placeOf(partition).Topic; slices.Contains(partitionsOf(record.Set), plain) {
+		partition = plain
+	}
+	return want, checkIndex(mark.ID(target), partition)
 }
 
 type waitRow struct {

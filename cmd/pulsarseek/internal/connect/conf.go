@@ -31,12 +31,8 @@ var (
 	spacesAtEnd = regexp.MustCompile(`(?m)[ \t]+$`)
 )
 
-// readConf reads the Java properties that Pulsar's own tools do.
-func readConf(path string) (Settings, error) {
-	text, err := readText(path)
-	if err != nil {
-		return Settings{}, err
-	}
+// parseConf reads the Java properties that Pulsar's own tools do.
+func parseConf(text string) (Settings, error) {
 	text = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\u00a0", " ", "\ufeff", "").Replace(text)
 	text = exported.ReplaceAllString(spacesAtEnd.ReplaceAllString(text, ""), "")
 	text = windowsPath.ReplaceAllStringFunc(text, func(line string) string { return strings.ReplaceAll(line, `\`, `\\`) })

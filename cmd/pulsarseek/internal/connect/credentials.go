@@ -42,7 +42,7 @@ func (s Settings) provider() (auth.Provider, error) {
 	case s.Credentials != Credentials{}:
 		return nil, errors.New("OAuth2 needs a key file: pass --oauth2-key")
 	case s.Cert != "" && s.Key != "":
-		return auth.NewAuthenticationTLS(expandHome(s.Cert), expandHome(s.Key)), nil
+		return tlsProvider(s.Cert, s.Key)
 	}
 	return nil, nil
 }
@@ -73,7 +73,7 @@ func (s Settings) pluginProvider() (auth.Provider, error) {
 		if cert == "" || key == "" {
 			return nil, errors.New("authParams needs tlsCertFile:PATH,tlsKeyFile:PATH")
 		}
-		return auth.NewAuthenticationTLS(expandHome(cert), expandHome(key)), nil
+		return tlsProvider(cert, key)
 	case "oauth2":
 		return oauth2Provider(params)
 	case "basic":
@@ -126,7 +126,32 @@ func cleanToken(text string) (string, error) {
 	return text, nil
 }
 
+// readSetting reads the file that a setting names. Its error leaves out the path,
+// which may be the secret itself, and which the client's errors would quote.
+func readSetting(setting, path string) (string, error) {
+	text, err := readText(path)
+	if err != nil {
+		return "", fmt.Errorf("reading %s: %w; give a file's path, not its content", setting, err)
+	}
+	return text, nil
+}
+
+func tlsProvider(cert, key string) (auth.Provider, error) {
+	if _, err := readSetting("the client certificate (--tls-cert)", cert); err != nil {
+		return nil, err
+	}
+	if _, err := readSetting("the client's private key (--tls-key)", key); err != nil {
+		return nil, err
+	}
+	return auth.NewAuthenticationTLS(expandHome(cert), expandHome(key)), nil
+}
+
 func oauth2Provider(params map[string]string) (auth.Provider, error) {
+	if key := params[auth.ConfigParamKeyFile]; key != "" && !strings.HasPrefix(key, "data:") {
+		if _, err := readSetting("the OAuth2 key (--oauth2-key)", strings.TrimPrefix(key, "file://")); err != nil {
+			return nil, err
+		}
+	}
 	params[auth.ConfigParamType] = auth.ConfigParamTypeClientCredentials
 	params[auth.ConfigParamKeyFile] = expandHome(params[auth.ConfigParamKeyFile])
 	provider, err := auth.NewAuthenticationOAuth2WithParams(params)

@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"net/url"
 	"strings"
@@ -17,9 +18,10 @@ import (
 	"github.com/apache/pulsar-client-go/pulsaradmin"
 	"github.com/apache/pulsar-client-go/pulsaradmin/pkg/admin"
 	adminauth "github.com/apache/pulsar-client-go/pulsaradmin/pkg/admin/auth"
-
-	"github.com/pulsarseek/pulsarseek/internal/typed"
 )
+
+// adminDialPatience lets a port that drops packets fail within 3 seconds.
+const adminDialPatience = 2500 * time.Millisecond
 
 // Options returns the client's options, and an admin client if there is an admin
 // URL. It reads the files that s names, and does not touch the network.
@@ -58,9 +60,9 @@ func (s Settings) tlsConfig(provider auth.Provider) (*tls.Config, error) {
 	}
 	config := &tls.Config{InsecureSkipVerify: insecure || !verifyHostname}
 	if s.CA != "" {
-		pem, err := readText(s.CA)
+		pem, err := readSetting("the trusted certificates (--tls-ca)", s.CA)
 		if err != nil {
-			return nil, fmt.Errorf("reading the trusted certificates in %s: %w", s.CA, err)
+			return nil, err
 		}
 		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM([]byte(pem)) {
 			return nil, fmt.Errorf("%s holds no certificate: give a PEM file", s.CA)
@@ -76,7 +78,10 @@ func (s Settings) tlsConfig(provider auth.Provider) (*tls.Config, error) {
 		if s.Cert == "" {
 			return config, nil
 		}
-		provider = auth.NewAuthenticationTLS(expandHome(s.Cert), expandHome(s.Key))
+		var err error
+		if provider, err = tlsProvider(s.Cert, s.Key); err != nil {
+			return nil, err
+		}
 	}
 	certificate, err := provider.GetTLSCertificate()
 	if err != nil {
@@ -100,10 +105,14 @@ func verifyChain(state tls.ConnectionState, roots *x509.CertPool) error {
 
 func (s Settings) adminClient(provider auth.Provider, config *tls.Config) (pulsaradmin.Client, error) {
 	first, _, _ := strings.Cut(s.AdminURL, ",")
-	if u, err := url.Parse(first); err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" {
-		return nil, fmt.Errorf("%s is not an admin URL: write http://host:8080 or https://host:8443", typed.Quote(s.AdminURL))
+	if u, err := url.Parse(first); err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" ||
+		strings.ContainsAny(first, "?#") || strings.Contains(u.Path, "@") {
+		// It is not quoted, because what is wrong with it may be a password or a token.
+		return nil, errors.New("--admin-url (or webServiceUrl) is not an admin URL: write http://host:8080 or https://host:8443")
 	}
-	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: config.Clone()}
+	transport := &http.Transport{
+		Proxy: http.ProxyFromEnvironment, TLSClientConfig: config.Clone(), DialContext: (&net.Dialer{Timeout: adminDialPatience}).DialContext,
+	}
 	return admin.NewPulsarClientWithAuthProvider(&pulsaradmin.Config{WebServiceURL: strings.TrimRight(first, "/")},
 		adminauth.NewDefaultProvider(signed{provider, transport}))
 }

@@ -97,7 +97,11 @@ func (s Settings) Resolve(getenv func(string) string) (Settings, error) {
 	explicitTLS := s.TLS != TLS{}
 	s = s.over(env)
 	if s.Config != "" {
-		file, err := readConf(s.Config)
+		text, err := readSetting("client.conf (--config or "+variable("config")+")", s.Config)
+		if err != nil {
+			return Settings{}, err
+		}
+		file, err := parseConf(text)
 		if err != nil {
 			return Settings{}, fmt.Errorf("%s: %w", s.Config, err)
 		}
@@ -147,8 +151,8 @@ func serviceURL(text string) (string, error) {
 		scheme, hosts = "pulsar", scheme
 	}
 	scheme, hosts = strings.ToLower(scheme), strings.TrimRight(hosts, "/")
-	if strings.Contains(hosts, "@") {
-		return "", errors.New("the service URL cannot hold credentials: use --token-file or another way of signing in")
+	if strings.ContainsAny(text, "@?#=") {
+		return "", errors.New("the service URL cannot hold credentials or parameters: use --token-file or another way of signing in")
 	}
 	if scheme == "http" || scheme == "https" {
 		// The client would take its stock path, which creates a mistyped topic.

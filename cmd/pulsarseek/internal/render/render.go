@@ -6,7 +6,9 @@ import (
 	"encoding/base64"
 	"encoding/hex"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 	"text/template"
 	"time"
@@ -133,13 +135,32 @@ func newTemplate(text string, terminal bool) (Format, error) {
 		}
 		line.Reset()
 		if err := t.Execute(&line, f); err != nil {
-			return out, err
+			return out, explain(err, f)
 		}
 		if terminal {
 			return append(appendEscaped(out, line.Bytes(), "\t\n"), '\n'), nil
 		}
 		return append(append(out, line.Bytes()...), '\n'), nil
 	}, nil
+}
+
+var valueField = regexp.MustCompile(`\{\{(?:[^}]*[\s(|$])?\.Value\b`)
+
+// UsesValue reports whether format is a template that needs decoded payloads.
+func UsesValue(format string) bool { return valueField.MatchString(format) }
+
+// explain says why a template met nil.
+func explain(err error, f fields) error {
+	const remedy = "guard its fields, as in {{with .Value}}{{.total}}{{end}}"
+	switch {
+	case !strings.Contains(err.Error(), " nil"):
+		return err
+	case f.Null:
+		return errors.New("its payload is null, so --format has no .Value: " + remedy)
+	case f.Value == nil:
+		return errors.New("it was not decoded by an Avro or JSON schema, so --format has no .Value: use .Payload, or " + remedy)
+	}
+	return fmt.Errorf("%w; a value is null or missing: %s", err, remedy)
 }
 
 // unescape turns \t and \n outside a template's actions into what a shell would
