@@ -62,7 +62,7 @@ func (b *bench) latency(ctx context.Context) (latencies, error) {
 			}
 			targets = append(targets, target{ids[rand.IntN(len(ids))], before})
 		}
-		return b.sample(ctx, all, func(string) string { return topic }, targets, b.scaled(100), seekByID, seekByTime)
+		return b.sample(ctx, all, func(string) string { return topic }, targets, b.scaled(60), seekByID, seekByTime)
 	})
 	if err != nil {
 		return nil, err

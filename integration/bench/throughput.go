@@ -34,7 +34,7 @@ func cells() (all []cell) {
 	} {
 		for _, c.partitions = range []int{1, 16} {
 			each := c
-			each.name, each.limit = fmt.Sprint(c.name, "/", c.partitions), time.Second
+			each.name, each.limit = fmt.Sprint(c.name, "/", c.partitions), 700*time.Millisecond
 			if each.name == headline {
 				each.limit = 2 * time.Second
 			}
@@ -64,7 +64,8 @@ var throughputReaders = []string{stockLoop, stockNext, overStock, directPath, ja
 
 func (b *bench) throughput(ctx context.Context) (results, error) {
 	all := results{}
-	for _, c := range cells() {
+	// The headline comes last, when both JVMs are at their warmest.
+	for _, c := range slices.Backward(cells()) {
 		if !b.cells.MatchString(c.name) {
 			continue
 		}
@@ -89,7 +90,7 @@ func (b *bench) throughput(ctx context.Context) (results, error) {
 func (b *bench) measure(ctx context.Context, c cell, topic string) (map[string]result, error) {
 	warmUps, rounds := 1, b.rounds
 	if c.name == headline {
-		warmUps, rounds = 4, 2*b.rounds+1
+		warmUps, rounds = 2, 2*b.rounds+1
 	}
 	if b.profile != "" {
 		file, err := os.Create(b.profile)
