@@ -80,10 +80,10 @@ func run(cells, readers string, rounds int, scale float64, profile string) (err 
 	if err != nil {
 		return err
 	}
+	printGoals(rates, delays)
 	if err := b.memory(ctx); err != nil {
 		return err
 	}
-	printGoals(rates, delays)
 	fmt.Printf("\nThe run took %v.\n", time.Since(began).Round(time.Second))
 	return nil
 }

@@ -28,32 +28,35 @@ func (b *bench) memory(ctx context.Context) error {
 			if _, err := testbroker.Send(ctx, b.sender, topic, testbroker.Messages{Count: c.count, Batch: c.batch, Size: c.size}); err != nil {
 				return err
 			}
-			peak, err := b.peakHeap(ctx, c, topic)
-			rows = append(rows, []string{c.name, fmt.Sprintf("%.0f MiB", float64(c.count*c.size)/(1<<20)), fmt.Sprintf("%.0f MiB", float64(peak)/(1<<20))})
+			peak, reading, err := b.peakHeap(ctx, c, topic)
+			rows = append(rows, []string{c.name, fmt.Sprintf("%.0f MiB", float64(c.count*c.size)/(1<<20)), fmt.Sprintf("%.0f MiB", float64(peak)/(1<<20)),
+				figure(reading.Seconds())})
 			return err
 		})
 		if err != nil {
 			return fmt.Errorf("%s: %w", c.name, err)
 		}
 	}
-	printTable("Memory of the direct path, with the default limit of 64 MiB", []string{"Cell", "In the topic", "Peak live heap"}, rows)
+	printTable("Memory of the direct path, with the default limit of 64 MiB", []string{"Cell", "In the topic", "Peak live heap", "Seconds in HasNext and Next"}, rows)
 	return nil
 }
 
-func (b *bench) peakHeap(ctx context.Context, c cell, topic string) (peak int64, err error) {
+func (b *bench) peakHeap(ctx context.Context, c cell, topic string) (peak int64, reading time.Duration, err error) {
 	const pauses = 16
 	base := liveHeap()
 	r, err := b.open(ctx, directPath, topic)
 	if err != nil {
-		return 0, err
+		return 0, 0, err
 	}
 	defer r.close()
 	var p pass
 	for pause := 1; pause <= pauses && err == nil; pause++ {
 		peak = max(peak, liveHeap()-base)
+		began := time.Now()
 		err = readAll(ctx, r, true, &p, func() bool { return p.messages < c.count*pause/pauses })
+		reading += time.Since(began)
 	}
-	return peak, err
+	return peak, reading, err
 }
 
 // liveHeap gives prefetch time to fill. The second collection empties the producer's pools.

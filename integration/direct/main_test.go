@@ -186,11 +186,13 @@ func call[Reply wire.Command](p *rawProducer, request wire.Command, payload ...[
 	}
 }
 
-// store publishes an entry, now unless it has a time.
+// store publishes an entry, now and as "raw" unless it has a time and a producer.
 func (p *rawProducer) store(meta wire.Metadata, body []byte) pulsar.MessageID {
 	p.t.Helper()
 	p.sequence++
-	meta.Producer, meta.SequenceID = []byte("raw"), p.sequence
+	if meta.SequenceID = p.sequence; meta.Producer == nil {
+		meta.Producer = []byte("raw")
+	}
 	if meta.PublishTime == 0 {
 		meta.PublishTime = uint64(time.Now().UnixMilli())
 	}

@@ -77,7 +77,7 @@ func (c Compression) Decompress(body []byte, size uint32, limit int) ([]byte, er
 	out := make([]byte, size)
 	n, err := c.unpack(out, body)
 	if err != nil {
-		return nil, fmt.Errorf("%w: cannot decompress: %w", ErrMalformed, err)
+		return nil, fmt.Errorf("%w: cannot decompress: %v", ErrMalformed, err) // not wrapped: it may be io.EOF
 	}
 	if n != len(out) {
 		return nil, fmt.Errorf("%w: the body does not unpack to the %d bytes stated", ErrMalformed, size)

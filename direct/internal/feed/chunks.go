@@ -12,9 +12,10 @@ import (
 )
 
 const (
-	// clockAllowance is how far apart the clocks of two producers are taken to be at most.
-	clockAllowance = 10 * time.Minute
-	maxGivenUp     = 1000
+	// sendAllowance is how long a producer's thread is taken to hold a message at
+	// most, between giving it a time and sending it.
+	sendAllowance = 10 * time.Minute
+	maxGivenUp    = 1000
 )
 
 var errFirstChunkGone = errors.New("it ends a chunked message whose first chunk is no longer stored")
@@ -250,7 +251,7 @@ func (s *stream) findFirstChunk(e *entry) (place, error) {
 type stretch struct {
 	begins place
 	first  place // the last first chunk of the message in it, or start
-	older  bool  // whether it begins well before the message was published
+	older  bool  // whether it holds what the same producer sent well before the message
 }
 
 func (s *stream) searchChunks(of *entry, from, until place) (stretch, error) {
@@ -267,8 +268,10 @@ func (s *stream) searchChunks(of *entry, from, until place) (stretch, error) {
 		}
 		if found.begins == until {
 			found.begins = e.at
-			found.older = e.err == nil && int64(of.PublishTime-e.PublishTime) > clockAllowance.Milliseconds()
 		}
+		// Another producer's times say nothing: its clock may be slow, or it may be a replicator.
+		found.older = found.older || e.err == nil && bytes.Equal(e.Producer, of.Producer) &&
+			e.SequenceID < of.SequenceID && int64(of.PublishTime-e.PublishTime) > sendAllowance.Milliseconds()
 		if e.isChunk() && e.Chunk.Value == 0 && bytes.Equal(e.UUID, of.UUID) {
 			found.first = e.at
 		}
