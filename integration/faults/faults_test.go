@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 
@@ -24,6 +25,7 @@ var (
 	kills     = flag.Int("kills", 1, "how many of those are kill -9")
 	indexed   = flag.Bool("indexed", false, "turn on the entry index of the real broker")
 	workers   = flag.Int("workers", 32, "runs at a time in memory; a quarter as many on the real broker")
+	limit     = flag.Duration("for", 0, "begin no more runs in memory after this long")
 	patience  = flag.Duration("patience", testbroker.Patience, "the time in which a call must end, in memory, once the faults have stopped")
 )
 
@@ -89,11 +91,13 @@ func playInMemory(ctx context.Context, p plan, fault plant, counts *tally) (*his
 
 func TestPromisesHoldInMemory(t *testing.T) {
 	c := &campaign{t: t}
-	c.work(*workers, func(begun uint64) bool { return begun < uint64(*runs) }, func(p plan) (*history.History, error) {
+	began := time.Now()
+	late := func() bool { return *limit > 0 && time.Since(began) > *limit }
+	c.work(*workers, func(begun uint64) bool { return begun < uint64(*runs) && !late() }, func(p plan) (*history.History, error) {
 		return playInMemory(t.Context(), p, plant{}, &c.tally)
 	})
 	t.Log(&c.tally)
-	assert.Equal(t, *runs, c.get("runs"))
+	assert.True(t, c.get("runs") == *runs || late(), "it stopped early")
 }
 
 func TestPromisesHoldOnARealBroker(t *testing.T) {

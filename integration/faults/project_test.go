@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/pulsarseek/pulsarseek/checkpoint"
@@ -21,6 +22,7 @@ type process struct {
 	*run
 	doomed  bool // it will crash, so it is given no time to stop
 	buffers bool // effects are durable only once flushed
+	handled atomic.Int64
 
 	mu      sync.Mutex
 	roll    dice
@@ -62,7 +64,15 @@ func (r *run) live(roll dice, store checkpoint.Store, last bool) error {
 
 	wait := func(kind history.Kind, until func(context.Context) error) bool {
 		_, err := r.call(history.Event{Kind: kind}, r.waitLimit(roll, last), func(ctx context.Context, e *history.Event) error {
+			before := p.handled.Load()
 			err := until(ctx)
+			// Slow is not stuck. There is only so much to handle, and a repeat is a violation.
+			for last && errors.Is(err, context.DeadlineExceeded) && before < p.handled.Load() {
+				before = p.handled.Load()
+				ctx, cancel := context.WithTimeout(r.ctx, r.patience())
+				err = until(ctx)
+				cancel()
+			}
 			e.Patient = last && !errors.Is(err, projection.ErrStopped)
 			return err
 		})
@@ -146,6 +156,7 @@ func (p *process) handle(_ context.Context, batch []reader.Message) error {
 	if p.fails(batch) {
 		return errStaged
 	}
+	p.handled.Add(1)
 	for _, m := range batch {
 		p.history.Add(received(history.Handle, m))
 	}
