@@ -59,7 +59,9 @@ func (p *Projection) keepsUp(ctx context.Context) bool {
 	}
 	ctx, cancel := context.WithTimeout(ctx, p.opts.MaxLag)
 	defer cancel()
-	_, err := p.reachHead(ctx, false)
+	now, _ := p.snapshot()
+	// What a failing Flush still holds has not reached the view.
+	_, err := p.reachHead(ctx, p.buffers() && now.saveErr != nil)
 	return err == nil
 }
 

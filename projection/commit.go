@@ -28,24 +28,27 @@ func (s *session) commit(ctx context.Context, batch []reader.Message, through ma
 	through = subset(through, func(part mark.Progress) bool { return touched[mark.Key(part.Partition)] })
 
 	step := len(batch)
-	for attempts := 1; ; attempts++ {
+	failures := make([]int, len(batch)) // by where the failed call began
+	for {
 		at, failure, err := s.transact(ctx, batch, step, through)
 		if failure == nil {
 			return s.concludeCommit(ctx, len(batch), through, err)
 		}
-		again, abandoned := s.retry(attempts, failure)
+		failures[at]++
+		again, abandoned := s.retry(failures[at], failure)
 		switch {
 		case abandoned != nil:
 			return abandoned
 		case again:
 			continue
 		case step == 1:
-			if err := s.giveUp(batch[at], attempts, failure); err != nil {
+			if err := s.giveUp(batch[at], failures[at], failure); err != nil {
 				return err
 			}
-			batch = slices.Concat(batch[:at], batch[at+1:])
+			batch, failures = slices.Concat(batch[:at], batch[at+1:]), slices.Delete(failures, at, at+1)
+		default:
+			step, failures[at] = 1, 0
 		}
-		step, attempts = 1, 0
 	}
 }
 

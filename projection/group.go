@@ -56,7 +56,9 @@ func (p *Projection) join(ctx context.Context) (*group, error) {
 	var start position.Set
 	isNew, err := p.isNew(ctx)
 	if isNew {
-		start, err = p.resolve(ctx, p.opts.From)
+		if err = p.restartHold(ctx, partitions); err == nil {
+			start, err = p.resolve(ctx, p.opts.From)
+		}
 	}
 	if err != nil {
 		return nil, err

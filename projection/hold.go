@@ -66,6 +66,26 @@ func openHold(ctx context.Context, client pulsar.Client, name string, partitions
 	return h, nil
 }
 
+// restartHold is for a view with no checkpoint: a hold that outlived a deleted
+// one stands past what the view needs now.
+func (p *Projection) restartHold(ctx context.Context, partitions []string) error {
+	if !p.opts.Hold {
+		return nil
+	}
+	// The broker refuses while another process that is starting does the same.
+	const attempts = 6
+	for failures := 1; ; failures++ {
+		h, err := openHold(ctx, p.client, p.opts.Name, partitions)
+		if err == nil {
+			err = h.retreat(ctx)
+			h.close(ctx)
+		}
+		if err == nil || !p.opts.Shared || failures == attempts || !sleep(ctx, pauseAfter(failures)) {
+			return err
+		}
+	}
+}
+
 // follow moves the hold after each save, until ctx ends.
 func (h *hold) follow(ctx context.Context, p *Projection, partitions []string) {
 	for sleep(ctx, holdPace) {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/pulsarseek/pulsarseek/checkpoint"
+	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/position"
 	"github.com/pulsarseek/pulsarseek/reader"
 	"github.com/pulsarseek/pulsarseek/seek"
@@ -28,7 +29,8 @@ type Options struct {
 	// From is where a view with no checkpoint starts. Zero means the earliest.
 	From seek.Target
 	// Until, if set, makes Run return once all before it is processed and saved.
-	// Such a run follows no head, so it is never caught up. It cannot be Shared.
+	// Such a run follows no head, so it is never caught up. It cannot be Shared,
+	// nor combine a time with Reader.ClockSkew.
 	Until seek.Target
 
 	// Handle applies one message. When it returns nil the change must be durable,
@@ -184,6 +186,9 @@ func (o Options) validate() error {
 		return errors.New("HandleTx commits each batch in partition order: leave Flush and Order unset")
 	case o.Coalesce && o.Order == Unordered:
 		return errors.New("coalescing needs a key's messages on one worker: use ByKey or ByPartition")
+	case r.ClockSkew > 0 && hasTime(mark.Target(o.Until).Spec()):
+		return errors.New("with Reader.ClockSkew, a time as Until takes messages from beyond the checkpoint, " +
+			"which the next run would repeat: give Until as a position, or leave ClockSkew unset")
 	case o.Shared && !o.Until.IsZero():
 		return errors.New("a Shared view cannot have an Until: run it in one process")
 	}
@@ -197,6 +202,15 @@ func (o Options) validate() error {
 		}
 	}
 	return o.view().Check(o.view()) // checks the names
+}
+
+func hasTime(target mark.Spec) bool {
+	for _, each := range target.Each {
+		if hasTime(each) {
+			return true
+		}
+	}
+	return target.Kind == mark.Time || target.Others != nil && hasTime(*target.Others)
 }
 
 func (o Options) withDefaults() Options {

@@ -39,6 +39,10 @@ type state struct {
 	// session is nil between sessions, and group unless the view is Shared.
 	session *session
 	group   *group
+	// tokens are those of the last claim, or nil while it is not known if a newer one of ours took effect.
+	tokens checkpoint.Tokens
+	// until is Options.Until, fixed for all the sessions of the run.
+	until seek.Target
 	// saved never passes the stored checkpoint. saves counts our own changes to it.
 	saved mark.Set
 	saves int
@@ -94,6 +98,9 @@ func (p *Projection) Run(ctx context.Context) error {
 // run is the one loop. Whatever changes or goes wrong, the remedy is the same:
 // end the session, and start another from the stored checkpoint.
 func (p *Projection) run(ctx context.Context) error {
+	if err := p.fixUntil(ctx); err != nil {
+		return unlessEnded(ctx, err)
+	}
 	started := false
 	if p.opts.Shared {
 		g, err := p.join(ctx)
@@ -138,6 +145,20 @@ func (p *Projection) run(ctx context.Context) error {
 		}
 		sleep(ctx, pauseAfter(failures))
 	}
+	return nil
+}
+
+// fixUntil resolves an Until that would otherwise move with the head.
+func (p *Projection) fixUntil(ctx context.Context) error {
+	until := p.opts.Until
+	if kind := mark.Target(until).Spec().Kind; kind == mark.Latest || kind == mark.Last {
+		set, err := p.resolve(ctx, until)
+		if err != nil {
+			return err
+		}
+		until = seek.Resume(set)
+	}
+	p.update(func() { p.until = until })
 	return nil
 }
 

@@ -85,15 +85,16 @@ func (s *session) pump(c *crew) {
 	w := window{freed: c.freed}
 	for w.shrink(s.live, s.opts.MaxUnfinished, s.opts.MaxUnfinishedBytes) {
 		m, err := s.reader.Next(s.live)
+		ended := err == io.EOF //nolint:errorlint // the cause of a failure may wrap one
 		switch {
 		case err == nil:
 			w.add(d.deal(m, min(runCount, s.opts.MaxUnfinished-w.count), min(runBytes, s.opts.MaxUnfinishedBytes-w.bytes)))
 		case s.live.Err() != nil:
 			return
-		case errors.Is(err, io.EOF) && s.opts.Until.IsZero():
+		case ended && s.opts.Until.IsZero():
 			<-s.live.Done() // the topics are terminated, and the view stays current
 			return
-		case errors.Is(err, io.EOF):
+		case ended:
 			w.shrink(s.live, 1, 1)
 			return
 		default:
@@ -116,8 +117,8 @@ func (d *dealer) deal(m reader.Message, count int, bytes int64) *run {
 			break
 		}
 		r.count++
+		r.bytes += int64(len(m.Payload())) // also if filtered out: one that is kept holds its whole batch
 		if d.opts.Filter == nil || d.opts.Filter(m) {
-			r.bytes += int64(len(m.Payload()))
 			d.give(d.laneOf(m, partition), r, m)
 		} else {
 			d.reader.Done(m)

@@ -76,6 +76,9 @@ func (p *Projection) begin(ctx context.Context) (*session, error) {
 func (s *session) open(ctx context.Context) (saved mark.Set, err error) {
 	var start position.Set
 	if !s.opts.Shared { // a Shared view's record was made when it joined
+		if err := s.p.checkOwner(ctx); err != nil {
+			return mark.Set{}, err
+		}
 		if start, err = s.openIfNew(ctx); err != nil {
 			return mark.Set{}, err
 		}
@@ -115,6 +118,9 @@ func (s *session) openIfNew(ctx context.Context) (position.Set, error) {
 	if isNew, err := s.p.isNew(ctx); !isNew {
 		return position.Set{}, err
 	}
+	if err := s.p.restartHold(ctx, s.partitions); err != nil {
+		return position.Set{}, err
+	}
 	if err := s.openReader(ctx, s.opts.From); err != nil {
 		return position.Set{}, err
 	}
@@ -122,8 +128,9 @@ func (s *session) openIfNew(ctx context.Context) (position.Set, error) {
 }
 
 func (s *session) openReader(ctx context.Context, from seek.Target) (err error) {
+	now, _ := s.p.snapshot()
 	opts := s.opts.Reader
-	opts.Topics, opts.From, opts.Until, opts.TrackDone = s.opts.Topics, from, s.opts.Until, true
+	opts.Topics, opts.From, opts.Until, opts.TrackDone = s.opts.Topics, from, now.until, true
 	if s.opts.Shared {
 		opts.Topics = s.partitions
 	}
@@ -141,11 +148,26 @@ func (p *Projection) isNew(ctx context.Context) (bool, error) {
 	return err != nil, nil
 }
 
+// checkOwner keeps a run that starts again from undoing a takeover or a delete.
+func (p *Projection) checkOwner(ctx context.Context) error {
+	now, _ := p.snapshot()
+	if now.tokens == nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, 2*callTimeout)
+	defer cancel()
+	if err := p.opts.Store.Save(ctx, p.opts.Name, now.tokens, position.Set{}); err != nil {
+		return fmt.Errorf("checking the claim: %w", err)
+	}
+	return nil
+}
+
 // claim may have to wait for the database to end a frozen owner's transaction.
 func (p *Projection) claim(ctx context.Context, partitions []string, start position.Set) (checkpoint.Record, checkpoint.Tokens, error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*callTimeout)
 	defer cancel()
 	record, tokens, err := p.opts.Store.Claim(ctx, p.opts.view(), partitions, start)
+	p.update(func() { p.tokens = tokens })
 	if err != nil {
 		err = fmt.Errorf("claiming the checkpoint: %w", err)
 	}
