@@ -27,11 +27,20 @@ func (s *session) commit(ctx context.Context, batch []reader.Message, through ma
 	}
 	through = subset(through, func(part mark.Progress) bool { return touched[mark.Key(part.Partition)] })
 
-	step := len(batch)
+	first, step := batch[0], len(batch)
 	failures := make([]int, len(batch)) // by where the failed call began
 	for {
-		at, failure, err := s.transact(ctx, batch, step, through)
+		tx, err := s.opts.Store.(txStore).Begin(ctx)
+		if err != nil {
+			return s.concludeCommit(ctx, 0, through, err)
+		}
+		at, failure, err := s.transact(ctx, tx, batch, step, through)
 		if failure == nil {
+			if err != nil && ctx.Err() == nil && !permanent(err) {
+				if err := s.p.noteRefusal(first, err); err != nil {
+					return err
+				}
+			}
 			return s.concludeCommit(ctx, len(batch), through, err)
 		}
 		failures[at]++
@@ -52,6 +61,35 @@ func (s *session) commit(ctx context.Context, batch []reader.Message, through ma
 	}
 }
 
+// minRefusals is how often a batch may be refused whatever the RetryPolicy says,
+// as one restart of the database looks the same.
+const minRefusals = 3
+
+// A refusal counts the transactions that the database began and then failed, for
+// batches that start at one message. Once one commits, batches start elsewhere.
+type refusal struct {
+	at    position.Position
+	count int
+}
+
+// noteRefusal returns an error once the batch itself seems to be the cause, as
+// with a deferred constraint. No message can be blamed, so none is skipped.
+func (p *Projection) noteRefusal(first reader.Message, cause error) error {
+	var r refusal
+	p.update(func() {
+		if r = p.refusals[first.Topic()]; r.at.Compare(first.Position()) != 0 {
+			r = refusal{at: first.Position()}
+		}
+		r.count++
+		p.refusals[first.Topic()] = r
+	})
+	if _, again := p.opts.Retry(r.count, cause); again || r.count < minRefusals {
+		return nil
+	}
+	return fmt.Errorf("%s: the batch that begins at message %s has failed to commit %d times: %w; "+
+		"look for a deferred constraint, an SQL error that the handler ignores, or a timeout", first.Topic(), r.at, r.count, cause)
+}
+
 func (s *session) concludeCommit(ctx context.Context, messages int, through mark.Set, err error) error {
 	if err != nil && ctx.Err() != nil {
 		return errAbandoned
@@ -70,12 +108,7 @@ func (s *session) concludeCommit(ctx context.Context, messages int, through mark
 // transact makes one attempt, calling the handler with step messages at a time.
 // It returns the handler's failure and where in batch that was, or else the
 // database's error.
-func (s *session) transact(ctx context.Context, batch []reader.Message, step int, through mark.Set) (at int, failure, err error) {
-	store := s.opts.Store.(txStore)
-	tx, err := store.Begin(ctx)
-	if err != nil {
-		return 0, nil, err
-	}
+func (s *session) transact(ctx context.Context, tx *sql.Tx, batch []reader.Message, step int, through mark.Set) (at int, failure, err error) {
 	defer tx.Rollback() //nolint:errcheck // the outcome is known by then
 	for ; at < len(batch); at += step {
 		if failure := s.callTx(ctx, tx, batch[at:at+step:at+step]); failure != nil {
@@ -88,7 +121,7 @@ func (s *session) transact(ctx context.Context, batch []reader.Message, step int
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	if err := store.In(tx).Save(ctx, s.opts.Name, s.tokensOf(through), position.Set(through)); err != nil {
+	if err := s.opts.Store.(txStore).In(tx).Save(ctx, s.opts.Name, s.tokensOf(through), position.Set(through)); err != nil {
 		return 0, nil, err
 	}
 	return 0, nil, detach(ctx, tx.Commit)

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"path/filepath"
 	"slices"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -14,6 +15,7 @@ import (
 	"github.com/pulsarseek/pulsarseek/checkpoint"
 	"github.com/pulsarseek/pulsarseek/checkpoint/sqlstore"
 	"github.com/pulsarseek/pulsarseek/internal/testbroker"
+	"github.com/pulsarseek/pulsarseek/position"
 	"github.com/pulsarseek/pulsarseek/projection"
 	"github.com/pulsarseek/pulsarseek/reader"
 )
@@ -108,4 +110,27 @@ func TestAHandlerThatCommitsByItselfStopsTheRun(t *testing.T) {
 	f.inSQLite()
 	f.opts.HandleTx = func(_ context.Context, tx *sql.Tx, _ []reader.Message) error { return tx.Commit() }
 	assert.ErrorContains(t, f.start().Result(t), "leave that to the projection")
+}
+
+func TestAFailureAtCommitThatKeepsComingStopsTheRun(t *testing.T) {
+	f := setUp(t, 0)
+	f.send(1)
+	db, err := sql.Open("sqlite", t.TempDir()+"/view.db?_pragma=busy_timeout(60000)&_pragma=foreign_keys(1)")
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, db.Close()) })
+	_, err = db.Exec(`CREATE TABLE known (n INTEGER PRIMARY KEY);
+		CREATE TABLE seen (n INTEGER REFERENCES known DEFERRABLE INITIALLY DEFERRED)`)
+	require.NoError(t, err)
+	f.opts.Store, err = sqlstore.New(db, sqlstore.Options{})
+	require.NoError(t, err)
+	var calls atomic.Int32
+	f.opts.Handle, f.opts.Retry = nil, atOnce(1)
+	f.opts.HandleTx = func(ctx context.Context, tx *sql.Tx, batch []reader.Message) error {
+		calls.Add(1)
+		return addUp(ctx, tx, batch)
+	}
+	f.opts.SkipFailed = func(*projection.HandlerError) bool { return true }
+	assert.ErrorContains(t, f.start().Result(t), position.Of(f.sent[0]).String())
+	assert.EqualValues(t, 3, calls.Load())
+	assert.False(t, f.saved().Covers(f.through(0)))
 }

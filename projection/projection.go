@@ -43,6 +43,8 @@ type state struct {
 	tokens checkpoint.Tokens
 	// until is Options.Until, fixed for all the sessions of the run.
 	until seek.Target
+	// refusals are by partition, and only used under mu.
+	refusals map[string]refusal
 	// saved never passes the stored checkpoint. saves counts our own changes to it.
 	saved mark.Set
 	saves int
@@ -177,7 +179,7 @@ func (p *Projection) occupy(running bool) (err error) {
 			err = ErrRunning
 			return
 		}
-		p.busy, p.state = true, state{running: running}
+		p.busy, p.state = true, state{running: running, refusals: map[string]refusal{}}
 	})
 	return err
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -262,4 +263,43 @@ func TestHooksCountWhatHappens(t *testing.T) {
 	assert.Equal(t, []int{19, 3, 1}, []int{handled, failed, skipped})
 	assert.ErrorIs(t, saves[0], errBroken)
 	assert.Equal(t, 1, slices.Index(saves, nil))
+}
+
+func TestACleanStopOfASlowCoalescingViewRepeatsNothing(t *testing.T) {
+	f := setUp(t, 0)
+	f.Send(t, f.topic, testbroker.Messages{Count: 1000, Batch: 1000, Key: strconv.Itoa})
+	f.opts.Coalesce, f.opts.StopTimeout = true, 5*time.Second
+	f.opts.Handle = func(ctx context.Context, m reader.Message) error {
+		time.Sleep(10 * time.Millisecond)
+		return f.tally.Handle(ctx, m)
+	}
+	v := f.start()
+	viewtest.Await(t, "some are handled", func() bool { return len(f.tally.Numbers()) > 5 })
+	v.Stop(t)
+	f.opts.Handle = f.tally.Handle
+	f.catchUp()
+	assert.Equal(t, 1000, len(f.tally.Numbers()))
+}
+
+func TestAStopHandlesWhatALaterMessageWouldHaveReplaced(t *testing.T) {
+	f := setUp(t, 0)
+	f.send(1)
+	f.opts.Coalesce = true
+	stuckFirst, releaseFirst := f.stickAt(0)
+	stuck, release := f.stickAt(8)
+	v := f.start()
+	viewtest.Receive(t, stuckFirst)
+	f.send(14) // 8 to 14 replace 1 to 7
+	awaitUnfinished(t, v, 15)
+	close(releaseFirst)
+	viewtest.Receive(t, stuck)
+	v.Cancel()
+	close(release)
+	require.NoError(t, v.Result(t))
+	assert.True(t, f.saved().Covers(f.through(8)))
+
+	f.catchUp()
+	numbers := f.tally.Sorted()
+	assert.Subset(t, numbers, testbroker.Numbers(8, 15))
+	assert.Len(t, slices.Compact(slices.Clone(numbers)), len(numbers), "nothing is repeated")
 }

@@ -138,8 +138,11 @@ func (w *worker) join(tasks []*task) *task {
 // perform handles a task in steps, each of which is begun and finished as one:
 // a single message, or else all of them.
 func (w *worker) perform(ctx context.Context, t *task) error {
+	if w.opts.Coalesce && w.opts.HandleTx == nil {
+		return w.coalesce(ctx, t)
+	}
 	step := len(t.messages)
-	if w.opts.Handle != nil && !w.opts.Coalesce {
+	if w.opts.Handle != nil {
 		step = 1
 	}
 	for i := 0; i < len(t.messages); i += step {
@@ -160,37 +163,11 @@ func (w *worker) perform(ctx context.Context, t *task) error {
 }
 
 func (w *worker) apply(ctx context.Context, messages []reader.Message, last *run) error {
+	if w.opts.HandleTx == nil {
+		return w.handle(ctx, messages)
+	}
 	if w.opts.Coalesce {
-		messages = newestOfEachKey(messages)
+		messages = newestOf(byKey(messages), messages)
 	}
-	if w.opts.HandleTx != nil {
-		return w.commit(ctx, messages, last.through)
-	}
-	for ; len(messages) > w.opts.MaxBatch; messages = messages[w.opts.MaxBatch:] {
-		if err := w.handle(ctx, messages[:w.opts.MaxBatch:w.opts.MaxBatch]); err != nil {
-			return err
-		}
-		if ctx.Err() != nil {
-			return errAbandoned
-		}
-	}
-	return w.handle(ctx, messages)
-}
-
-// newestOfEachKey keeps the order of what it keeps.
-func newestOfEachKey(messages []reader.Message) []reader.Message {
-	if len(messages) == 1 {
-		return messages
-	}
-	type identity struct{ partition, key string }
-	seen := map[identity]bool{}
-	var kept []reader.Message
-	for _, m := range slices.Backward(messages) {
-		if id := (identity{m.Topic(), m.Key()}); id.key == "" || !seen[id] {
-			seen[id] = true
-			kept = append(kept, m)
-		}
-	}
-	slices.Reverse(kept)
-	return kept
+	return w.commit(ctx, messages, last.through)
 }

@@ -21,7 +21,7 @@ import (
 	"github.com/pulsarseek/pulsarseek/reader"
 )
 
-var benchMessages = flag.Int("messages", 2_000_000, "how many messages of 100 bytes, in batches of 100, the benchmark replays")
+var benchMessages = flag.Int("messages", 1_000_000, "how many messages of 100 bytes, in batches of 100, the benchmark replays")
 
 // BenchmarkNoOpHandler replays one topic with a bare reader and with a projection
 // in turn, and reports the median rates and the median of their ratio. The
