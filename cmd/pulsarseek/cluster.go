@@ -59,7 +59,10 @@ func (a *app) connect(ctx context.Context, compacted bool) (*cluster, error) {
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	if err := a.checkAdmin(ctx, admin); err != nil {
+	if err := a.checkAdmin(ctx, admin); err != nil && settings.AdminOptional && ctx.Err() == nil {
+		a.console.warnf("going on without the admin API: %v", err)
+		c.admin = nil
+	} else if err != nil {
 		c.close()
 		return nil, err
 	}

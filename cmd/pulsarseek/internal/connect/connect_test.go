@@ -62,7 +62,7 @@ func TestConfReadsTheSameHoweverItWasSaved(t *testing.T) {
 		s, err := resolve(Settings{Config: write(t, text)}, nil)
 		require.NoError(t, err, name)
 		require.Equal(t, Settings{
-			URL: "pulsar+ssl://broker.example:6651", AdminURL: "https://broker.example:8443/",
+			URL: "pulsar+ssl://broker.example:6651", AdminURL: "https://broker.example:8443/", AdminOptional: true,
 			Credentials: Credentials{Plugin: "org.apache.pulsar.client.impl.auth.AuthenticationToken", Params: "token:abc.def"},
 			TLS:         TLS{CA: "/etc/pulsar/ca.pem", Insecure: "false"},
 		}, s, name)

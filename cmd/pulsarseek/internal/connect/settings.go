@@ -23,6 +23,9 @@ type Settings struct {
 	TLS
 	// Config is the path of a client.conf.
 	Config string
+	// AdminOptional says that AdminURL was not asked for, but came with the
+	// client.conf, where it is often a default that nobody has tried.
+	AdminOptional bool
 }
 
 // Credentials all come from one source, so that a flag replaces a file's way of
@@ -105,6 +108,7 @@ func (s Settings) Resolve(getenv func(string) string) (Settings, error) {
 		if err != nil {
 			return Settings{}, fmt.Errorf("%s: %w", s.Config, err)
 		}
+		s.AdminOptional = s.AdminURL == ""
 		if s = s.over(file); s.URL == "" {
 			return Settings{}, fmt.Errorf("%s has no brokerServiceUrl: add the line, or pass --url", s.Config)
 		}
