@@ -80,7 +80,8 @@ func (c *cluster) locate(ctx context.Context, name string, target mark.Spec, hea
 			err = c.checkFingerprint(ctx, src, place, head)
 		}
 	}
-	if place.Through.Compare(head) == 0 && !place.Through.EndsEntry() && !c.ReadCompacted {
+	// The slots must match too: a head that is a whole entry compares equal to its first slot.
+	if place.Through.Compare(head) == 0 && place.Through.Slot() == head.Slot() && !place.Through.EndsEntry() && !c.ReadCompacted {
 		place.Through = head // which is known to end its entry
 	}
 	place.Partition = name
