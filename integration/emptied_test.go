@@ -48,3 +48,20 @@ func TestMessagesThatComeAndGoDuringAnOutageAreReportedBeforeHasNextIsFalse(t *t
 		require.Len(t, gaps, 1)
 	})
 }
+
+func TestDoubtAboutAPartitionThatWasEmptySurvivesASecondResume(t *testing.T) {
+	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
+		topic := s.Topic(t)
+		saved := openReplay(t, s, topic, reader.Options{}).checkpoint()
+		gone := ledgerOfFive(t, s, topic, 0)
+		s.Send(t, topic, testbroker.Messages{First: 5, Count: 1})
+		s.Trim(t, topic, gone[4])
+		release := withholdMessages(s)
+		saved = openReplay(t, s, topic, reader.Options{From: saved}).checkpoint()
+		release()
+
+		r := openReplay(t, s, topic, reader.Options{From: saved})
+		require.Equal(t, []int{5}, r.drain())
+		require.Len(t, r.gaps(), 1)
+	})
+}

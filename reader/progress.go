@@ -25,9 +25,14 @@ func (r *Reader) snapshot(at func(*partition) point) position.Set {
 	defer r.mu.Unlock()
 	parts := make([]mark.Progress, 0, len(r.gen.partitions))
 	for _, p := range r.gen.partitions {
-		if !p.forgotten() {
-			parts = append(parts, p.progressAt(at(p)))
+		if p.forgotten() {
+			continue
 		}
+		progress := p.progressAt(at(p))
+		if progress.Through.IsZero() && p.wasEmpty && p.unwatched {
+			progress.Head = mark.ID{} // the next reader must know too that it was empty here, and doubt its first entry
+		}
+		parts = append(parts, progress)
 	}
 	return position.Set(mark.NewSet(parts...))
 }
