@@ -8,7 +8,9 @@ import (
 
 	"github.com/pulsarseek/pulsarseek/internal/testbroker"
 	"github.com/pulsarseek/pulsarseek/internal/testbroker/scenario"
+	"github.com/pulsarseek/pulsarseek/position"
 	"github.com/pulsarseek/pulsarseek/reader"
+	"github.com/pulsarseek/pulsarseek/seek"
 )
 
 // The reader knows such a batch only as a whole entry, which compares equal to its first slot.
@@ -23,7 +25,7 @@ func TestASeekIntoABatchNewerThanTheLastHeadKeepsTheRestOfIt(t *testing.T) {
 			require.NoError(t, err)
 		}
 
-		require.NoError(t, r.Seek(testbroker.Context(t), scenario.At(ids[1])))
+		require.NoError(t, r.Seek(testbroker.Context(t), seek.After(position.Of(ids[0]))))
 		require.Equal(t, []int{2, 3, 4}, scenario.Drain(t, r))
 	})
 }
