@@ -90,7 +90,7 @@ type StreamOptions struct {
 // connection. It never reconnects, repeats, or skips what the broker sent.
 type Stream interface {
 	// Read waits for the next Run. One goroutine calls it. Any error ends the
-	// Stream, the context's too. It is io.EOF after the last entry of a
+	// Stream, the context's too. It is a bare io.EOF after the last entry of a
 	// terminated topic.
 	Read(ctx context.Context) (Run, error)
 	// Await says that head was once this partition's Last, and that someone waits
