@@ -13,6 +13,7 @@ import (
 
 	"github.com/pulsarseek/pulsarseek/internal/testbroker"
 	"github.com/pulsarseek/pulsarseek/internal/testbroker/scenario"
+	"github.com/pulsarseek/pulsarseek/position"
 	"github.com/pulsarseek/pulsarseek/pulsartest"
 	"github.com/pulsarseek/pulsarseek/reader"
 	"github.com/pulsarseek/pulsarseek/seek"
@@ -142,6 +143,20 @@ func TestATimeBeforeAHiddenFirstEntryIsReported(t *testing.T) {
 		s.Send(t, topic, testbroker.Messages{First: 3, Count: 2})
 
 		r := s.Open(t, reader.Options{Topics: []string{topic}, From: seek.Time(start), Until: seek.Latest(), StrictGaps: true})
+		count, lost := readToEndOrLoss(t, r)
+		require.NotNil(t, lost, "the range ended after %d messages, with no gap", count)
+	})
+}
+
+func TestASeekBackIntoARangeThatWasGoneAtOpenIsReported(t *testing.T) {
+	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
+		topic := s.Topic(t)
+		ids := s.Send(t, topic, testbroker.Messages{Count: 3})
+		s.Trim(t, topic, ids[2])
+		r := s.Open(t, reader.Options{Topics: []string{topic}, Until: seek.Latest(), StrictGaps: true})
+		s.Send(t, topic, testbroker.Messages{First: 3, Count: 1})
+
+		require.NoError(t, r.Seek(testbroker.Context(t), seek.After(position.Of(ids[0]))))
 		count, lost := readToEndOrLoss(t, r)
 		require.NotNil(t, lost, "the range ended after %d messages, with no gap", count)
 	})

@@ -36,7 +36,8 @@ func (c *cluster) gapAtStart(ctx context.Context, p *partition, from mark.Spec, 
 	case from.Kind == mark.Time:
 		gap, err = c.gapBeforeTime(ctx, p.start, head)
 	case p.ended() && !p.last.IsZero():
-	case head.IsZero() && (!p.start.Through.IsZero() || !j.witness.IsZero()):
+	case p.ended() && !p.start.Through.IsZero(), // the bound was fixed when nothing was left
+		head.IsZero() && (!p.start.Through.IsZero() || !j.witness.IsZero()):
 		gap, err = c.judge(ctx, j)
 	}
 	if gap != nil && err == nil {
