@@ -219,6 +219,18 @@ func TestATerminatedTopicEndsThoughItsLastEntryNeverArrives(t *testing.T) {
 	})
 }
 
+func TestATerminatedTopicThatIsEmptyOpensAndEnds(t *testing.T) {
+	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
+		topic := s.Topic(t)
+		s.Terminate(t, topic)
+		for _, from := range []seek.Target{seek.Earliest(), seek.Latest(), seek.Last(1), seek.Time(time.Now())} {
+			r := openReplay(t, s, topic, reader.Options{From: from})
+			require.Empty(t, r.toEnd(), from)
+			require.NoError(t, r.Close())
+		}
+	})
+}
+
 func TestAWaitingNextEndsWhenItsTopicIsTerminated(t *testing.T) {
 	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
 		topic := s.PartitionedTopic(t, 2) // the second stays empty

@@ -29,7 +29,9 @@ var (
 // anything from the new connection can be delivered. That call ends life. A
 // seek and a request for the last ID call it too, and are counted in expected.
 type inner struct {
+	// One of reader and idle is set: see openIdle.
 	reader pulsar.Reader
+	idle   pulsar.Consumer
 	source *stockSource
 	opened time.Time
 
@@ -41,7 +43,7 @@ type inner struct {
 	// inNext is held around the reader's Next. The client's reconnect reads,
 	// without a lock, what Next writes, so the hook waits for it.
 	inNext  chan struct{}
-	unwatch func() bool // set while it serves as a control reader
+	unwatch func() bool // set while it serves as a control
 
 	mu                 sync.Mutex
 	requesting, closed bool
@@ -64,11 +66,7 @@ func (p *partition) openInner(ctx context.Context, opts innerOptions) (*inner, e
 	if opts.chunkExpiry == 0 {
 		opts.chunkExpiry = config.ChunkExpiry
 	}
-	// Life begins before CreateReader: a hook armed afterwards could miss a reconnect.
-	in := &inner{source: p.source, inNext: make(chan struct{}, 1)}
-	in.life, in.end = context.WithCancelCause(context.Background())
-	return call(ctx, p.source, func() (*inner, error) {
-		var err error
+	return p.source.newInner(ctx, func(in *inner) (err error) {
 		in.reader, err = p.source.client.CreateReader(pulsar.ReaderOptions{
 			Topic:                       p.name,
 			Name:                        config.Name,
@@ -85,9 +83,59 @@ func (p *partition) openInner(ctx context.Context, opts innerOptions) (*inner, e
 			AutoAckIncompleteChunk:      opts.ackOrphans,
 			BackoffPolicyFunc:           in.hook,
 		})
+		return err
+	})
+}
+
+// openIdle returns an inner that is good only for last. It is a consumer with no
+// queue, because a reader always asks for messages. If a terminated topic has
+// none, the broker then says so, and the client drops the connection.
+func (p *partition) openIdle(ctx context.Context) (*inner, error) {
+	config := p.source.config
+	return p.source.newInner(ctx, func(in *inner) (err error) {
+		in.idle, err = p.source.client.Subscribe(pulsar.ConsumerOptions{
+			Topic:                   p.name,
+			Name:                    config.Name,
+			Properties:              config.Properties,
+			SubscriptionName:        p.source.subscriptionName(),
+			SubscriptionMode:        pulsar.NonDurable,
+			EnableZeroQueueConsumer: true,
+			ReadCompacted:           config.ReadCompacted,
+			Schema:                  config.Schema,
+			BackOffPolicyFunc:       in.hook,
+		})
+		return err
+	})
+}
+
+func (s *stockSource) newInner(ctx context.Context, subscribe func(*inner) error) (*inner, error) {
+	// Life begins first: a hook armed afterwards could miss a reconnect.
+	in := &inner{source: s, inNext: make(chan struct{}, 1)}
+	in.life, in.end = context.WithCancelCause(context.Background())
+	return call(ctx, s, func() (*inner, error) {
+		err := subscribe(in)
 		in.opened = time.Now()
 		return in, err
 	}, (*inner).close)
+}
+
+func (in *inner) lastID() (pulsar.MessageID, error) {
+	if in.idle == nil {
+		return in.reader.GetLastMessageID()
+	}
+	ids, err := in.idle.GetLastMessageIDs()
+	if err != nil {
+		return nil, err
+	}
+	return ids[0], nil
+}
+
+func (in *inner) release() {
+	if in.idle == nil {
+		in.reader.Close()
+	} else {
+		in.idle.Close()
+	}
 }
 
 // subscriptionName is new each time: the broker may still hold a cursor under an old one.
@@ -203,13 +251,13 @@ func (in *inner) endRequest() {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	if in.requesting = false; in.closed {
-		go in.reader.Close()
+		go in.release()
 	}
 }
 
 // last is the seam's Last.
 func (in *inner) last(ctx context.Context, partition int32) (mark.ID, error) {
-	id, err := request(ctx, in, pulsar.Reader.GetLastMessageID)
+	id, err := request(ctx, in, func(pulsar.Reader) (pulsar.MessageID, error) { return in.lastID() })
 	if err != nil || id.LedgerID() < 0 || id.EntryID() < 0 {
 		return mark.ID{}, err
 	}
@@ -225,7 +273,7 @@ func (in *inner) close() {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	if !in.closed && !in.requesting {
-		go in.reader.Close()
+		go in.release()
 	}
 	in.closed = true
 }

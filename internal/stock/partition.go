@@ -5,12 +5,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/apache/pulsar-client-go/pulsar"
-
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 )
 
-// controlLife bounds the backlog that the control reader shows in the topic's stats.
+// controlLife bounds the backlog that the control shows in the topic's stats.
 const controlLife = time.Minute
 
 type partition struct {
@@ -19,7 +17,7 @@ type partition struct {
 	index  int32
 
 	mu sync.Mutex
-	// control is an idle reader for asking the last ID. The reader that delivers
+	// control is an idle consumer for asking the last ID. The reader that delivers
 	// cannot: the request calls the hook that tells of a reconnect.
 	control *inner
 	closed  bool
@@ -31,7 +29,7 @@ type partition struct {
 
 func (p *partition) Last(ctx context.Context) (mark.ID, error) {
 	p.mu.Lock()
-	control, head, terminated, final, wary := p.control, p.head, p.terminated, p.final, p.youngDeaths > 0
+	control, head, terminated, final := p.control, p.head, p.terminated, p.final
 	p.control = nil
 	p.mu.Unlock()
 	if control != nil && (final || control.life.Err() != nil || time.Since(control.opened) > controlLife) {
@@ -42,19 +40,13 @@ func (p *partition) Last(ctx context.Context) (mark.ID, error) {
 		return head, nil
 	}
 	if control == nil {
-		// The broker announces the end only to a reader with no backlog, so keep one where possible.
-		opts := innerOptions{start: pulsar.LatestMessageID()}
-		if !head.IsZero() || wary || terminated {
-			opts = innerOptions{start: startAt(head), inclusive: true}
-		}
 		var err error
-		if control, err = p.openInner(ctx, opts); err != nil {
+		if control, err = p.openIdle(ctx); err != nil {
 			return mark.ID{}, err
 		}
 	}
 	head, err := control.last(ctx, p.index)
 	if err != nil {
-		p.noteDeath(control, mark.Start, err)
 		return mark.ID{}, err
 	}
 	p.mu.Lock()
@@ -64,7 +56,7 @@ func (p *partition) Last(ctx context.Context) (mark.ID, error) {
 		control.close()
 	} else {
 		p.control = control
-		// Left alone it would reconnect by itself, without end at the end of a terminated topic.
+		// Left alone it would reconnect by itself, and create a topic that was deleted.
 		if control.unwatch == nil {
 			control.unwatch = context.AfterFunc(control.life, func() { p.dropControl(control) })
 		}
