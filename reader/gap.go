@@ -156,7 +156,7 @@ func (c *cluster) gapBeforeTime(ctx context.Context, start mark.Progress, head m
 	if err != nil {
 		return nil, err
 	}
-	if !oldest.ID.IsZero() && (oldest.Published < start.NotBefore || counted(&oldest) && firstIndex(&oldest) == 0) {
+	if oldest.Published > 0 && oldest.Published < start.NotBefore || counted(&oldest) && firstIndex(&oldest) == 0 {
 		return nil, nil
 	}
 	return &Gap{

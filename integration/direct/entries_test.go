@@ -3,6 +3,7 @@ package direct_test
 import (
 	"bytes"
 	"context"
+	"encoding/binary"
 	"fmt"
 	"io"
 	"strconv"
@@ -84,6 +85,51 @@ func TestAnEntryThatFailsItsChecksumIsAnError(t *testing.T) {
 	}
 	requireUnreadable(t, r, ids[100], "checksum")
 	require.Equal(t, testbroker.Numbers(200, 300), numbers(drain(t, r)))
+}
+
+func TestTheTimeOfADamagedEntryIsNotBelieved(t *testing.T) {
+	t.Parallel()
+	b := testbroker.Shared(t)
+	topic := b.Topic(t)
+	raw, _ := newRawProducer(t, b, topic, nil)
+	began := time.Now().Add(-time.Hour)
+	at := func(n int) time.Time { return began.Add(time.Duration(n) * time.Second) }
+	varint := func(t time.Time) []byte { return binary.AppendUvarint(nil, uint64(t.UnixMilli())) }
+	var ids []pulsar.MessageID
+	for n := range 10 {
+		ids = append(ids, raw.store(wire.Metadata{PublishTime: uint64(at(n).UnixMilli())}, []byte(strconv.Itoa(n))))
+	}
+
+	for _, c := range []struct {
+		name    string
+		damaged int
+		becomes time.Time
+	}{
+		{"past the end of the range", 5, at(100)},
+		{"before the range", 5, at(-100)},
+		{"before the range, and first in it", 2, at(-100)},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			proxy := b.Proxy(t)
+			proxy.Filter(func(f testbroker.Frame) bool {
+				if i := bytes.Index(f.Bytes, varint(at(c.damaged))); i >= 0 && f.Command == testbroker.CommandMessage {
+					copy(f.Bytes[i:], varint(c.becomes))
+				}
+				return true
+			})
+			opts := on(topic)
+			opts.From, opts.Until, opts.ClockSkew = seek.Time(at(2)), seek.Time(at(8)), time.Millisecond
+			r := open(t, newClient(t, proxy.ClientOptions()), opts)
+			for n := 2; n < 8; n++ {
+				if n == c.damaged {
+					requireUnreadable(t, r, ids[n], "checksum")
+				} else {
+					require.Equal(t, n, testbroker.Number(next(t, r)))
+				}
+			}
+			require.Empty(t, drain(t, r))
+		})
+	}
 }
 
 func TestEmptyMessagesArriveAndAreNotNull(t *testing.T) {

@@ -123,7 +123,7 @@ type Entry struct {
 	// Messages are by slot, with nil for one that compaction removed. An entry
 	// with nothing to deliver, such as an early chunk, has none.
 	Messages []pulsar.Message
-	// Published is in Unix milliseconds.
+	// Published is in Unix milliseconds, or 0 if the entry is too damaged to say.
 	Published int64
 	// Bytes is about what the messages weigh.
 	Bytes int

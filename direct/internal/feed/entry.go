@@ -83,7 +83,9 @@ type entry struct {
 
 func newEntry(o *origin, m *wire.Message, payload []byte) *entry {
 	e := &entry{origin: o, at: place{m.ID.Ledger, m.ID.Entry}, redeliveries: m.Redeliveries}
-	if e.err = e.Decode(payload); e.err == nil && e.EncryptionKey != nil {
+	if e.err = e.Decode(payload); e.err != nil {
+		e.Entry = wire.Entry{} // a damaged time could end a range, or hide the error
+	} else if e.EncryptionKey != nil {
 		e.err = errEncrypted
 	}
 	e.slots = max(e.BatchSize.Value, 1)

@@ -59,10 +59,11 @@ func (f *timeSearch) run(ctx context.Context) (place, error) {
 	return f.bisect(ctx, next)
 }
 
-// earlyAt returns the first entry at or after from if that is too early, or else start.
+// earlyAt returns the first entry at or after from if that is too early, or else
+// start. One with no time counts as late, so that the search passes nothing for its sake.
 func (f *timeSearch) earlyAt(ctx context.Context, from place, compacted bool) (place, error) {
 	e, err := f.peek(ctx, from, f.head, compacted)
-	if e == nil || int64(e.PublishTime) >= f.time {
+	if e == nil || e.PublishTime == 0 || int64(e.PublishTime) >= f.time {
 		return start, err
 	}
 	return e.at, nil
