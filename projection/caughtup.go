@@ -76,7 +76,11 @@ func (p *Projection) reachHead(ctx context.Context, saved bool) (mark.Set, error
 		err = p.await(attempt, head, saved)
 		cancel()
 		if err == nil {
-			p.update(func() { p.reached = later(p.reached, asked) })
+			p.update(func() {
+				if asked.After(p.reached.asked) {
+					p.reached = datedHead{head, asked}
+				}
+			})
 			break
 		}
 		if ctx.Err() == nil && errors.Is(err, context.DeadlineExceeded) {

@@ -27,15 +27,14 @@ func TestAViewWhoseFlushKeepsFailingFallsBehind(t *testing.T) {
 	}
 	f.opts.MaxLag, f.opts.SaveInterval = time.Second, 50*time.Millisecond
 	v := f.catchUp()
+	assert.False(t, v.Status().AsOf.IsZero())
 	down.Store(true)
 	f.send(10)
 	sent := time.Now()
-	viewtest.Await(t, "the view has had three times MaxLag", func() bool {
-		s := v.Status()
-		return !s.CaughtUp || s.AsOf.Sub(sent) > 3*f.opts.MaxLag
-	})
-	assert.False(t, v.Status().CaughtUp, "nothing has reached the sink")
+	viewtest.Await(t, "the view has fallen behind", func() bool { return !v.Status().CaughtUp })
+	assert.False(t, v.Status().AsOf.After(sent), "nothing has reached the sink")
 	down.Store(false)
+	viewtest.Await(t, "the view is current again", func() bool { return v.Status().AsOf.After(sent) })
 }
 
 func TestFilteredMessagesCountTowardTheByteBound(t *testing.T) {

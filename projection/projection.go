@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/pulsarseek/pulsarseek/checkpoint"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/position"
 	"github.com/pulsarseek/pulsarseek/reader"
 	"github.com/pulsarseek/pulsarseek/seek"
 )
@@ -48,13 +50,20 @@ type state struct {
 	// saved never passes the stored checkpoint. saves counts our own changes to it.
 	saved mark.Set
 	saves int
-	// head is the newest seen, and reached when the last one to be processed was asked for.
-	head     mark.Set
-	reached  time.Time
-	caughtUp bool
+	// head is the newest seen. reached is the last to be processed, and stored the
+	// last of those that the checkpoint covers.
+	head            mark.Set
+	reached, stored datedHead
+	caughtUp        bool
 	// last is the reader's status as Run stopped.
 	last                  reader.Status
 	err, saveErr, holdErr error
+}
+
+// A datedHead is a head, and when it was asked for.
+type datedHead struct {
+	head  mark.Set
+	asked time.Time
 }
 
 // New checks opts and returns a Projection. It touches neither the broker nor the store.
@@ -152,16 +161,32 @@ func (p *Projection) run(ctx context.Context) error {
 
 // fixUntil resolves an Until that would otherwise move with the head.
 func (p *Projection) fixUntil(ctx context.Context) error {
-	until := p.opts.Until
-	if kind := mark.Target(until).Spec().Kind; kind == mark.Latest || kind == mark.Last {
-		set, err := p.resolve(ctx, until)
-		if err != nil {
-			return err
-		}
-		until = seek.Resume(set)
+	until, err := pinned(mark.Target(p.opts.Until).Spec(), sync.OnceValues(func() (position.Set, error) {
+		return p.resolve(ctx, p.opts.Until)
+	}))
+	p.update(func() { p.until = seek.Target(mark.NewTarget(until)) })
+	return err
+}
+
+// pinned replaces the parts of target that depend on the head with where they are now.
+func pinned(target mark.Spec, resolved func() (position.Set, error)) (mark.Spec, error) {
+	if target.Kind == mark.Latest || target.Kind == mark.Last {
+		set, err := resolved()
+		return mark.Target(seek.Resume(set)).Spec(), err
 	}
-	p.update(func() { p.until = until })
-	return nil
+	var err error
+	target.Each = maps.Clone(target.Each)
+	for name, each := range target.Each {
+		if target.Each[name], err = pinned(each, resolved); err != nil {
+			return target, err
+		}
+	}
+	if target.Others != nil {
+		others, err := pinned(*target.Others, resolved)
+		target.Others = &others
+		return target, err
+	}
+	return target, nil
 }
 
 // unlessEnded drops the error of a start that the caller itself cut short.
@@ -189,6 +214,9 @@ func (p *Projection) update(change func()) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	change()
+	if p.buffers() && p.saved.Covers(p.reached.head) {
+		p.stored = p.reached
+	}
 	close(p.changed)
 	p.changed = make(chan struct{})
 }

@@ -81,17 +81,27 @@ func TestACheckpointDeletedDuringARunIsNoFreshStart(t *testing.T) {
 }
 
 func TestUntilStaysWhereItWasWhenTheRunStartsAgain(t *testing.T) {
-	f := setUp(t, 0)
-	f.send(10)
-	rows := f.inSQLite()
-	reached, resume := f.hiccup()
-	f.opts.Until = seek.Latest()
-	v := f.start()
-	viewtest.Receive(t, reached)
-	f.send(10)
-	close(resume)
-	require.NoError(t, v.Result(t))
-	assert.Equal(t, testbroker.Numbers(0, 10), rows())
+	for name, until := range map[string]func(topic string) seek.Target{
+		"latest": func(string) seek.Target { return seek.Latest() },
+		"latest for the topic": func(topic string) seek.Target {
+			return seek.PerPartition(map[string]seek.Target{topic: seek.Latest()}, seek.Target{})
+		},
+		"latest for the others": func(string) seek.Target { return seek.PerPartition(nil, seek.Latest()) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := setUp(t, 0)
+			f.send(10)
+			rows := f.inSQLite()
+			reached, resume := f.hiccup()
+			f.opts.Until = until(f.topic)
+			v := f.start()
+			viewtest.Receive(t, reached)
+			f.send(10)
+			close(resume)
+			require.NoError(t, v.Result(t))
+			assert.Equal(t, testbroker.Numbers(0, 10), rows())
+		})
+	}
 }
 
 func TestAnUntilWithNothingBeforeItEndsTheRun(t *testing.T) {

@@ -46,6 +46,7 @@ type PartitionStatus struct {
 	// Lag is how far Received is behind Head.
 	Lag reader.Lag `json:"lag"`
 	// AsOf is the time up to which the view has every message of the partition.
+	// With a Flush, only what has been flushed and saved counts.
 	AsOf time.Time `json:"asOf,omitzero"`
 	// Unfinished counts the messages received and not yet finished.
 	Unfinished int `json:"unfinished"`
@@ -76,7 +77,7 @@ func (p *Projection) Status() Status {
 		read[mark.Key(part.Partition)] = part
 	}
 	for known := range now.saved.Merge(now.head).All() {
-		part := now.partitionStatus(known.Partition, read[mark.Key(known.Partition)])
+		part := now.partitionStatus(known.Partition, read[mark.Key(known.Partition)], p.buffers())
 		if len(status.Partitions) == 0 || part.AsOf.Before(status.AsOf) {
 			status.AsOf = part.AsOf
 		}
@@ -85,17 +86,20 @@ func (p *Projection) Status() Status {
 	return status
 }
 
-func (s state) partitionStatus(name string, read reader.PartitionStatus) PartitionStatus {
+func (s state) partitionStatus(name string, read reader.PartitionStatus, buffers bool) PartitionStatus {
 	saved, _ := s.saved.Get(name)
 	head, _ := s.head.Get(name)
 	through := position.Position(saved.Through)
 	part := PartitionStatus{
 		Partition: name, Owned: s.session != nil && s.session.owns(name),
 		Saved: through, Processed: further(through, read.Watermark), Head: further(position.Position(head.Through), read.Head),
-		Lag: read.Lag, AsOf: later(read.AsOf, s.reached), Unfinished: read.Unfinished, Oldest: read.Oldest,
+		Lag: read.Lag, AsOf: later(read.AsOf, s.reached.asked), Unfinished: read.Unfinished, Oldest: read.Oldest,
 		UnknownGaps: read.UnknownGaps, LostGaps: read.LostGaps, Err: read.Err,
 	}
 	part.Received = further(part.Processed, read.LastDelivered)
+	if buffers {
+		part.AsOf = s.stored.asked
+	}
 	if saved.Published != 0 {
 		part.AsOf = later(part.AsOf, time.UnixMilli(saved.Published))
 	}
