@@ -50,18 +50,20 @@ func durably(topic string) pulsar.ConsumerOptions {
 	}
 }
 
+var encodings = map[string]pulsar.ProducerOptions{
+	"unbatched": {DisableBatching: true},
+	"batched":   {},
+	"lz4":       {CompressionType: pulsar.LZ4},
+	"zlib":      {CompressionType: pulsar.ZLib},
+	"zstd":      {CompressionType: pulsar.ZSTD},
+	"chunked":   {DisableBatching: true, EnableChunking: true, ChunkMaxMessageSize: 10},
+}
+
 func TestMessagesArriveAsSent(t *testing.T) {
 	onBoth(t, func(t *testing.T, b *testbroker.Broker) {
 		topic, client := b.Topic(t), b.Client(t)
 		r := fromStart(t, client, topic)
-		for name, opts := range map[string]pulsar.ProducerOptions{
-			"unbatched": {DisableBatching: true},
-			"batched":   {},
-			"lz4":       {CompressionType: pulsar.LZ4},
-			"zlib":      {CompressionType: pulsar.ZLib},
-			"zstd":      {CompressionType: pulsar.ZSTD},
-			"chunked":   {DisableBatching: true, EnableChunking: true, ChunkMaxMessageSize: 10},
-		} {
+		for name, opts := range encodings {
 			opts.Topic, opts.Name = topic, name
 			sent := &pulsar.ProducerMessage{
 				Key: "k", Payload: []byte(rand.Text()), Properties: map[string]string{"a": "b"}, EventTime: time.UnixMilli(12345),

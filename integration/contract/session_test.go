@@ -9,6 +9,7 @@ import (
 
 	"github.com/apache/pulsar-client-go/pulsar"
 	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
 
 	"github.com/pulsarseek/pulsarseek/internal/testbroker"
 	"github.com/pulsarseek/pulsarseek/internal/testbroker/scenario"
@@ -16,7 +17,16 @@ import (
 	"github.com/pulsarseek/pulsarseek/pulsartest"
 )
 
-func TestMain(m *testing.M) { testbroker.Main(m) }
+// The stock client's Unsubscribe leaves three goroutines behind, whichever the
+// broker. The scenarios in the package above watch for the same three in our own code.
+func TestMain(m *testing.M) {
+	const stock = "github.com/apache/pulsar-client-go/pulsar."
+	testbroker.Main(m,
+		goleak.IgnoreTopFunction(stock+"(*partitionConsumer).runEventsLoop"),
+		goleak.IgnoreTopFunction(stock+"(*partitionConsumer).dispatcher"),
+		goleak.IgnoreTopFunction(stock+"newAckGroupingTracker.func1"),
+	)
+}
 
 // onBoth runs a test on each broker.
 func onBoth(t *testing.T, test func(*testing.T, *testbroker.Broker)) {
