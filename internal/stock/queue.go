@@ -8,8 +8,11 @@ import (
 const (
 	// messageOverhead is about what the client keeps for a message besides its payload.
 	messageOverhead = 400
-	// firstQueue is the client's default. It holds until messages have been weighed.
-	firstQueue = 1000
+	// firstQueue holds until messages have been weighed. What it fetches is thrown
+	// away if they prove large.
+	firstQueue = 100
+	// growAfter is more messages than a seek and a short read take, prefetch included.
+	growAfter = 2000
 	// A queue longer than maxQueue reads no faster.
 	maxQueue = 20_000
 	// resizeFactor is how far off a queue must be to be worth a new reader.
@@ -87,7 +90,7 @@ func (q *queue) unfit(at mark.Cut) bool {
 	default:
 		next.weight, next.least = max(q.bytes/q.messages, messageOverhead), 0
 		size := fit(q.budget, next.weight)
-		if size*resizeFactor > q.size && (size < q.size*resizeFactor || q.messages < maxQueue) {
+		if size*resizeFactor > q.size && (size < q.size*resizeFactor || q.messages < growAfter) {
 			return false
 		}
 	}

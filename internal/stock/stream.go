@@ -39,7 +39,7 @@ type stream struct {
 	mu      sync.Mutex
 	closed  bool
 	awaited mark.ID
-	wake    context.CancelFunc // ends a wait that began with nothing awaited
+	waiter  waiter
 }
 
 func (p *partition) Open(ctx context.Context, opts source.StreamOptions) (source.Stream, error) {
@@ -117,12 +117,8 @@ func (s *stream) read(ctx context.Context, patience time.Duration) (source.Run, 
 
 // receive returns the next entry, or errQuiet if one is awaited and none begins within patience.
 func (s *stream) receive(ctx context.Context, patience time.Duration) (source.Entry, error) {
-	wait, stop := context.WithCancel(s.in.life)
-	defer stop()
-	defer context.AfterFunc(ctx, stop)()
-
 	// The rest of a batch is in the client already, so only its first message is waited for.
-	first, err := s.first(wait, patience)
+	first, err := s.first(ctx, patience)
 	if err != nil {
 		return source.Entry{}, cause(ctx, err)
 	}
@@ -153,7 +149,7 @@ func (s *stream) receive(ctx context.Context, patience time.Duration) (source.En
 		return slot < len(entry.Messages)-1
 	}
 	if take(first) {
-		if err := s.in.receive(wait, take); err != nil {
+		if err := s.in.receive(s.waiter.live, take); err != nil {
 			return source.Entry{}, cause(ctx, err)
 		}
 	}
@@ -163,33 +159,31 @@ func (s *stream) receive(ctx context.Context, patience time.Duration) (source.En
 	return entry, nil
 }
 
-func (s *stream) first(wait context.Context, patience time.Duration) (pulsar.Message, error) {
-	idle, wake := context.WithCancel(wait)
-	defer wake()
+func (s *stream) first(ctx context.Context, patience time.Duration) (first pulsar.Message, err error) {
 	s.mu.Lock()
-	behind := s.at.Before(s.awaited.After())
-	s.wake = func() {}
-	if !behind {
-		s.wake = wake
-	}
+	s.waiter.begin(ctx, s.in, patience)
+	s.timeIfBehind()
 	s.mu.Unlock()
 
-	if behind {
-		m, err := s.in.peek(wait, patience)
-		if m == nil && err == nil {
-			err = errQuiet
-		}
-		return m, err
-	}
-	var first pulsar.Message
-	err := s.in.receive(idle, func(m pulsar.Message) bool {
+	err = s.in.receive(s.waiter.patient, func(m pulsar.Message) bool {
 		first = m
 		return false
 	})
-	if errors.Is(err, context.Canceled) && wait.Err() == nil {
-		return s.first(wait, patience)
+
+	s.mu.Lock()
+	s.waiter.finish()
+	s.mu.Unlock()
+	if errors.Is(err, context.Canceled) && s.waiter.live.Err() == nil {
+		err = errQuiet
 	}
 	return first, err
+}
+
+// timeIfBehind runs under mu. It may read at, which stands still during a wait.
+func (s *stream) timeIfBehind() {
+	if s.waiter.patience > 0 && s.at.Before(s.awaited.After()) {
+		s.waiter.startTimer()
+	}
 }
 
 // cause prefers the caller's own error to the one that it set off.
@@ -232,9 +226,7 @@ func (s *stream) Await(head mark.ID) {
 	defer s.mu.Unlock()
 	if s.awaited.Compare(head) < 0 {
 		s.awaited = head
-		if s.wake != nil {
-			s.wake()
-		}
+		s.timeIfBehind()
 	}
 }
 
