@@ -42,7 +42,7 @@ type bench struct {
 func main() {
 	cells := flag.String("cells", "", "run only the cells that match this `pattern`, such as 1KB/unbatched/16, latency or memory")
 	readers := flag.String("readers", "", "run only the readers whose names match this `pattern`")
-	rounds := flag.Int("rounds", 3, "how often to read each cell; the median counts")
+	rounds := flag.Int("rounds", 5, "how often to read each cell; the median counts")
 	scale := flag.Float64("scale", 1, "multiply the numbers of messages and samples by this")
 	profile := flag.String("cpuprofile", "", "write a CPU profile of reading the last throughput cell to this `file`")
 	flag.Parse()
@@ -80,7 +80,9 @@ func run(cells, readers string, rounds int, scale float64, profile string) (err 
 	if err != nil {
 		return err
 	}
-	printGoals(rates, delays)
+	printGoals(rates)
+	printSeekGoal(delays)
+	printBehind(rates, delays)
 	if err := b.memory(ctx); err != nil {
 		return err
 	}
@@ -89,7 +91,7 @@ func run(cells, readers string, rounds int, scale float64, profile string) (err 
 }
 
 func (b *bench) connect(ctx context.Context) (err error) {
-	if b.broker, err = testbroker.Connect(ctx); err != nil {
+	if b.broker, err = testbroker.Connect(ctx, keepCached); err != nil {
 		return err
 	}
 	if b.sender, err = pulsar.NewClient(b.broker.ClientOptions()); err != nil {

@@ -73,22 +73,33 @@ func printLatency(all latencies) {
 	printTable("Milliseconds, median / 95th percentile", append([]string{"Operation"}, latencyReaders...), rows)
 }
 
-func printGoals(rates results, delays latencies) {
-	var rows [][]string
-	goal := func(what string, got, bound float64, atLeast bool) {
-		if figure(got) == "" {
-			return
-		}
-		want, verdict := fmt.Sprint("at most ", bound), "met"
-		if atLeast {
-			want = fmt.Sprint("at least ", bound)
-		}
-		if atLeast && got < bound || !atLeast && got > bound {
-			verdict = "**missed**"
-		}
-		rows = append(rows, []string{what, want, figure(got), verdict})
+// A goal bounds a figure from below, or else from above.
+type goal struct {
+	bound   float64
+	atLeast bool
+}
+
+func (g goal) String() string {
+	if g.atLeast {
+		return fmt.Sprint("at least ", g.bound)
 	}
-	main := rates[headline]
+	return fmt.Sprint("at most ", g.bound)
+}
+
+func (g goal) judge(got float64) string {
+	if figure(got) != "" && (g.atLeast && got < g.bound || !g.atLeast && got > g.bound) {
+		return figure(got) + " **missed**"
+	}
+	return figure(got)
+}
+
+func printGoals(rates results) {
+	var rows [][]string
+	row := func(what string, g goal, of func(map[string]result) float64) {
+		if stored, cached := g.judge(of(rates[storedHeadline])), g.judge(of(rates[cachedHeadline])); stored+cached != "" {
+			rows = append(rows, []string{what, g.String(), stored, cached})
+		}
+	}
 	for _, g := range []struct {
 		ours, other string
 		bound       float64
@@ -96,16 +107,28 @@ func printGoals(rates results, delays latencies) {
 		{directPath, bareSocket, 0.85}, {directPath, javaReader, 1.5}, {directPath, stockLoop, 6},
 		{overStock, stockNext, 0.95}, {overStock, stockLoop, 2},
 	} {
-		goal(fmt.Sprintf("rate: %s ÷ %s", g.ours, g.other), main[g.ours].rate/main[g.other].rate, g.bound, true)
+		row(fmt.Sprintf("rate: %s ÷ %s", g.ours, g.other), goal{g.bound, true}, func(by map[string]result) float64 {
+			return by[g.ours].rate / by[g.other].rate
+		})
 	}
-	goal("CPU: direct ÷ stock Next", main[directPath].cpu/main[stockNext].cpu, 0.2, false)
-	goal("allocations a message: direct", main[directPath].allocations, 2, false)
-	for _, ours := range []string{directPath, overStock} {
-		goal("seek by ID: "+ours+" ÷ stock", delays.quantile(seekByID, ours, 0.5)/delays.quantile(seekByID, stockLoop, 0.5), 1.5, false)
-	}
-	printTable("Goals, for "+headline, []string{"Ratio", "Goal", "Measured", ""}, rows)
+	row("CPU: direct ÷ stock Next", goal{0.2, false}, func(by map[string]result) float64 { return by[directPath].cpu / by[stockNext].cpu })
+	row("allocations a message: direct", goal{2, false}, func(by map[string]result) float64 { return by[directPath].allocations })
+	printTable("Goals", []string{"Ratio", "Goal", storedHeadline, cachedHeadline}, rows)
+}
 
-	rows = nil
+func printSeekGoal(delays latencies) {
+	var rows [][]string
+	g := goal{1.5, false}
+	for _, ours := range []string{directPath, overStock} {
+		if got := g.judge(delays.quantile(seekByID, ours, 0.5) / delays.quantile(seekByID, stockLoop, 0.5)); got != "" {
+			rows = append(rows, []string{ours + " ÷ stock", g.String(), got})
+		}
+	}
+	printTable("The time of a seek by ID", []string{"Ratio", "Goal", "Measured"}, rows)
+}
+
+func printBehind(rates results, delays latencies) {
+	var rows [][]string
 	for _, ours := range []string{directPath, overStock} {
 		for _, c := range cells() {
 			got, stock := rates[c.name][ours], rates[c.name][stockLoop]

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/pulsarseek/pulsarseek/internal/testbroker"
+	"github.com/pulsarseek/pulsarseek/reader"
+	"github.com/pulsarseek/pulsarseek/seek"
 )
 
 // A cell is one shape of topic.
@@ -19,25 +21,32 @@ type cell struct {
 	size, batch, partitions, count int
 	// limit ends a pass this long after its first message, so that slow readers do not take all the time.
 	limit time.Duration
+	// stored has the broker read from its bookie. Other cells come from its cache.
+	stored bool
 }
 
-const headline = "100B/batched/1"
+const (
+	// The goals are for these two cells.
+	storedHeadline = "100B/batched/1/stored"
+	cachedHeadline = "100B/batched/1"
 
-func cells() (all []cell) {
+	// By default an entry is cached for a second, so a reader's rate would depend on who read before it.
+	keepCached = "managedLedgerCacheEvictionTimeThresholdMillis=600000"
+)
+
+func cells() []cell {
+	all := []cell{{name: storedHeadline, size: 100, batch: 100, partitions: 1, count: 2_000_000, limit: 2 * time.Second, stored: true}}
 	for _, c := range []cell{
 		{name: "100B/batched", size: 100, batch: 100, count: 2_000_000},
-		{name: "100B/unbatched", size: 100, count: 40_000},
+		{name: "100B/unbatched", size: 100, count: 100_000},
 		{name: "1KB/batched", size: 1000, batch: 100, count: 320_000},
-		{name: "1KB/unbatched", size: 1000, count: 40_000},
+		{name: "1KB/unbatched", size: 1000, count: 100_000},
 		{name: "100KB/batched", size: 100_000, batch: 10, count: 3200}, // 100 would be over the broker's limit
 		{name: "100KB/unbatched", size: 100_000, count: 3200},
 	} {
 		for _, c.partitions = range []int{1, 16} {
 			each := c
-			each.name, each.limit = fmt.Sprint(c.name, "/", c.partitions), 700*time.Millisecond
-			if each.name == headline {
-				each.limit = 2 * time.Second
-			}
+			each.name, each.limit = fmt.Sprint(c.name, "/", c.partitions), time.Second
 			all = append(all, each)
 		}
 	}
@@ -64,7 +73,7 @@ var throughputReaders = []string{stockLoop, stockNext, overStock, directPath, ja
 
 func (b *bench) throughput(ctx context.Context) (results, error) {
 	all := results{}
-	// The headline comes last, when both JVMs are at their warmest.
+	// The headlines come last, when both JVMs are at their warmest.
 	for _, c := range slices.Backward(cells()) {
 		if !b.cells.MatchString(c.name) {
 			continue
@@ -89,8 +98,15 @@ func (b *bench) throughput(ctx context.Context) (results, error) {
 // falls on all alike. Passes before round 0 only warm the broker and the JVM.
 func (b *bench) measure(ctx context.Context, c cell, topic string) (map[string]result, error) {
 	warmUps, rounds := 1, b.rounds
-	if c.name == headline {
+	if c.name == storedHeadline || c.name == cachedHeadline {
 		warmUps, rounds = 2, 2*b.rounds+1
+	}
+	if !c.stored {
+		whole := c
+		whole.limit = time.Hour
+		if _, err := b.pass(ctx, bareSocket, whole, topic); err != nil {
+			return nil, fmt.Errorf("filling the broker's cache: %w", err)
+		}
 	}
 	if b.profile != "" {
 		file, err := os.Create(b.profile)
@@ -108,6 +124,11 @@ func (b *bench) measure(ctx context.Context, c cell, topic string) (map[string]r
 		for _, name := range throughputReaders {
 			if !b.readers.MatchString(name) || round < 0 && name != javaReader && name != bareSocket {
 				continue
+			}
+			if c.stored {
+				if err := b.emptyCache(ctx, topic); err != nil {
+					return nil, err
+				}
 			}
 			p, err := b.pass(ctx, name, c, topic)
 			if err == nil && (p.messages == 0 || p.bytes != p.messages*c.size) {
@@ -132,6 +153,15 @@ func (b *bench) measure(ctx context.Context, c cell, topic string) (map[string]r
 		medians[name] = result{quantile(rates, 0.5), slices.Min(rates), slices.Max(rates), quantile(cpu, 0.5), quantile(allocations, 0.5)}
 	}
 	return medians, nil
+}
+
+// emptyCache unloads a topic, and has the broker load it again.
+func (b *bench) emptyCache(ctx context.Context, topic string) error {
+	if err := b.broker.Controls.Unload(ctx, topic); err != nil {
+		return err
+	}
+	_, err := reader.Resolve(ctx, b.direct, []string{topic}, seek.Latest())
+	return err
 }
 
 func (b *bench) pass(ctx context.Context, name string, c cell, topic string) (p pass, err error) {

@@ -51,11 +51,11 @@ type server interface {
 }
 
 // Connect returns the cluster at PULSAR_URL and PULSAR_ADMIN_URL if those are set,
-// and otherwise starts a broker. The caller closes it.
-func Connect(ctx context.Context) (*Real, error) {
+// and otherwise starts a broker with these Config.Settings. The caller closes it.
+func Connect(ctx context.Context, settings ...string) (*Real, error) {
 	url, adminURL := os.Getenv("PULSAR_URL"), os.Getenv("PULSAR_ADMIN_URL")
 	if url == "" && adminURL == "" {
-		return Start(ctx, Config{})
+		return Start(ctx, Config{Settings: settings})
 	}
 	if url == "" || adminURL == "" {
 		return nil, errors.New("set both PULSAR_URL and PULSAR_ADMIN_URL, or neither")
@@ -168,7 +168,7 @@ func Lazy(cfg Config) func(testing.TB) *Real {
 	return lazy(func(ctx context.Context) (*Real, error) { return Start(ctx, cfg) })
 }
 
-var shared = lazy(Connect)
+var shared = lazy(func(ctx context.Context) (*Real, error) { return Connect(ctx) })
 
 // Shared returns the broker that all tests of the binary share: see Connect. It
 // has the default Config. No test may stop it.
