@@ -2,7 +2,10 @@ package integration
 
 import (
 	"context"
+	"crypto/rand"
+	"runtime/pprof"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -55,6 +58,7 @@ func TestCloseEndsEveryCallWithoutTheBroker(t *testing.T) {
 		// that promptness needs no stopwatch.
 		opts := s.Proxy.ClientOptions()
 		opts.OperationTimeout, opts.KeepAliveInterval, opts.ConnectionTimeout = time.Hour, time.Hour, time.Hour
+		cleaningUp := watchStockCalls(t)
 		s.Client = s.NewClient(t, opts)
 		defer s.Proxy.Up()
 		defer s.Proxy.Resume()
@@ -66,9 +70,23 @@ func TestCloseEndsEveryCallWithoutTheBroker(t *testing.T) {
 			}
 			fault.end()
 		}
-		// Background clean-up ends only once it has reached the broker.
-		s.Read(t, s.Topic(t), seek.Latest())
+		// Within the hour, background clean-up ends only by reaching the broker.
+		require.Eventually(t, func() bool { return !cleaningUp() }, testbroker.Patience, 100*time.Millisecond)
 	})
+}
+
+// watchStockCalls returns a check for whether any goroutine that the test starts
+// from now on is still in the stock path's code.
+func watchStockCalls(t *testing.T) func() bool {
+	label := rand.Text()
+	pprof.SetGoroutineLabels(pprof.WithLabels(t.Context(), pprof.Labels("test", label)))
+	return func() bool {
+		var stacks strings.Builder
+		assert.NoError(t, pprof.Lookup("goroutine").WriteTo(&stacks, 1))
+		return slices.ContainsFunc(strings.Split(stacks.String(), "\n\n"), func(stack string) bool {
+			return strings.Contains(stack, label) && strings.Contains(stack, "pulsarseek/internal/stock.")
+		})
+	}
 }
 
 func TestCancellingEndsEveryCallAndSparesTheReader(t *testing.T) {

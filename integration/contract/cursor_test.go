@@ -271,9 +271,9 @@ func TestAnUnloadSendsConsumersAwayAndKeepsDurableCursors(t *testing.T) {
 		topic, at := ledgers(t, b, 3)
 		durable := wire.Subscribe{Topic: topic, Subscription: "s", Initial: wire.Earliest}
 		s := dial(t, b).subscribe(durable)
-		s.take(3)
-		s.ack(wire.Cumulative, at[0].id())
-		s.awaitMarkDelete(at[0])
+		// A seek is stored before it is answered. An ack is not, and an unload can lose it.
+		s.seek(wire.Seek{ID: at[1].id()})
+		assert.Equal(t, at[1:], s.resubscribe(durable).take(2))
 
 		b.Unload(t, topic)
 		expect[*wire.CloseConsumer](s)
