@@ -287,7 +287,7 @@ type retryPolicy struct {
 
 func (p *retryPolicy) Next() time.Duration {
 	p.retries.Add(1)
-	p.delay = min(max(2*p.delay, 5*time.Millisecond), time.Second)
+	p.delay = min(max(2*p.delay, time.Millisecond), time.Second)
 	return p.delay
 }
 

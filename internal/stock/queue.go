@@ -52,6 +52,7 @@ func (p *partition) newQueue(budget *source.Budget) queue {
 	if p.budget == budget {
 		q.sizing = p.sizing
 	}
+	perEntry := int(max(p.head.Slot(), 0)) + 1
 	p.mu.Unlock()
 	switch {
 	case p.source.config.QueueSize > 0:
@@ -59,7 +60,8 @@ func (p *partition) newQueue(budget *source.Budget) queue {
 	case q.weight > 0:
 		q.size, q.fixed = fit(budget, q.weight), false
 	default:
-		q.size, q.fixed = min(fit(budget, messageOverhead), firstQueue), false
+		// The broker's first read is an entry for each permit, and all of it comes before the first message.
+		q.size, q.fixed = min(fit(budget, messageOverhead), firstQueue/perEntry), false
 	}
 	q.size = max(q.size, q.least, probeQueue)
 	return q
