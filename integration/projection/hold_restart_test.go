@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/apache/pulsar-client-go/pulsar"
 	"github.com/stretchr/testify/require"
 
 	"github.com/pulsarseek/pulsarseek/internal/testbroker"
@@ -37,4 +38,43 @@ func TestProcessesThatStartANewViewTogetherMoveAnOldHoldBack(t *testing.T) {
 		require.NoError(t, v.WaitFor(ctx, viewtest.Through(t, f.topic, f.sent[14])))
 	}
 	viewtest.Await(t, "the hold is at the new checkpoint", func() bool { return holdKeeps(t, b, f.topic, f.sent[15]) })
+}
+
+// A fickleClient makes holds on a client of their own, and has them give up at
+// the first failed reconnect, as they do when the broker refuses one.
+type fickleClient struct {
+	pulsar.Client
+	holds pulsar.Client
+}
+
+func (c fickleClient) Subscribe(opts pulsar.ConsumerOptions) (pulsar.Consumer, error) {
+	if opts.SubscriptionName != holdName {
+		return c.Client.Subscribe(opts)
+	}
+	once := uint(1)
+	opts.MaxReconnectToBroker = &once
+	return c.holds.Subscribe(opts)
+}
+
+func TestAHoldThatFailsShowsInTheStatusAndIsReplaced(t *testing.T) {
+	t.Parallel()
+	b := testbroker.Shared(t)
+	f := &feed{broker: &b.Broker, topic: b.Topic(t)}
+	f.send(t, 10)
+	proxy := b.Proxy(t)
+	impatient := proxy.ClientOptions()
+	impatient.OperationTimeout = 3 * time.Second
+	opts := viewtest.Options(f.topic, new(viewtest.Tally).Handle)
+	opts.Hold, opts.SaveInterval = true, 50*time.Millisecond
+	v := viewtest.CatchUp(t, fickleClient{b.Client(t), testbroker.Client(t, impatient)}, opts)
+	viewtest.Await(t, "the hold is at the checkpoint", func() bool { return holdKeeps(t, b, f.topic, f.sent[9]) })
+
+	proxy.Down()
+	viewtest.Await(t, "the status shows the failure", func() bool { return v.Status().HoldErr != nil })
+	f.send(t, 10)
+	require.NoError(t, v.WaitForHead(testbroker.Context(t)), "the view goes on meanwhile")
+	require.True(t, holdKeeps(t, b, f.topic, f.sent[9]))
+
+	proxy.Up()
+	viewtest.Await(t, "the hold follows again", func() bool { return v.Status().HoldErr == nil && holdKeeps(t, b, f.topic, f.sent[19]) })
 }
