@@ -43,7 +43,12 @@
 // reader.Options.PrefetchBytes counts entries at their decompressed size. One
 // entry at a time may go beyond it if it is larger than a quarter of the limit;
 // with TimeOrder, one for each partition may. An entry that arrives when there
-// is no room is fetched again later.
+// is no room is fetched again later. Every partition asks for one entry at an
+// open or a seek, so with many partitions of large entries most of those come twice.
+//
+// A message that names no schema version, such as an unbatched one from Go,
+// is decoded with the reader's Schema, or else with the topic's newest. That is
+// fetched again for each new producer, and every 5 seconds while one writes.
 //
 // The ID of a chunked message names its last chunk alone, because only the stock
 // client can make one that holds both ends. Its Position holds both.

@@ -8,6 +8,7 @@ import (
 	"encoding/pem"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 
@@ -22,8 +23,8 @@ import (
 	"github.com/pulsarseek/pulsarseek/seek"
 )
 
-// sendSealedBatch stores one entry of size messages that nobody can decrypt.
-func sendSealedBatch(t *testing.T, b *testbroker.Broker, topic string, size int) {
+// sendSealedBatches stores an entry of each size that nobody can decrypt.
+func sendSealedBatches(t *testing.T, b *testbroker.Broker, topic string, sizes ...int) {
 	t.Helper()
 	key, err := rsa.GenerateKey(rand.Reader, 2048)
 	require.NoError(t, err)
@@ -38,16 +39,18 @@ func sendSealedBatch(t *testing.T, b *testbroker.Broker, topic string, size int)
 	require.NoError(t, err)
 	defer producer.Close()
 	ctx := testbroker.Context(t)
-	for range size {
-		producer.SendAsync(ctx, &pulsar.ProducerMessage{Payload: []byte("secret")}, func(pulsar.MessageID, *pulsar.ProducerMessage, error) {})
+	for _, size := range sizes {
+		for range size {
+			producer.SendAsync(ctx, &pulsar.ProducerMessage{Payload: []byte("secret")}, func(pulsar.MessageID, *pulsar.ProducerMessage, error) {})
+		}
+		require.NoError(t, producer.FlushWithCtx(ctx))
 	}
-	require.NoError(t, producer.FlushWithCtx(ctx))
 }
 
 func TestReadingGoesOnAfterALargeBatchThatCannotBeDecrypted(t *testing.T) {
 	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
 		topic := s.Topic(t)
-		sendSealedBatch(t, s.Broker, topic, 600)
+		sendSealedBatches(t, s.Broker, topic, 600)
 		s.Send(t, topic, testbroker.Messages{Count: 1})
 		r := s.Read(t, topic, seek.Earliest())
 		_, err := r.Next(testbroker.Context(t))
@@ -71,11 +74,26 @@ func TestABatchThatCannotBeDecryptedIsNotTakenForLostMessages(t *testing.T) {
 		saved := first.Position()
 		require.NoError(t, first.Close())
 		s.RollLedger(t, topic)
-		sendSealedBatch(t, s.Broker, topic, 5)
+		sendSealedBatches(t, s.Broker, topic, 5)
 		s.Trim(t, topic, ids[2])
 
 		_, err := s.Read(t, topic, seek.Resume(saved)).Next(testbroker.Context(t))
 		var unreadable *reader.UnreadableError
 		require.ErrorAs(t, err, &unreadable)
+	})
+}
+
+func TestBatchesThatCannotBeDecryptedDoNotCostASubscriptionEach(t *testing.T) {
+	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
+		const batches = 60
+		topic := s.Topic(t)
+		sendSealedBatches(t, s.Broker, topic, slices.Repeat([]int{10}, batches)...)
+		subscriptions := countSubscriptions(s)
+		s.Path = reader.PathStock // decryption takes it on any client
+		r := s.Open(t, reader.Options{
+			Topics: []string{topic}, Decryption: &pulsar.MessageDecryptionInfo{ConsumerCryptoFailureAction: crypto.ConsumerCryptoFailureActionConsume},
+		})
+		require.Len(t, scenario.Take(t, r, batches), batches)
+		require.Less(t, int(subscriptions.Load()), batches/2)
 	})
 }

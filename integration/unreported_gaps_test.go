@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/pulsarseek/pulsarseek/internal/testbroker"
@@ -159,5 +160,32 @@ func TestASeekBackIntoARangeThatWasGoneAtOpenIsReported(t *testing.T) {
 		require.NoError(t, r.Seek(testbroker.Context(t), seek.After(position.Of(ids[0]))))
 		count, lost := readToEndOrLoss(t, r)
 		require.NotNil(t, lost, "the range ended after %d messages, with no gap", count)
+	})
+}
+
+func TestWhatIsTrimmedBetweenATimeSeekAndItsFirstMessageIsReported(t *testing.T) {
+	t.Parallel()
+	scenario.RunMemory(t, pulsartest.Options{EntryIndex: true}, func(t *testing.T, s *scenario.Stage) {
+		topic, before := s.Topic(t), testbroker.Instant()
+		ids := s.Send(t, topic, testbroker.Messages{Count: 1})
+		s.RollLedger(t, topic)
+		s.Send(t, topic, testbroker.Messages{First: 1, Count: 1})
+		// The last subscription of an Open is the stream's. Learn which that is, and trim just before it.
+		var subscriptions, last atomic.Int32
+		s.Proxy.Filter(func(f testbroker.Frame) bool {
+			if f.Command == testbroker.CommandSubscribe && subscriptions.Add(1) == last.Load() {
+				assert.NoError(t, s.Memory.Trim(topic))
+			}
+			return true
+		})
+		opts := reader.Options{Topics: []string{topic}, From: seek.Time(before), StrictGaps: true}
+		first := s.Open(t, opts)
+		last.Store(2 * subscriptions.Load())
+		require.NoError(t, first.Close())
+
+		_, err := s.Open(t, opts).Next(testbroker.Context(t))
+		var lost *reader.LostError
+		require.ErrorAs(t, err, &lost)
+		require.Positive(t, lost.Before.Compare(position.Of(ids[0])))
 	})
 }

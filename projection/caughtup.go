@@ -92,6 +92,17 @@ func (p *Projection) reachHead(ctx context.Context, saved bool) (mark.Set, error
 	return head, err
 }
 
+// noteStored keeps to one head until it is saved. Under steady writes the newest
+// one may never be.
+func (s *state) noteStored() {
+	switch {
+	case s.saved.Covers(s.reached.head):
+		s.stored, s.storing = s.reached, s.reached
+	case s.saved.Covers(s.storing.head):
+		s.stored, s.storing = s.storing, s.reached
+	}
+}
+
 // lowered follows a head that compaction or retention has taken away, as a reader
 // that never saw it will not get there. One that did see it keeps it as its head
 // until it is processed, so no unfinished work is passed.

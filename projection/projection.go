@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -14,7 +13,6 @@ import (
 
 	"github.com/pulsarseek/pulsarseek/checkpoint"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
-	"github.com/pulsarseek/pulsarseek/position"
 	"github.com/pulsarseek/pulsarseek/reader"
 	"github.com/pulsarseek/pulsarseek/seek"
 )
@@ -50,11 +48,11 @@ type state struct {
 	// saved never passes the stored checkpoint. saves counts our own changes to it.
 	saved mark.Set
 	saves int
-	// head is the newest seen. reached is the last to be processed, and stored the
-	// last of those that the checkpoint covers.
-	head            mark.Set
-	reached, stored datedHead
-	caughtUp        bool
+	// head is the newest seen. reached is the last to be processed. With a Flush,
+	// stored is one that the checkpoint covers, and storing the one that it is to cover next.
+	head                     mark.Set
+	reached, storing, stored datedHead
+	caughtUp                 bool
 	// last is the reader's status as Run stopped.
 	last                  reader.Status
 	err, saveErr, holdErr error
@@ -159,36 +157,6 @@ func (p *Projection) run(ctx context.Context) error {
 	return nil
 }
 
-// fixUntil resolves an Until that would otherwise move with the head.
-func (p *Projection) fixUntil(ctx context.Context) error {
-	until, err := pinned(mark.Target(p.opts.Until).Spec(), sync.OnceValues(func() (position.Set, error) {
-		return p.resolve(ctx, p.opts.Until)
-	}))
-	p.update(func() { p.until = seek.Target(mark.NewTarget(until)) })
-	return err
-}
-
-// pinned replaces the parts of target that depend on the head with where they are now.
-func pinned(target mark.Spec, resolved func() (position.Set, error)) (mark.Spec, error) {
-	if target.Kind == mark.Latest || target.Kind == mark.Last {
-		set, err := resolved()
-		return mark.Target(seek.Resume(set)).Spec(), err
-	}
-	var err error
-	target.Each = maps.Clone(target.Each)
-	for name, each := range target.Each {
-		if target.Each[name], err = pinned(each, resolved); err != nil {
-			return target, err
-		}
-	}
-	if target.Others != nil {
-		others, err := pinned(*target.Others, resolved)
-		target.Others = &others
-		return target, err
-	}
-	return target, nil
-}
-
 // unlessEnded drops the error of a start that the caller itself cut short.
 func unlessEnded(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
@@ -214,8 +182,8 @@ func (p *Projection) update(change func()) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	change()
-	if p.buffers() && p.saved.Covers(p.reached.head) {
-		p.stored = p.reached
+	if p.buffers() {
+		p.noteStored()
 	}
 	close(p.changed)
 	p.changed = make(chan struct{})

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -13,6 +14,7 @@ import (
 	"github.com/pulsarseek/pulsarseek/checkpoint/sqlstore"
 	"github.com/pulsarseek/pulsarseek/internal/testbroker"
 	"github.com/pulsarseek/pulsarseek/internal/viewtest"
+	"github.com/pulsarseek/pulsarseek/reader"
 	"github.com/pulsarseek/pulsarseek/seek"
 )
 
@@ -115,4 +117,16 @@ func TestAnUntilWithNothingBeforeItEndsTheRun(t *testing.T) {
 	f.opts.Store, f.opts.From, f.opts.Until = checkpoint.NewMemory(), seek.Latest(), seek.Latest()
 	require.NoError(t, f.start().Result(t))
 	assert.Equal(t, testbroker.Numbers(0, 20), f.tally.Sorted())
+}
+
+func TestPinningUntilReportsNoGap(t *testing.T) {
+	f := setUp(t, 2)
+	f.send(40)
+	first := testbroker.Partition(f.topic, 0)
+	f.RollLedger(t, first)
+	f.send(40)
+	f.Trim(t, first, f.sent[38])
+	f.opts.Until = seek.PerPartition(map[string]seek.Target{first: seek.Time(time.Now().Add(-time.Hour))}, seek.Latest())
+	f.opts.Reader.OnGap = func(g reader.Gap) { t.Errorf("a gap: %v", g) }
+	assert.NoError(t, f.start().Result(t))
 }

@@ -34,7 +34,7 @@ func (c *cluster) gapAtStart(ctx context.Context, p *partition, from mark.Spec, 
 	j := &jump{from: p.start, witness: p.witness(p.start.Through)}
 	switch {
 	case from.Kind == mark.Time:
-		gap, err = c.gapBeforeTime(ctx, p.start, head)
+		gap, p.oldest, err = c.gapBeforeTime(ctx, p.start, head)
 	case p.ended() && !p.last.IsZero():
 	case p.ended() && !p.start.Through.IsZero(), // the bound was fixed when nothing was left
 		head.IsZero() && (!p.start.Through.IsZero() || !j.witness.IsZero()):

@@ -142,26 +142,27 @@ func (c *cluster) judge(ctx context.Context, j *jump) (*Gap, error) {
 }
 
 // gapBeforeTime reports a start time that lies before all that is retained.
-// Nothing can show that messages were there, so it is never lost.
-func (c *cluster) gapBeforeTime(ctx context.Context, start mark.Progress, head mark.ID) (*Gap, error) {
+// Nothing can show that messages were there, so it is never lost. It also returns
+// the oldest entry, if it had to look.
+func (c *cluster) gapBeforeTime(ctx context.Context, start mark.Progress, head mark.ID) (*Gap, mark.ID, error) {
 	t := time.UnixMilli(start.NotBefore)
 	// Only an entry before the head shows that the search met an earlier one. It
 	// also comes to the head when all through the head has been trimmed meanwhile.
 	// A stock client passes over the entries that it hides, whatever their time.
 	met := c.path == PathDirect && !start.Through.IsZero() && start.Through.Entry() >= 0 && start.Through.After().Before(head.After())
 	if met || head.IsZero() && time.Since(t) < time.Second {
-		return nil, nil
+		return nil, mark.ID{}, nil
 	}
 	oldest, err := source.First(ctx, c.partition(start.Partition), mark.ID{}, head)
 	if err != nil {
-		return nil, err
+		return nil, mark.ID{}, err
 	}
 	if oldest.Published > 0 && oldest.Published < start.NotBefore || counted(&oldest) && firstIndex(&oldest) == 0 {
-		return nil, nil
+		return nil, oldest.ID, nil
 	}
 	return &Gap{
 		Partition: start.Partition,
 		Before:    position.Position(oldest.ID),
 		Reason:    "nothing as old as " + t.UTC().Format(time.RFC3339Nano) + " is stored, and nothing shows whether there ever was",
-	}, nil
+	}, oldest.ID, nil
 }

@@ -57,6 +57,8 @@ type doubt struct {
 	unwatched bool
 	// wasEmpty says that the partition was empty before that time.
 	wasEmpty bool
+	// oldest is the first entry that was stored when a time before it became the start.
+	oldest mark.ID
 	// unproven says that the start could not be checked against an end, for want of one.
 	unproven bool
 	// openGap says that a gap with no end yet has been reported here.

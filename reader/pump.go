@@ -59,7 +59,7 @@ func (p *pump) run(ctx context.Context) {
 		r.mu.Lock()
 		lost := p.err == nil
 		advanced := before.Before(p.received.Through.After())
-		gap := p.streamOver(err)
+		gap := p.streamOver(whileOpen(err))
 		over := p.over()
 		p.gen.changed(p.partition)
 		r.mu.Unlock()
@@ -231,6 +231,7 @@ func (p *pump) take(ctx context.Context, run source.Run) error {
 
 func (p *pump) takeEntry(ctx context.Context, e *source.Entry) error {
 	repeat := p.repeats(e)
+	p.wasEmpty = p.wasEmpty || e.Missed && p.start.Head.IsZero()
 	switch {
 	case p.over():
 		return errEnded
@@ -263,8 +264,8 @@ func (p *pump) takeEntry(ctx context.Context, e *source.Entry) error {
 func (p *pump) suspect(e *source.Entry) bool {
 	switch from := p.received.Through; {
 	case from.IsZero():
-		witness := p.witness(from)
-		return p.unwatched || p.wasEmpty && e.Indexed || !witness.IsZero() && witness.Ledger() < e.ID.Ledger()
+		gone := func(seen mark.ID) bool { return !seen.IsZero() && seen.Ledger() < e.ID.Ledger() }
+		return p.unwatched || p.wasEmpty && e.Indexed || e.Missed || gone(p.witness(from)) || gone(p.oldest)
 	case p.follows(e):
 		return false
 	case from.Ledger() == e.ID.Ledger():

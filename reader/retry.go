@@ -36,6 +36,14 @@ func (b *jitteredBackoff) Reset()                    { b.ceiling = 0 }
 
 func permanent(err error) bool { return source.Permanent(err) || errors.Is(err, ErrBadTarget) }
 
+// whileOpen makes an error about credentials one to retry, for a reader whose own were once accepted.
+func whileOpen(err error) error {
+	if errors.Is(err, source.ErrCredentials) {
+		return errors.New(err.Error())
+	}
+	return err
+}
+
 // retry repeats attempt until it succeeds, fails for good, or ctx ends.
 func retry(ctx context.Context, attempt func() error) error {
 	return retryUntil(ctx, time.Time{}, attempt)

@@ -213,6 +213,12 @@ func (g *generation) prepare(ctx context.Context, plan *plan) error {
 		if p.stream, err = r.cluster.partition(plan.name).Open(ctx, p.streamOptions(g.budget)); err != nil {
 			return err
 		}
+		if head.IsZero() {
+			// Messages that come and go here leave no position behind. Once a later
+			// request is answered, the broker has the stream's first permits too, and
+			// sends them at once. If it fails, so does the stream, which is noted then.
+			_, _ = r.cluster.partition(plan.name).Last(ctx)
+		}
 	}
 	plan.partition, plan.bounds = p, b
 	return nil

@@ -149,7 +149,7 @@ func (g *generation) surveyOnce(ctx context.Context, poll bool) error {
 // persist is retry that shows waiting calls what is going wrong.
 func (g *generation) persist(ctx context.Context, attempt func() error) error {
 	return retry(ctx, func() error {
-		err := attempt()
+		err := whileOpen(attempt())
 		if err != nil && ctx.Err() == nil {
 			g.reader.mu.Lock()
 			g.surveys.err = err

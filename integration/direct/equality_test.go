@@ -176,3 +176,22 @@ func TestAMessageThatNamesNoSchemaHasTheTopicsIfThereIsOne(t *testing.T) {
 	require.Equal(t, order{ID: 1}, got)
 	require.ErrorIs(t, next(t, open(t, client, on(filledTopic(t, b)))).GetSchemaValue(&got), source.ErrNoSchema)
 }
+
+func TestAMessageThatNamesNoSchemaFollowsAChangeOfTheTopics(t *testing.T) {
+	t.Parallel()
+	b := testbroker.Shared(t)
+	topic := b.Topic(t)
+	r := open(t, newClient(t, b.ClientOptions()), on(topic))
+	for i, want := range []order{{ID: 1}, {2, "tea"}} {
+		producer, err := b.Client(t).CreateProducer(pulsar.ProducerOptions{
+			Topic: topic, DisableBatching: true, Schema: pulsar.NewAvroSchema([]string{orderV1, orderV2}[i], nil),
+		})
+		require.NoError(t, err)
+		_, err = producer.Send(t.Context(), &pulsar.ProducerMessage{Value: want})
+		require.NoError(t, err)
+		producer.Close()
+		var got order
+		require.NoError(t, next(t, r).GetSchemaValue(&got))
+		require.Equal(t, want, got)
+	}
+}

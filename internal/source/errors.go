@@ -1,6 +1,9 @@
 package source
 
-import "errors"
+import (
+	"errors"
+	"fmt"
+)
 
 // A retry cannot mend an error that wraps one of these. The reader retries all others.
 var (
@@ -9,6 +12,10 @@ var (
 	ErrDenied       = errors.New("access denied")
 	ErrRejected     = errors.New("the broker rejected the reader")
 )
+
+// ErrCredentials is the ErrDenied of a connection that is not let in. Tokens and
+// certificates get renewed, so a reader that is already open tries again.
+var ErrCredentials = fmt.Errorf("%w", ErrDenied)
 
 // ErrReplace ends a healthy Stream that wants a fresh one in its place. The
 // reader opens it at once, and counts no reconnect.

@@ -133,6 +133,9 @@ type Entry struct {
 	// Sparse says that the partition also holds entries that no Stream shows, as
 	// it does if this one was written in a transaction.
 	Sparse bool
+	// Missed says that the Stream saw an entry before this one, had no room for
+	// it, and found it gone when it asked again.
+	Missed bool
 	// Replay, if set, is at or before the first chunk of each chunked message
 	// that is still unfinished after this entry.
 	Replay mark.ID

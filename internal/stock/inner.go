@@ -34,6 +34,8 @@ type inner struct {
 	idle   pulsar.Consumer
 	source *stockSource
 	opened time.Time
+	// opening is how long it took to subscribe, which is a few round trips.
+	opening time.Duration
 
 	life     context.Context
 	end      context.CancelCauseFunc
@@ -89,7 +91,8 @@ func (p *partition) openInner(ctx context.Context, opts innerOptions) (*inner, e
 
 // openIdle returns an inner that is good only for last. It is a consumer with no
 // queue, because a reader always asks for messages. If a terminated topic has
-// none, the broker then says so, and the client drops the connection.
+// none, the broker then says so, and the client drops the connection. It is kept
+// for that case, because the client's metrics count its Close and not its start.
 func (p *partition) openIdle(ctx context.Context) (*inner, error) {
 	config := p.source.config
 	return p.source.newInner(ctx, func(in *inner) (err error) {
@@ -113,8 +116,9 @@ func (s *stockSource) newInner(ctx context.Context, subscribe func(*inner) error
 	in := &inner{source: s, inNext: make(chan struct{}, 1)}
 	in.life, in.end = context.WithCancelCause(context.Background())
 	return call(ctx, s, func() (*inner, error) {
+		began := time.Now()
 		err := subscribe(in)
-		in.opened = time.Now()
+		in.opened, in.opening = time.Now(), time.Since(began)
 		return in, err
 	}, (*inner).close)
 }

@@ -2,8 +2,11 @@ package stock
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
+
+	"github.com/apache/pulsar-client-go/pulsar"
 
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 )
@@ -17,11 +20,13 @@ type partition struct {
 	index  int32
 
 	mu sync.Mutex
-	// control is an idle consumer for asking the last ID. The reader that delivers
+	// control is an idle reader for asking the last ID. The reader that delivers
 	// cannot: the request calls the hook that tells of a reconnect.
 	control *inner
-	closed  bool
-	head    mark.ID // the latest answer of Last
+	// cutOff says that the last control lost its connection before it had answered once.
+	cutOff bool
+	closed bool
+	head   mark.ID // the latest answer of Last
 
 	sizing
 	ending
@@ -29,7 +34,7 @@ type partition struct {
 
 func (p *partition) Last(ctx context.Context) (mark.ID, error) {
 	p.mu.Lock()
-	control, head, terminated, final := p.control, p.head, p.terminated, p.final
+	control, head, terminated, final, cutOff := p.control, p.head, p.terminated, p.final, p.cutOff
 	p.control = nil
 	p.mu.Unlock()
 	if control != nil && (final || control.life.Err() != nil || time.Since(control.opened) > controlLife) {
@@ -39,29 +44,42 @@ func (p *partition) Last(ctx context.Context) (mark.ID, error) {
 	if final {
 		return head, nil
 	}
-	if control == nil {
+	fresh := control == nil
+	if fresh {
 		var err error
-		if control, err = p.openIdle(ctx); err != nil {
+		if control, err = p.openControl(ctx, head, terminated || cutOff); err != nil {
 			return mark.ID{}, err
 		}
 	}
 	head, err := control.last(ctx, p.index)
-	if err != nil {
-		return mark.ID{}, err
-	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if p.cutOff = fresh && errors.Is(err, errDisconnected); err != nil {
+		return mark.ID{}, err
+	}
 	p.head, p.final = head, terminated
 	if p.closed || p.final || p.control != nil {
 		control.close()
 	} else {
 		p.control = control
-		// Left alone it would reconnect by itself, and create a topic that was deleted.
+		// Left alone it would reconnect by itself, without end at the end of a terminated topic.
 		if control.unwatch == nil {
 			control.unwatch = context.AfterFunc(control.life, func() { p.dropControl(control) })
 		}
 	}
 	return head, nil
+}
+
+// openControl avoids being told that the topic has ended, which costs the connection.
+func (p *partition) openControl(ctx context.Context, head mark.ID, mayHaveEnded bool) (*inner, error) {
+	switch {
+	case mayHaveEnded:
+		return p.openIdle(ctx)
+	case head.IsZero():
+		return p.openInner(ctx, innerOptions{start: pulsar.LatestMessageID()})
+	}
+	// The broker announces the end only to a reader with no backlog.
+	return p.openInner(ctx, innerOptions{start: startAt(head), inclusive: true})
 }
 
 // dropControl closes control unless a Last is using it, which will see to that.

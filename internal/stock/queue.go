@@ -13,6 +13,8 @@ const (
 	firstQueue = 100
 	// growAfter is more messages than a seek and a short read take, prefetch included.
 	growAfter = 2000
+	// leakyQueue is how far leaked permits make a queue grow while reading gets on.
+	leakyQueue = 1000
 	// A queue longer than maxQueue reads no faster.
 	maxQueue = 20_000
 	// resizeFactor is how far off a queue must be to be worth a new reader.
@@ -84,7 +86,7 @@ func (q *queue) unfit(at mark.Cut) bool {
 	next := q.sizing
 	switch {
 	case q.leaked >= q.size/2:
-		if !q.replacedAt.Before(at) {
+		if next.least = max(q.least, min(4*q.leaked, leakyQueue)); !q.replacedAt.Before(at) {
 			next.least = 4 * q.leaked
 		}
 	case q.fixed || q.messages < probeQueue:

@@ -13,7 +13,9 @@ import (
 
 const (
 	// firstPatience is how long an awaited entry may take before settle looks into it.
+	// A distant broker gets longer, up to maxPatience.
 	firstPatience = 100 * time.Millisecond
+	maxPatience   = 2 * time.Second
 	// A probe waits longer than the 100 ms for which the client holds back acks.
 	firstProbeWait = 300 * time.Millisecond
 	maxProbeWait   = 10 * time.Second

@@ -90,7 +90,7 @@ func (s *stream) Read(ctx context.Context) (source.Run, error) {
 	case s.queue.unfit(s.at):
 		return source.Run{}, source.ErrReplace
 	}
-	run, err := s.read(ctx, firstPatience)
+	run, err := s.read(ctx, min(max(firstPatience, s.in.opening), maxPatience))
 	if errors.Is(err, errQuiet) {
 		run, err = s.settle(ctx)
 	}

@@ -10,6 +10,9 @@ func (s *stream) topUp() bool {
 	}
 	held, empty := s.account.holding()
 	_, state := s.sub.front()
+	if state.permits <= 0 {
+		s.mayLag()
+	}
 	share := s.account.budget.OwnShare()
 	window := s.pace.window(share)
 	if s.probe {

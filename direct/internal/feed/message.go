@@ -121,7 +121,7 @@ func (m *message) BrokerPublishTime() *time.Time {
 }
 
 func (m *message) GetSchemaValue(v any) error {
-	schema, err := m.entry.origin.schemas.find(m.entry.SchemaVersion)
+	schema, err := m.entry.origin.schemas.find(&m.entry.Metadata)
 	if err != nil {
 		return err
 	}

@@ -16,9 +16,10 @@ const (
 // A scan reads a stretch of a partition on a cursor of its own, and asks for
 // little more than it is asked for. One goroutine uses it.
 type scan struct {
-	sub  *subscription
-	seen place
-	pace pace
+	partition *partition
+	sub       *subscription
+	seen      place
+	pace      pace
 }
 
 func (p *partition) scan(ctx context.Context, from place, compacted bool) (*scan, error) {
@@ -27,7 +28,7 @@ func (p *partition) scan(ctx context.Context, from place, compacted bool) (*scan
 		// ledgers are gone, which would pass for a proof that they will not come.
 		from = place{0, 0}
 	}
-	s := &scan{sub: &subscription{from: from, compacted: compacted}, seen: place{from.ledger, max(from.entry-1, -1)}}
+	s := &scan{partition: p, sub: &subscription{from: from, compacted: compacted}, seen: place{from.ledger, max(from.entry-1, -1)}}
 	return s, p.subscribe(ctx, s.sub)
 }
 
@@ -49,6 +50,14 @@ func (s *scan) next(ctx context.Context, head place) (*entry, error) {
 			return nil, nil
 		case state.err != nil:
 			return nil, state.err
+		case state.miscounted:
+			sub := &subscription{from: s.seen.next(), compacted: s.sub.compacted}
+			if err := s.partition.subscribe(ctx, sub); err != nil {
+				return nil, err
+			}
+			s.sub.close()
+			s.sub = sub
+			continue
 		case state.permits <= 0:
 			s.sub.grant(max(s.pace.permits(min(s.pace.taken, scanWindow)), 1))
 		}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"time"
 
 	"github.com/apache/pulsar-client-go/pulsar"
 
@@ -19,40 +20,56 @@ type schemas struct {
 	given     pulsar.Schema // by the reader's options; may be nil
 
 	mu       sync.Mutex
-	versions map[string]parsedSchema
+	versions map[schemaKey]parsedSchema
 }
 
+// A schemaKey is a version or, for messages that name none, their producer.
+type schemaKey struct{ version, producer string }
+
 type parsedSchema struct {
-	schema pulsar.Schema
-	err    error
+	schema  pulsar.Schema
+	err     error
+	fetched time.Time
 }
+
+const (
+	// newestLife is how long a topic's newest schema serves for a producer's later messages.
+	newestLife = 5 * time.Second
+	maxSchemas = 1000
+)
 
 // find returns the schema that a message was written with. The Go producer names
 // none on an unbatched message, which then has the reader's, or else the topic's newest.
-func (s *schemas) find(version []byte) (pulsar.Schema, error) {
+func (s *schemas) find(m *wire.Metadata) (pulsar.Schema, error) {
+	version, key := m.SchemaVersion, schemaKey{version: string(m.SchemaVersion)}
 	if len(version) == 0 {
-		if version = nil; s.given != nil {
+		if s.given != nil {
 			return s.given, nil
 		}
+		version, key.producer = nil, string(m.Producer)
 	}
 	s.mu.Lock()
-	known, ok := s.versions[string(version)]
+	known, ok := s.versions[key]
 	s.mu.Unlock()
-	if ok {
+	if ok && (version != nil || int64(m.PublishTime) < known.fetched.UnixMilli() || time.Since(known.fetched) < newestLife) {
 		return known.schema, known.err
 	}
 
+	known = parsedSchema{fetched: time.Now()}
 	stored, err := s.fetch(version)
 	if version == nil && errors.Is(err, source.ErrNotFound) {
 		known.err = fmt.Errorf("%s: %w: set the Schema option, or use its payload", s.partition, source.ErrNoSchema)
 	} else if err != nil {
 		return nil, fmt.Errorf("%s: cannot fetch the message's schema: %w", s.partition, err)
 	} else if known.schema, err = parseSchema(stored); err != nil {
-		known = parsedSchema{err: fmt.Errorf("%s: cannot use the message's schema: %w; decode the payload yourself", s.partition, err)}
+		known.schema, known.err = nil, fmt.Errorf("%s: cannot use the message's schema: %w; decode the payload yourself", s.partition, err)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.versions[string(version)] = known
+	if len(s.versions) >= maxSchemas {
+		clear(s.versions)
+	}
+	s.versions[key] = known
 	return known.schema, known.err
 }
 

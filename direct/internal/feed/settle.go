@@ -52,6 +52,9 @@ func (s *stream) wait(head place, state subscriptionState) error {
 	return nil
 }
 
+// mayLag notes that the cursor may have stood still while compaction went past it.
+func (s *stream) mayLag() { s.deadTail = s.config.ReadCompacted && !s.probe }
+
 // passDeadTail acknowledges the entries at the end that compaction has removed.
 // While they count as backlog, the broker never says that the topic is terminated.
 func (s *stream) passDeadTail() error {
@@ -124,6 +127,7 @@ func (s *stream) settle(head place) error {
 	} else if found.passed.ledger == s.seen.ledger && s.acked.before(found.passed) && found.last == s.seen {
 		s.sparse = true // the broker has acknowledged entries that are no messages
 	}
-	s.proved, s.deadTail = head, s.config.ReadCompacted && !s.probe
+	s.proved = head
+	s.mayLag()
 	return nil
 }

@@ -29,6 +29,7 @@ type stream struct {
 	// These are Read's.
 	seen     place // the last entry taken, or else the one before the first wanted
 	begun    bool  // whether any has been taken
+	wanted   place // an entry that found no room and is to come again, or start
 	acked    place
 	known    place // the furthest head that the stream has asked for itself
 	proved   place // nothing more will come up to here
@@ -55,7 +56,7 @@ func (p *partition) Open(ctx context.Context, opts source.StreamOptions) (source
 	}
 	s := &stream{
 		partition: p, wake: make(signal, 1), account: &account{budget: budget}, probe: opts.Budget == nil,
-		seen: start, known: start, proved: start, reported: start, patience: firstPatience,
+		seen: start, wanted: start, known: start, proved: start, reported: start, patience: firstPatience,
 	}
 	if from := placeOf(opts.From); from.ledger >= 0 {
 		s.seen = place{from.ledger, max(from.entry-1, -1)}
@@ -80,7 +81,8 @@ func (s *stream) resubscribe(ctx context.Context) error {
 	} else if err != nil {
 		return err
 	}
-	s.acked, s.deadTail = s.seen, s.config.ReadCompacted && !s.probe
+	s.acked = s.seen
+	s.mayLag()
 	s.mu.Lock()
 	s.sub = sub
 	s.mu.Unlock()
@@ -176,7 +178,12 @@ func (s *stream) step() (source.Run, error) {
 	case state.err != nil:
 		err = state.err
 	case state.refused > 0:
+		if s.wanted == start {
+			s.wanted = state.refusedAt
+		}
 		err = s.fetchRefused(state.refused)
+	case state.miscounted:
+		err = s.resubscribe(s.life)
 	case state.terminated && !s.draining:
 		// The broker judges this by acknowledgements, and is early if the cursor was moved.
 		err = s.learnHead()
@@ -232,8 +239,9 @@ func (s *stream) take(e *entry) (source.Entry, charge, error) {
 
 	out := source.Entry{
 		ID: s.id(e.at), Published: int64(e.PublishTime), Sparse: s.sparse,
-		Index: e.Broker.Index.Value, Indexed: e.Broker.Index.Set,
+		Index: e.Broker.Index.Value, Indexed: e.Broker.Index.Set, Missed: s.wanted != start && s.wanted.before(e.at),
 	}
+	s.wanted = start
 	deliver := !e.Marker.Set
 	if e.isChunk() {
 		first, err := s.join(e)

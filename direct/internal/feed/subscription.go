@@ -49,7 +49,11 @@ type subscriptionState struct {
 	queued  int64 // messages
 	// refused is the weight of an entry for which there was no room. The
 	// subscription has closed itself then, and the queue ends before that entry.
-	refused    int64
+	refused   int64
+	refusedAt place
+	// miscounted says that an entry was too damaged to show how many permits it
+	// used. The broker may be owed any number, so only a new cursor is sure to go on.
+	miscounted bool
 	terminated bool
 	err        error // why nothing more will be queued
 }
@@ -125,18 +129,15 @@ func (s *subscription) Receive(m *wire.Message, payload []byte) {
 		var admitted bool
 		if e.charge, admitted = s.account.admit(e.weight); !admitted {
 			// Permits cannot be taken back, so this is the only way to stop the broker.
-			s.state.refused, s.closed = e.weight, true
+			s.state.refused, s.state.refusedAt, s.closed = e.weight, e.at, true
 			s.detach()
 			return
 		}
 	}
 	s.queue = append(s.queue, e)
 	s.state.queued += int64(e.slots)
-	if e.err != nil && !errors.Is(e.err, errEncrypted) {
-		s.state.permits = min(s.state.permits, 0) // what it used is unknown, and too few would stall
-	} else {
-		s.state.permits -= int64(e.slots)
-	}
+	s.state.permits -= int64(e.slots)
+	s.state.miscounted = s.state.miscounted || e.err != nil && !errors.Is(e.err, errEncrypted)
 }
 
 func (s *subscription) EndOfTopic() {

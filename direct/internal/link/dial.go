@@ -98,12 +98,26 @@ func (c *Conn) shakeHands() error {
 	}
 }
 
+// credentials gives up on a supplier that hangs, as every dial of the route would wait for it.
 func (c *Conn) credentials() (*wire.AuthData, error) {
-	data, err := c.settings.auth.GetData()
+	auth, done := &wire.AuthData{Method: c.settings.auth.Name()}, make(chan error, 1)
+	go func() {
+		var err error
+		auth.Data, err = c.settings.auth.GetData()
+		done <- err
+	}()
+	var err error
+	select {
+	case err = <-done:
+	case <-time.After(c.settings.ConnectionTimeout):
+		err = fmt.Errorf("it gave none within the ConnectionTimeout of %v", c.settings.ConnectionTimeout)
+	case <-c.life.Done():
+		return nil, c.Err()
+	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot get credentials from the Authentication option: %v", err) // not wrapped: it may be io.EOF
 	}
-	return &wire.AuthData{Method: c.settings.auth.Name(), Data: data}, nil
+	return auth, nil
 }
 
 func (c *Conn) authResponse() (*wire.AuthResponse, error) {

@@ -38,7 +38,7 @@ func (r *Refusal) Unwrap() error {
 func (r *Refusal) meaning() (remedy string, kind error) {
 	switch r.Code {
 	case wire.AuthenticationError:
-		return "check the client's token or certificate, and that it has not expired", source.ErrDenied
+		return "check the client's token or certificate, and that it has not expired", source.ErrCredentials
 	case wire.AuthorizationError:
 		return "check the name, and grant the client's role the consume permission", source.ErrDenied
 	case wire.TopicNotFound:
@@ -89,9 +89,9 @@ func explain(err error, secure bool) error {
 	switch {
 	case errors.As(err, &untrusted):
 		return fmt.Errorf("%w: %w: set TLSTrustCertsFilePath to the broker's CA, and use a host name that its certificate lists",
-			source.ErrDenied, err)
-	case errors.As(err, &op) && op.Op == "remote error":
-		return fmt.Errorf("%w: %w: check the client's certificate and TLS versions", source.ErrDenied, err)
+			source.ErrCredentials, err)
+	case errors.As(err, &op) && op.Op == "remote error" && !strings.Contains(op.Err.Error(), "internal error"):
+		return fmt.Errorf("%w: %w: check the client's certificate and TLS versions", source.ErrCredentials, err)
 	case errors.As(err, &op) && op.Op == "dial":
 		return fmt.Errorf("%w: check the URL, and that the broker is running", err)
 	case errors.As(err, &notTLS), errors.Is(err, wire.ErrTooLarge), errors.Is(err, wire.ErrMalformed):

@@ -23,7 +23,7 @@ type Pool struct {
 	settings *settings
 	life     context.Context
 	close    context.CancelCauseFunc
-	host     atomic.Int32 // the one of settings.hosts that answered last
+	host     atomic.Int32 // the one of settings.hosts to try first
 
 	mu    sync.Mutex
 	dials map[route]*attempt
@@ -103,16 +103,29 @@ func (p *Pool) Service(ctx context.Context) (*Conn, error) {
 			p.host.Store(int32(at))
 			return conn, nil
 		}
+		p.passOver(hosts[at])
 		if failures = append(failures, err); source.Permanent(err) {
 			return nil, err
 		}
 		if ctx.Err() != nil {
-			// A silent host must not use up the time of every call.
-			p.host.CompareAndSwap(int32(first), int32((at+1)%len(hosts)))
 			break
 		}
 	}
 	return nil, errors.Join(failures...)
+}
+
+// passOver has the next call begin at another host, if address is the one in use.
+func (p *Pool) passOver(address string) {
+	if at := p.host.Load(); p.settings.hosts[at] == address {
+		p.host.CompareAndSwap(at, (at+1)%int32(len(p.settings.hosts)))
+	}
+}
+
+// noteFailure passes over a host that takes connections and does not serve.
+func (p *Pool) noteFailure(conn *Conn, err error) {
+	if err != nil && !source.Permanent(err) {
+		p.passOver(conn.route.address)
+	}
 }
 
 // Ask is Call on a Service connection. A pooled one may have died unnoticed, so
@@ -123,7 +136,8 @@ func Ask[Reply wire.Command](ctx context.Context, p *Pool, build func(id uint64)
 		if conn, err = p.Service(ctx); err != nil {
 			break
 		}
-		if reply, err = Call[Reply](ctx, conn, build); err == nil || conn.Err() == nil {
+		reply, err = Call[Reply](ctx, conn, build)
+		if p.noteFailure(conn, err); err == nil || conn.Err() == nil {
 			break
 		}
 	}
@@ -144,7 +158,7 @@ func (p *Pool) Owner(ctx context.Context, partition string) (*Conn, error) {
 				Listener: p.settings.ListenerName, Properties: wire.Properties(p.settings.LookupProperties),
 			}
 		})
-		if err != nil {
+		if p.noteFailure(conn, err); err != nil {
 			return nil, err
 		}
 		to, err := p.routeOf(reply, conn.route.address)
