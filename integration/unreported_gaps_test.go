@@ -189,3 +189,23 @@ func TestWhatIsTrimmedBetweenATimeSeekAndItsFirstMessageIsReported(t *testing.T)
 		require.Positive(t, lost.Before.Compare(position.Of(ids[0])))
 	})
 }
+
+func TestAFirstMessageThatWasNotDoneAndIsTrimmedIsReportedOnResume(t *testing.T) {
+	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
+		topic := s.Topic(t)
+		ids := s.Send(t, topic, testbroker.Messages{Count: 3, Batch: 3})
+		s.RollLedger(t, topic)
+		s.Send(t, topic, testbroker.Messages{First: 3, Count: 1})
+		first := s.Open(t, reader.Options{Topics: []string{topic}, TrackDone: true})
+		scenario.Take(t, first, 4)
+		saved := first.Watermark()
+		require.NoError(t, first.Close())
+		s.Trim(t, topic, ids[0])
+
+		r := s.Read(t, topic, seek.Resume(saved))
+		_, err := r.Next(testbroker.Context(t))
+		require.ErrorAs(t, err, new(*reader.LostError))
+		require.NoError(t, r.Skip(err))
+		require.Equal(t, []int{3}, scenario.Drain(t, r))
+	})
+}

@@ -104,6 +104,8 @@ func (m *markers) accept(e *source.Entry) {
 	}
 	if s.messages == nil {
 		s.id, s.progress = m.received.Through, m.received
+	} else if after == mark.Start {
+		m.first = mark.NewID(s.ledger, s.entry, s.final, e.ID.Partition()).WithSlot(s.final, s.final+1)
 	}
 	m.push(s)
 	if s.messages != nil && s.through(int32(len(s.messages)-1)).After().Before(limit) {

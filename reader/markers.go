@@ -33,6 +33,9 @@ type markers struct {
 	// witnesses are heads that were seen, oldest first, one for each ledger. One
 	// that is neither delivered nor retained proves a loss.
 	witnesses []mark.ID
+	// first is the message that reading began with, if it began at the earliest. It
+	// is the witness of a Set that has no position yet.
+	first mark.ID
 
 	bounds
 }
@@ -231,6 +234,9 @@ func (m *markers) progressAt(p point) mark.Progress {
 	progress := p.progress()
 	if progress.Head = m.witness(progress.Through); progress.Head.IsZero() {
 		progress.Head = m.head()
+	}
+	if progress.Through.IsZero() && !m.first.IsZero() {
+		progress.Head = m.first
 	}
 	return progress
 }
