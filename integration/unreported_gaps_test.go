@@ -209,3 +209,39 @@ func TestAFirstMessageThatWasNotDoneAndIsTrimmedIsReportedOnResume(t *testing.T)
 		require.Equal(t, []int{3}, scenario.Drain(t, r))
 	})
 }
+
+func TestAResumeFromEmptyIntoARangeThatWasGoneAtOpenIsReported(t *testing.T) {
+	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
+		topic := s.Topic(t)
+		first := s.Read(t, topic, seek.Earliest())
+		saved := first.Position()
+		require.NoError(t, first.Close())
+		ids := s.Send(t, topic, testbroker.Messages{Count: 1})
+		s.RollLedger(t, topic)
+		s.Trim(t, topic, ids[0])
+		r := s.Open(t, reader.Options{Topics: []string{topic}, Until: seek.Latest(), StrictGaps: true})
+		s.Send(t, topic, testbroker.Messages{First: 1, Count: 1})
+
+		scenario.Seek(t, r, seek.Resume(saved))
+		_, lost := readToEndOrLoss(t, r)
+		require.NotNil(t, lost)
+	})
+}
+
+func TestASeekAfterTheLastMessageIsNoLossOnceThatIsTrimmed(t *testing.T) {
+	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
+		topic := s.Topic(t)
+		s.Send(t, topic, testbroker.Messages{Count: 1})
+		r := s.Open(t, reader.Options{Topics: []string{topic}, PollInterval: time.Hour})
+		last := s.Send(t, topic, testbroker.Messages{First: 1, Count: 1})[0]
+		scenario.Take(t, r, 2)
+		s.RollLedger(t, topic)
+		s.Trim(t, topic, last)
+
+		after, err := seek.Parse("after "+position.Of(last).String(), time.Now()) // as text, it does not show that it ends its entry
+		require.NoError(t, err)
+		scenario.Seek(t, r, after)
+		s.Send(t, topic, testbroker.Messages{First: 2, Count: 1})
+		require.Equal(t, []int{2}, scenario.Drain(t, r))
+	})
+}

@@ -36,14 +36,22 @@ func (c *cluster) gapAtStart(ctx context.Context, p *partition, from mark.Spec, 
 	case from.Kind == mark.Time:
 		gap, p.oldest, err = c.gapBeforeTime(ctx, p.start, head)
 	case p.ended() && !p.last.IsZero():
-	case p.ended() && !p.start.Through.IsZero(), // the bound was fixed when nothing was left
+	case p.ended() && (!p.start.Through.IsZero() || p.unwatched), // the bound was fixed when nothing was left
 		head.IsZero() && (!p.start.Through.IsZero() || !j.witness.IsZero()):
-		gap, err = c.judge(ctx, j)
+		if gap, err = c.judge(ctx, j); gap != nil && !head.IsZero() && p.shrugs(gap, j) {
+			gap = nil
+		}
 	}
 	if gap != nil && err == nil {
 		p.enterGap(*gap, j)
 	}
 	return gap, err
+}
+
+// shrugs reports whether gap is a mere doubt before a start at the earliest,
+// which is whatever is still there.
+func (p *partition) shrugs(gap *Gap, j *jump) bool {
+	return j.from.Through.IsZero() && j.from.NotBefore == 0 && !gap.Lost && !p.wasEmpty
 }
 
 // examine looks into the jump to an entry, or to nothing. It is called with the
@@ -65,8 +73,8 @@ func (g *generation) examine(ctx context.Context, p *partition, to *source.Entry
 		return err
 	case p.received.Through != j.from.Through:
 		return nil // a survey asked, and the pump has gone on meanwhile
-	case j.from.Through.IsZero() && j.from.NotBefore == 0 && !gap.Lost && !p.wasEmpty:
-		return nil // the earliest is whatever is still there
+	case p.shrugs(gap, j):
+		return nil
 	}
 	// Tell first: queueing the way over the gap lets the position move.
 	if !p.openGap || gap.Lost {

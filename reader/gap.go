@@ -126,7 +126,7 @@ func (c *cluster) judge(ctx context.Context, j *jump) (*Gap, error) {
 	}
 	retained(newest)
 
-	if missing, known := j.missing(); !j.kept() && (!known || missing != 0) && !from.IsZero() {
+	if missing, known := j.missing(); !j.kept() && (!known || missing != 0) && (!from.IsZero() || j.to == nil) {
 		oldest, err := source.First(ctx, src, mark.ID{}, newest)
 		if err != nil {
 			return nil, err

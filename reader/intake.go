@@ -89,6 +89,9 @@ func (m *markers) accept(e *source.Entry) {
 	m.received.Through, m.received.Replay = e.ID.WithSlot(mark.Whole, 0), e.Replay
 	m.received.Index, m.received.Indexed = e.Index, e.Indexed
 	m.received.Published, m.received.Fingerprint = e.Published, 0
+	if size := int32(len(e.Messages)); size > 0 {
+		m.newest = mark.NewID(e.ID.Ledger(), e.ID.Entry(), size-1, e.ID.Partition()).WithSlot(size-1, size)
+	}
 
 	s := &step{id: m.received.Through, progress: m.received, published: e.Published, bytes: stepOverhead}
 	limit := e.End()
@@ -105,7 +108,7 @@ func (m *markers) accept(e *source.Entry) {
 	if s.messages == nil {
 		s.id, s.progress = m.received.Through, m.received
 	} else if after == mark.Start {
-		m.first = mark.NewID(s.ledger, s.entry, s.final, e.ID.Partition()).WithSlot(s.final, s.final+1)
+		m.first = m.newest
 	}
 	m.push(s)
 	if s.messages != nil && s.through(int32(len(s.messages)-1)).After().Before(limit) {

@@ -36,6 +36,8 @@ type markers struct {
 	// first is the message that reading began with, if it began at the earliest. It
 	// is the witness of a Set that has no position yet.
 	first mark.ID
+	// newest is the last message of the last entry received that had any.
+	newest mark.ID
 
 	bounds
 }
@@ -224,6 +226,9 @@ func (m *markers) witness(through mark.ID) mark.ID {
 // head is the last message that the broker is known to have had.
 func (m *markers) head() mark.ID {
 	if got := m.received.Through; got.Entry() >= 0 && m.lastInBroker.After().Before(got.After()) && m.start.Through.After().Before(got.After()) {
+		if m.newest.After() == got.After() {
+			return m.newest // as a whole entry it would seem to hold more than its last message
+		}
 		return got
 	}
 	return m.lastInBroker

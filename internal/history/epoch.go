@@ -26,6 +26,11 @@ type window struct {
 	// cutThrough is the start that was asked for, before any resume. A chunked
 	// message that began before it and ends after it may be left out.
 	cutThrough span
+	// resumed is the place that the epoch resumed from, or None, and origin when the
+	// first epoch of that line of resumes began. A gap that the place has passed
+	// was reported back then, and may hold the start of a message that ends after it.
+	resumed Place
+	origin  Tick
 }
 
 // epochsOf lists the epochs of a run, and the calls that are made within them.
@@ -71,7 +76,7 @@ func epochsOf(t *truth, events []Event) (epochs []*epoch, calls []*Event) {
 
 // window resolves a target as of the call e.
 func (l *log) window(e *Event, to Target) window {
-	w := window{floating: l.added > e.Begin} // a new partition starts at its earliest
+	w := window{floating: l.added > e.Begin, resumed: None, origin: e.Begin} // a new partition starts at its earliest
 	if n := l.storedBy(e.Begin); (n == 0 || l.trimmed(l.messages[n-1].At, e.End)) && to.Kind != At && to.Kind != After {
 		w.emptyUntil = e.End
 	}
@@ -98,7 +103,7 @@ func (l *log) window(e *Event, to Target) window {
 
 // resume is the window of a set that was taken in w.
 func (w window) resume(l *log, through Place, emptyUntil Tick) window {
-	w.start = exactly(max(l.through(through), w.notBefore))
+	w.start, w.resumed = exactly(max(l.through(through), w.notBefore)), through
 	if through != None {
 		w.floating, w.emptyUntil = false, 0
 	} else if w.emptyUntil > 0 {
