@@ -153,9 +153,10 @@ func (p *pump) drain(ctx context.Context, stream source.Stream) error {
 			return err
 		}
 		run, err := stream.Read(ctx)
-		if err == nil {
+		switch err { //nolint:errorlint // a lost connection may wrap an EOF
+		case nil:
 			err = p.take(ctx, run)
-		} else if err == io.EOF { //nolint:errorlint // a lost connection may wrap an EOF
+		case io.EOF:
 			err = p.finish(ctx)
 		}
 		if err != nil {
