@@ -153,10 +153,10 @@ func (p *pump) drain(ctx context.Context, stream source.Stream) error {
 			return err
 		}
 		run, err := stream.Read(ctx)
-		switch err { //nolint:errorlint // a lost connection may wrap an EOF
+		switch err {
 		case nil:
 			err = p.take(ctx, run)
-		case io.EOF:
+		case io.EOF: //nolint:errorlint // a lost connection may wrap an EOF
 			err = p.finish(ctx)
 		}
 		if err != nil {
