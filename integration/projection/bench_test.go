@@ -19,6 +19,7 @@ import (
 	"github.com/pulsarseek/pulsarseek/internal/viewtest"
 	"github.com/pulsarseek/pulsarseek/projection"
 	"github.com/pulsarseek/pulsarseek/reader"
+	"github.com/pulsarseek/pulsarseek/seek"
 )
 
 var benchMessages = flag.Int("messages", 1_000_000, "how many messages of 100 bytes, in batches of 100, the benchmark replays")
@@ -26,6 +27,7 @@ var benchMessages = flag.Int("messages", 1_000_000, "how many messages of 100 by
 // BenchmarkNoOpHandler replays one topic with a bare reader and with a projection
 // in turn, and reports the median rates and the median of their ratio. The
 // projection has default options and a file store, and is timed until caught up.
+// A stored topic is unloaded before each pass, which empties the broker's cache.
 func BenchmarkNoOpHandler(b *testing.B) {
 	broker := testbroker.Shared(b)
 	topic := broker.Topic(b)
@@ -38,16 +40,32 @@ func BenchmarkNoOpHandler(b *testing.B) {
 		name      string
 		newClient func(pulsar.ClientOptions) (pulsar.Client, error)
 		workers   int
-	}{{"direct", direct.NewClient, 1}, {"direct-4-workers", direct.NewClient, 4}, {"stock", pulsar.NewClient, 1}} {
+		stored    bool
+	}{
+		{"stored/direct", direct.NewClient, 1, true},
+		{"stored/direct-4-workers", direct.NewClient, 4, true},
+		{"stored/stock", pulsar.NewClient, 1, true},
+		{"just-read/direct", direct.NewClient, 1, false},
+		{"just-read/direct-4-workers", direct.NewClient, 4, false},
+		{"just-read/stock", pulsar.NewClient, 1, false},
+	} {
 		b.Run(c.name, func(b *testing.B) {
 			client, err := c.newClient(broker.ClientOptions())
 			require.NoError(b, err)
 			defer client.Close()
-			rate(func() { readBare(b, client, topic) }) // warms the broker
+			pass := func(replay func()) float64 {
+				if c.stored {
+					broker.Unload(b, topic)
+					_, err := reader.Resolve(b.Context(), client, []string{topic}, seek.Latest()) // loads it again
+					require.NoError(b, err)
+				}
+				return rate(replay)
+			}
+			pass(func() { readBare(b, client, topic) }) // warms the broker
 			var bare, projected, ratios []float64
 			for b.Loop() {
-				alone := rate(func() { readBare(b, client, topic) })
-				with := rate(func() { project(b, client, topic, c.workers) })
+				alone := pass(func() { readBare(b, client, topic) })
+				with := pass(func() { project(b, client, topic, c.workers) })
 				bare, projected, ratios = append(bare, alone), append(projected, with), append(ratios, 100*with/alone)
 			}
 			b.ReportMetric(0, "ns/op")
