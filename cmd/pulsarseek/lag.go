@@ -17,10 +17,10 @@ const compactedUsage = "the checkpoint's owner reads the compacted topic"
 
 type lagRow struct {
 	place
-	Saved    id         `json:"saved"`
-	Head     id         `json:"head"`
-	CaughtUp bool       `json:"caughtUp"`
-	Lag      reader.Lag `json:"lag"`
+	Saved    id       `json:"saved"`
+	Head     id       `json:"head"`
+	CaughtUp bool     `json:"caughtUp"`
+	Lag      distance `json:"lag"`
 	// Gap is "lost", "unknown" or "none".
 	Gap string `json:"gap"`
 
@@ -76,7 +76,8 @@ func (c *cluster) lags(ctx context.Context, record checkpoint.Record, head posit
 		saved.Partition = partition
 		row := lagRow{place: placeOf(partition), Saved: id{position.Position(saved.Through)}, Gap: "none"}
 		r, err := c.open(ctx, reader.Options{
-			Topics: []string{partition}, From: seek.Resume(position.Set(mark.NewSet(saved))), PrefetchBytes: probeBytes,
+			Topics: []string{partition}, PrefetchBytes: probeBytes,
+			From: seek.Resume(position.Set(mark.NewSet(saved))), Until: seek.Latest(),
 		})
 		if err != nil {
 			return row, err
@@ -92,7 +93,8 @@ func (c *cluster) lags(ctx context.Context, record checkpoint.Record, head posit
 		case status.UnknownGaps > 0:
 			row.Gap = "unknown"
 		}
-		row.Head, row.Lag, row.CaughtUp = id{status.Head}, status.Lag, !behind && err == nil
+		row.Head, row.CaughtUp = id{status.Head}, !behind && err == nil
+		row.Lag = measureDistance(ctx, r, status.Lag)
 		return row, nil
 	})
 }
