@@ -69,6 +69,10 @@ func TestAChunkedMessageThatWasTakenForAbandonedArrivesWhenItIsFinished(t *testi
 		scribe(t, s, topic, scribeEntry(now, 0), slow[0], slow[1])
 		live := openReplay(t, s, topic, reader.Options{})
 		require.Equal(t, []int{0}, live.drain())
+		if s.Path == reader.PathStock {
+			// The stock client hides chunks, so only time tells these from ones that are on their way.
+			require.GreaterOrEqual(t, time.Since(now), 1500*time.Millisecond)
+		}
 		live.waitFor(live.head())
 		saved := seek.Resume(throughJSON(t, live.Watermark()))
 

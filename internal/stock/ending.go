@@ -32,15 +32,17 @@ type ending struct {
 	tailPatience time.Duration
 }
 
+func (in *inner) young() bool { return time.Since(in.opened) <= youth }
+
 // noteDeath counts an inner that failed with err, having read as far as at.
-func (p *partition) noteDeath(in *inner, at mark.Cut, err error) {
+func (p *partition) noteDeath(young bool, at mark.Cut, err error) {
 	if !errors.Is(err, errDisconnected) {
 		return
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	switch {
-	case time.Since(in.opened) > youth:
+	case !young:
 		p.youngDeaths = 0
 	case at != mark.Start && at != p.diedAt:
 		p.youngDeaths, p.diedAt = 1, at

@@ -73,7 +73,7 @@ func (p *partition) firstFrom(ctx context.Context, t time.Time, wait time.Durati
 		return nil, unsure, err
 	}
 	defer func() {
-		p.noteDeath(in, mark.Start, err)
+		p.noteDeath(in.young(), mark.Start, err)
 		in.close()
 	}()
 	if err = in.seek(ctx, toTime(t)); err != nil {

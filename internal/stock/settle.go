@@ -19,6 +19,10 @@ const (
 	// A probe waits longer than the 100 ms for which the client holds back acks.
 	firstProbeWait = 300 * time.Millisecond
 	maxProbeWait   = 10 * time.Second
+	// chunkGrace is the least time that a probe has to put a chunked message together.
+	// One that expires on its way passes for abandoned, and the client then clears its
+	// buffer without a lock.
+	chunkGrace = 1500 * time.Millisecond
 )
 
 // settle finds out why an awaited entry does not come. Silence proves nothing,
@@ -103,14 +107,24 @@ const (
 	nothing
 )
 
-// probe moves a throw-away reader with seek, and lets it run for wait.
+// probe says what comes after the place that seek goes to. It waits for chunks
+// to expire only if a quick look leaves it unsure.
+func (p *partition) probe(ctx context.Context, wait time.Duration, ackOrphans bool, seek func(pulsar.Reader) error) (finding, error) {
+	opts := innerOptions{start: pulsar.LatestMessageID(), chunkExpiry: chunkGrace + wait/3, ackOrphans: ackOrphans}
+	if found, err := p.look(ctx, opts, wait, seek); found != unsure || err != nil {
+		return found, err
+	}
+	return p.look(ctx, opts, chunkGrace+wait, seek)
+}
+
+// look moves a throw-away reader with seek, and lets it run for wait.
 //
 // The client acks what it drops, which moves the cursor's mark-delete position.
 // It compares that with the last ID once only, in the first HasNext after a seek
-// by time, so the probe begins with one that goes nowhere. Unfinished chunks are
+// by time, so a look begins with one that goes nowhere. Unfinished chunks are
 // acked when they expire, so for them the proof is timed rather than exact.
-func (p *partition) probe(ctx context.Context, wait time.Duration, ackOrphans bool, seek func(pulsar.Reader) error) (finding, error) {
-	in, err := p.openInner(ctx, innerOptions{start: pulsar.LatestMessageID(), chunkExpiry: wait / 3, ackOrphans: ackOrphans})
+func (p *partition) look(ctx context.Context, opts innerOptions, wait time.Duration, seek func(pulsar.Reader) error) (finding, error) {
+	in, err := p.openInner(ctx, opts)
 	if err != nil {
 		return unsure, err
 	}

@@ -91,10 +91,14 @@ func (s *stream) Read(ctx context.Context) (source.Run, error) {
 		return source.Run{}, source.ErrReplace
 	}
 	run, err := s.read(ctx, min(max(firstPatience, s.in.opening), maxPatience))
-	if errors.Is(err, errQuiet) {
+	quiet := errors.Is(err, errQuiet)
+	if quiet {
 		run, err = s.settle(ctx)
 	}
-	s.part.noteDeath(s.in, s.at, err)
+	if err != nil {
+		// A probe meets the end only once it is past the tail, however long that takes.
+		s.part.noteDeath(quiet || s.in.young(), s.at, err)
+	}
 	return run, err
 }
 
