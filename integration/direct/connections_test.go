@@ -54,8 +54,8 @@ func serve(t *testing.T, handle func(net.Conn)) string {
 	return "pulsar://" + listener.Addr().String()
 }
 
-// redirector is a broker that owns nothing, and sends every lookup elsewhere.
-func redirector(t *testing.T, to func(*wire.Lookup) string) string {
+// frontDoor is a broker that shakes hands, and answers only about partitions and owners.
+func frontDoor(t *testing.T, partitions func(requestID uint64) wire.Command, lookup func(*wire.Lookup) wire.Command) string {
 	return serve(t, func(conn net.Conn) {
 		for in := wire.NewReader(conn); ; {
 			command, err := in.Next()
@@ -67,12 +67,20 @@ func redirector(t *testing.T, to func(*wire.Lookup) string) string {
 			case *wire.Connect:
 				reply = &wire.Connected{Features: &wire.Features{MetadataWithoutCreation: true}}
 			case *wire.PartitionMetadata:
-				reply = &wire.PartitionMetadataResponse{RequestID: m.RequestID}
+				reply = partitions(m.RequestID)
 			case *wire.Lookup:
-				reply = &wire.LookupResponse{RequestID: m.RequestID, Outcome: wire.LookupRedirect, URL: to(m), Authoritative: true}
+				reply = lookup(m)
 			}
 			_, _ = conn.Write(wire.AppendFrame(nil, reply))
 		}
+	})
+}
+
+// redirector is a broker that owns nothing, and sends every lookup elsewhere.
+func redirector(t *testing.T, to func(*wire.Lookup) string) string {
+	plain := func(id uint64) wire.Command { return &wire.PartitionMetadataResponse{RequestID: id} }
+	return frontDoor(t, plain, func(m *wire.Lookup) wire.Command {
+		return &wire.LookupResponse{RequestID: m.RequestID, Outcome: wire.LookupRedirect, URL: to(m), Authoritative: true}
 	})
 }
 

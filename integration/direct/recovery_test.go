@@ -23,24 +23,8 @@ import (
 
 // unready shakes hands, and can serve no request.
 func unready(t *testing.T) string {
-	return serve(t, func(conn net.Conn) {
-		for in := wire.NewReader(conn); ; {
-			command, err := in.Next()
-			if err != nil {
-				return
-			}
-			var reply wire.Command = &wire.Pong{}
-			switch m := command.(type) {
-			case *wire.Connect:
-				reply = &wire.Connected{Features: &wire.Features{MetadataWithoutCreation: true}}
-			case *wire.PartitionMetadata:
-				reply = &wire.Error{RequestID: m.RequestID, Code: wire.ServiceNotReady}
-			case *wire.Lookup:
-				reply = &wire.Error{RequestID: m.RequestID, Code: wire.ServiceNotReady}
-			}
-			_, _ = conn.Write(wire.AppendFrame(nil, reply))
-		}
-	})
+	refuse := func(id uint64) wire.Command { return &wire.Error{RequestID: id, Code: wire.ServiceNotReady} }
+	return frontDoor(t, refuse, func(m *wire.Lookup) wire.Command { return refuse(m.RequestID) })
 }
 
 func TestAHostThatIsNotReadyGivesWayToTheNext(t *testing.T) {
