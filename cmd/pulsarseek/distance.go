@@ -16,8 +16,6 @@ type distance struct {
 	Seconds  *float64 `json:"seconds"`
 	Entries  *int64   `json:"entries"`
 	Messages *int64   `json:"messages"`
-
-	age time.Duration
 }
 
 // measureDistance uses up a bounded reader whose lag is given. It counts the messages
@@ -25,7 +23,7 @@ type distance struct {
 func measureDistance(ctx context.Context, r *reader.Reader, lag reader.Lag) (d distance) {
 	if age, known := lag.Time(); known {
 		seconds := age.Seconds()
-		d.age, d.Seconds = age, &seconds
+		d.Seconds = &seconds
 	}
 	if entries, known := lag.Entries(); known {
 		d.Entries = &entries
@@ -46,13 +44,15 @@ func measureDistance(ctx context.Context, r *reader.Reader, lag reader.Lag) (d d
 func (d distance) String() string {
 	age := "unknown time"
 	if d.Seconds != nil {
-		age = d.age.Round(time.Millisecond).String()
+		age = time.Duration(*d.Seconds * float64(time.Second)).Round(time.Millisecond).String()
 	}
 	switch {
 	case d.Messages != nil:
 		return fmt.Sprintf("%s, %d messages", age, *d.Messages)
 	case d.Entries != nil:
 		return fmt.Sprintf("%s, %d entries", age, *d.Entries)
+	case d.Seconds != nil:
+		return age
 	}
-	return age
+	return "unknown"
 }

@@ -61,7 +61,7 @@ if messages after it are lost. To fail on lag, use wait.`,
 		if err != nil {
 			return err
 		}
-		rows, err := c.lags(ctx, record, head)
+		rows, err := c.lags(ctx, record, head, true)
 		if err != nil {
 			return err
 		}
@@ -69,8 +69,9 @@ if messages after it are lost. To fail on lag, use wait.`,
 	})
 }
 
-// lags looks, in each partition of head, at what a resume would get first.
-func (c *cluster) lags(ctx context.Context, record checkpoint.Record, head position.Set) ([]lagRow, error) {
+// lags looks, in each partition of head, at what a resume would get first. With
+// measure it reads on, to fill in Lag.
+func (c *cluster) lags(ctx context.Context, record checkpoint.Record, head position.Set, measure bool) ([]lagRow, error) {
 	return forEach(ctx, partitionsOf(head), func(ctx context.Context, partition string) (lagRow, error) {
 		saved, _ := mark.Set(record.Set).Get(partition)
 		saved.Partition = partition
@@ -94,7 +95,9 @@ func (c *cluster) lags(ctx context.Context, record checkpoint.Record, head posit
 			row.Gap = "unknown"
 		}
 		row.Head, row.CaughtUp = id{status.Head}, !behind && err == nil
-		row.Lag = measureDistance(ctx, r, status.Lag)
+		if measure {
+			row.Lag = measureDistance(ctx, r, status.Lag)
+		}
 		return row, nil
 	})
 }

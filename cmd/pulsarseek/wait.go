@@ -216,7 +216,7 @@ func (w *waiter) giveUp(ctx context.Context, c *cluster, why string) error {
 		// Only to tell loss from lag, so its own failure changes nothing.
 		ctx, cancel := context.WithTimeout(ctx, lossPatience)
 		defer cancel()
-		if lags, _ := c.lags(ctx, w.record, w.want); firstLoss(lags) != nil {
+		if lags, _ := c.lags(ctx, w.record, w.want, false); firstLoss(lags) != nil {
 			return firstLoss(lags)
 		}
 	}
