@@ -243,7 +243,7 @@ func TestAConnectionErrorGivesItsCauseAndARemedy(t *testing.T) {
 		"no token":         {security.ClientOptions(nil), true, "check the client's token"},
 		"no permission":    {withToken(security.Token(t, "stranger")), true, "consume permission"},
 		"untrusted":        {untrusting, true, "x509"},
-		"closed port":      {at("pulsar://" + spareAddress()), false, "refused"},
+		"closed port":      {at("pulsar://" + closedAddress), false, "refused"},
 		"the web port":     {at("pulsar://" + hostOf(b.AdminURL)), false, "check the URL's scheme and port"},
 		"plain to TLS":     {at("pulsar://" + hostOf(security.URL)), false, "pulsar+ssl://"},
 		"TLS to the plain": {at("pulsar+ssl://" + hostOf(b.URL)), false, "TLS port"},

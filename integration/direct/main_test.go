@@ -1,11 +1,9 @@
 package direct_test
 
 import (
-	"fmt"
 	"log/slog"
 	"net"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -15,15 +13,18 @@ import (
 	"github.com/pulsarseek/pulsarseek/direct"
 	"github.com/pulsarseek/pulsarseek/internal/source"
 	"github.com/pulsarseek/pulsarseek/internal/testbroker"
+	"github.com/pulsarseek/pulsarseek/internal/testport"
 	"github.com/pulsarseek/pulsarseek/internal/wire"
 	"github.com/pulsarseek/pulsarseek/reader"
 )
 
 func TestMain(m *testing.M) { testbroker.Main(m) }
 
+var closedAddress = spareAddress(3)
+
 // One private broker has all that the shared one lacks.
 var (
-	insideAddress, insideTLSAddress, outsideAddress = spareAddress(), spareAddress(), spareAddress()
+	insideAddress, insideTLSAddress, outsideAddress = spareAddress(0), spareAddress(1), spareAddress(2)
 
 	inside   = "inside:pulsar://" + insideAddress + ",inside:pulsar+ssl://" + insideTLSAddress
 	equipped = testbroker.Lazy(testbroker.Config{Secure: true, EntryIndex: true, Settings: []string{
@@ -36,26 +37,16 @@ var (
 	}})
 )
 
-// spareAddress finds a free port below those that outgoing connections are given.
-func spareAddress() string {
-	for {
-		if l, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", nextPort())); err == nil {
-			defer l.Close()
-			return l.Addr().String()
-		}
+// spare holds the private broker's further listeners, and a port that stays closed.
+var spare = func() *testport.Reservation {
+	reserved, err := testport.Reserve(4)
+	if err != nil {
+		panic(err)
 	}
-}
-
-var nextPort = func() func() int {
-	var mu sync.Mutex
-	port := 12000 + time.Now().Nanosecond()/1000%4000
-	return func() int {
-		mu.Lock()
-		defer mu.Unlock()
-		port++
-		return port
-	}
+	return reserved
 }()
+
+func spareAddress(i int) string { return testport.Address(spare.Ports[i]) }
 
 func hostOf(url string) string {
 	_, host, _ := strings.Cut(url, "://")

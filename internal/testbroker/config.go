@@ -4,11 +4,11 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
-	"math/rand/v2"
-	"net"
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/pulsarseek/pulsarseek/internal/testport"
 )
 
 //go:embed files/standalone.conf
@@ -35,7 +35,9 @@ type Config struct {
 // A site is a broker's folder, ports and settings, however it is then run.
 type site struct {
 	dir           string
-	ports         []int
+	reserved      *testport.Reservation
+	ports         []int // those that clients use
+	bookiePort    int
 	url, adminURL string
 	token         string
 	security      *Security
@@ -44,21 +46,25 @@ type site struct {
 }
 
 func newSite(cfg Config) (*site, error) {
-	ports, err := freePorts(4)
+	reserved, err := testport.Reserve(5)
 	if err != nil {
 		return nil, err
 	}
 	dir, err := os.MkdirTemp("", "testbroker-")
 	if err != nil {
+		reserved.Release()
 		return nil, err
 	}
+	ports := reserved.Ports[:4]
 	s := &site{
-		dir:      dir,
-		ports:    ports,
-		brief:    cfg.brief,
-		url:      fmt.Sprintf("pulsar://127.0.0.1:%d", ports[0]),
-		adminURL: fmt.Sprintf("http://127.0.0.1:%d", ports[1]),
-		settings: []string{fmt.Sprint("brokerServicePort=", ports[0]), fmt.Sprint("webServicePort=", ports[1])},
+		dir:        dir,
+		reserved:   reserved,
+		ports:      ports,
+		bookiePort: reserved.Ports[4],
+		brief:      cfg.brief,
+		url:        fmt.Sprintf("pulsar://127.0.0.1:%d", ports[0]),
+		adminURL:   fmt.Sprintf("http://127.0.0.1:%d", ports[1]),
+		settings:   []string{fmt.Sprint("brokerServicePort=", ports[0]), fmt.Sprint("webServicePort=", ports[1])},
 	}
 	if cfg.EntryIndex {
 		s.settings = append(s.settings,
@@ -70,39 +76,20 @@ func newSite(cfg Config) (*site, error) {
 	}
 	if cfg.Secure {
 		if err := s.secure(ports[2], ports[3]); err != nil {
-			return nil, errors.Join(err, os.RemoveAll(dir))
+			return nil, errors.Join(err, s.remove())
 		}
 	}
 	s.settings = append(s.settings, cfg.Settings...)
 	return s, nil
 }
 
+func (s *site) remove() error {
+	s.reserved.Release()
+	return os.RemoveAll(s.dir)
+}
+
 // writeConf writes standalone.conf, in which a later line beats an earlier one.
 func (s *site) writeConf(extra ...string) error {
 	conf := standaloneConf + strings.Join(append(extra, s.settings...), "\n") + "\n"
 	return os.WriteFile(filepath.Join(s.dir, "standalone.conf"), []byte(conf), 0o600)
-}
-
-// freePorts picks below the range that systems give to outgoing connections, so
-// that none takes a port while the broker is starting or stopped.
-func freePorts(n int) ([]int, error) {
-	var ports []int
-	var listeners []net.Listener
-	defer func() {
-		for _, l := range listeners {
-			_ = l.Close()
-		}
-	}()
-	for range 1000 {
-		port := 20000 + rand.IntN(12000)
-		l, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", port))
-		if err != nil {
-			continue
-		}
-		listeners = append(listeners, l)
-		if ports = append(ports, port); len(ports) == n {
-			return ports, nil
-		}
-	}
-	return nil, errors.New("found no free port on 127.0.0.1")
 }

@@ -31,7 +31,6 @@ func dockerRuns(ctx context.Context) bool {
 // A containerServer runs the broker in Docker. Testcontainers' reaper removes it
 // if we die. This path has not been run: the project's CI has no Docker engine.
 type containerServer struct {
-	dir       string
 	container testcontainers.Container
 }
 
@@ -67,7 +66,7 @@ func newContainerServer(ctx context.Context, s *site) (server, error) {
 	if err != nil {
 		return nil, errors.Join(err, testcontainers.TerminateContainer(c))
 	}
-	return &containerServer{dir: s.dir, container: c}, nil
+	return &containerServer{container: c}, nil
 }
 
 func (c *containerServer) start(ctx context.Context) error { return c.container.Start(ctx) }
@@ -92,5 +91,5 @@ func (c *containerServer) failure() error {
 }
 
 func (c *containerServer) remove() error {
-	return errors.Join(testcontainers.TerminateContainer(c.container, testcontainers.StopTimeout(0)), os.RemoveAll(c.dir))
+	return testcontainers.TerminateContainer(c.container, testcontainers.StopTimeout(0))
 }

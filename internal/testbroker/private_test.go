@@ -37,6 +37,7 @@ func TestPrivateBrokerObeysItsConfigAndEndsWithAKilledOwner(t *testing.T) {
 		b := testbroker.Private(t, testbroker.Config{Secure: true, EntryIndex: true})
 		require.NoError(t, testbroker.Leaks(before), "a running broker is no leak")
 		checkSecurityAndIndex(t, b)
+		assert.Equal(t, b.ReservedBookie(), b.Bookie(t), "a port that the bookie picks can be taken before it listens")
 		require.False(t, t.Failed())
 		fmt.Println("serving", b.URL)
 		_, _ = io.Copy(io.Discard, os.Stdin)

@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"syscall"
 	"time"
 )
@@ -57,7 +58,8 @@ func newJavaServer(ctx context.Context, s *site) (server, error) {
 		flags = append(flags, "-Xms256m", "-XX:TieredStopAtLevel=1")
 	}
 	flags = append(flags, "org.apache.pulsar.PulsarStandaloneStarter", "--config", "standalone.conf",
-		"--no-functions-worker", "--no-stream-storage", "--metadata-dir", "data/meta", "--bookkeeper-dir", "data/bk")
+		"--no-functions-worker", "--no-stream-storage", "--metadata-dir", "data/meta", "--bookkeeper-dir", "data/bk",
+		"--bookkeeper-port", strconv.Itoa(s.bookiePort))
 	j := &javaServer{dir: s.dir, flags: flags, watchdog: exec.Command("sh", "-c", watchdogScript, "watchdog", s.dir)}
 	if j.toWatchdog, err = j.watchdog.StdinPipe(); err != nil {
 		return nil, err

@@ -37,7 +37,8 @@ type Real struct {
 	Security *Security
 
 	rest   *rest
-	server server // nil for a cluster that someone else runs
+	site   *site // nil, like server, for a cluster that someone else runs
+	server server
 }
 
 // A server runs one broker, always on the same ports and data.
@@ -46,7 +47,7 @@ type server interface {
 	stop(kill bool) error
 	// failure is nil while the broker runs, and otherwise holds the end of its log.
 	failure() error
-	// remove kills the broker and deletes its data.
+	// remove kills the broker for good.
 	remove() error
 }
 
@@ -83,11 +84,11 @@ func Start(ctx context.Context, cfg Config) (*Real, error) {
 	}
 	b, err := newReal(site.url, site.adminURL, site.token)
 	if err == nil {
-		b.Security = site.security
+		b.Security, b.site = site.security, site
 		b.server, err = newServer(ctx, site)
 	}
 	if err != nil {
-		return nil, errors.Join(err, os.RemoveAll(site.dir))
+		return nil, errors.Join(err, site.remove())
 	}
 	if err := b.Restart(ctx); err != nil {
 		return nil, errors.Join(err, b.Close())
@@ -144,7 +145,7 @@ func (b *Real) Close() error {
 	if b.server == nil {
 		return nil
 	}
-	return b.server.remove()
+	return errors.Join(b.server.remove(), b.site.remove())
 }
 
 // Private starts a broker for one test.

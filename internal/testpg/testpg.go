@@ -9,10 +9,10 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"net"
 	"net/url"
 	"os"
 	"os/exec"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -20,6 +20,8 @@ import (
 
 	_ "github.com/jackc/pgx/v5/stdlib" // the driver "pgx"
 	"github.com/stretchr/testify/require"
+
+	"github.com/pulsarseek/pulsarseek/internal/testport"
 )
 
 const (
@@ -34,8 +36,9 @@ var errUnavailable = errors.New("no PostgreSQL: set " + EnvURL + ", start Docker
 
 // A Server is a running PostgreSQL.
 type Server struct {
-	admin   *url.URL
-	process process // nil for a server that is not ours
+	admin    *url.URL
+	process  process // nil for a server that is not ours
+	reserved *testport.Reservation
 }
 
 // A process is a server that this package started.
@@ -63,7 +66,7 @@ func Stop() {
 	shared.Lock()
 	defer shared.Unlock()
 	if shared.server != nil && shared.server.process != nil {
-		shared.server.process.stop()
+		shared.server.stop()
 	}
 	shared.server = nil
 }
@@ -87,7 +90,7 @@ func Private(t testing.TB) *Server {
 	t.Helper()
 	server, err := start()
 	need(t, err)
-	t.Cleanup(server.process.stop)
+	t.Cleanup(server.stop)
 	return server
 }
 
@@ -146,37 +149,34 @@ func fromEnvOrStart() (*Server, error) {
 func start() (*Server, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), 2*patience)
 	defer cancel()
-	port, err := freePort()
+	reserved, err := testport.Reserve(1)
 	if err != nil {
 		return nil, err
 	}
-	password := rand.Text()
+	port, password := strconv.Itoa(reserved.Ports[0]), rand.Text()
 	launch := startLocal
 	if os.Getenv("TEST_DOCKER") != "off" && exec.CommandContext(ctx, "docker", "info").Run() == nil {
 		launch = startContainer
 	}
 	p, err := launch(ctx, port, password)
 	if err != nil {
+		reserved.Release()
 		return nil, err
 	}
-	server := &Server{process: p, admin: &url.URL{
+	server := &Server{process: p, reserved: reserved, admin: &url.URL{
 		Scheme: "postgres", User: url.UserPassword("postgres", password),
 		Host: "127.0.0.1:" + port, Path: "/postgres", RawQuery: "sslmode=disable",
 	}}
 	if err := server.await(ctx); err != nil {
-		p.stop()
+		server.stop()
 		return nil, err
 	}
 	return server, nil
 }
 
-func freePort() (string, error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return "", err
-	}
-	_, port, err := net.SplitHostPort(listener.Addr().String())
-	return port, errors.Join(err, listener.Close())
+func (s *Server) stop() {
+	s.process.stop()
+	s.reserved.Release()
 }
 
 func (s *Server) await(ctx context.Context) error {
