@@ -3,7 +3,7 @@ package stock
 import (
 	"context"
 	"errors"
-	"math/rand/v2"
+	"slices"
 	"strings"
 	"time"
 
@@ -12,7 +12,8 @@ import (
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 )
 
-// An inner that loses its connection within youth may have met the end of a terminated topic.
+// A reader that loses its connection within youth of its start, or of its last
+// message, may have met the end of a terminated topic.
 const youth = time.Second
 
 // ending is what is known of whether a partition is terminated. The broker
@@ -25,14 +26,15 @@ type ending struct {
 
 	terminated bool
 	final      bool // terminated, and head was fetched since
-	// deadTail says that nothing after tailFrom can be delivered.
-	deadTail bool
-	tailFrom mark.Cut
+	// deadTail says that nothing after tailFrom can be delivered to a stream that
+	// begins at or after tailSince.
+	deadTail            bool
+	tailFrom, tailSince mark.Cut
 	// tailPatience is how long a stream waits before it suspects such a tail.
 	tailPatience time.Duration
 }
 
-func (in *inner) young() bool { return time.Since(in.opened) <= youth }
+func young(since time.Time) bool { return time.Since(since) <= youth }
 
 // noteDeath counts an inner that failed with err, having read as far as at.
 func (p *partition) noteDeath(young bool, at mark.Cut, err error) {
@@ -65,36 +67,69 @@ func (p *partition) suspectTail(at mark.Cut) {
 	p.youngDeaths, p.diedAt = 2, at
 }
 
-// end returns where a partition ends, if it is known to be terminated. It looks
-// into the matter once readers keep dying young.
-func (p *partition) end(ctx context.Context) (at mark.Cut, terminated bool, err error) {
+// checkTerminated looks into the matter once readers keep dying young, which it calls suspect.
+func (p *partition) checkTerminated(ctx context.Context) (known ending, suspect bool, err error) {
 	p.mu.Lock()
-	known := p.ending
+	known = p.ending
 	p.mu.Unlock()
-	suspect := known.youngDeaths >= 2
-	if !known.terminated && suspect {
-		if known.terminated, err = p.askTerminated(ctx); err != nil {
-			return at, false, err
-		}
-		p.mu.Lock()
-		p.terminated, p.youngDeaths = p.terminated || known.terminated, 1
-		p.mu.Unlock()
+	if suspect = known.youngDeaths >= 2; known.terminated || !suspect {
+		return known, suspect, nil
 	}
-	if !known.terminated || known.deadTail {
-		return known.tailFrom, known.terminated, nil
+	if known.terminated, err = p.askTerminated(ctx); err != nil {
+		return known, suspect, err
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.terminated, p.youngDeaths = p.terminated || known.terminated, 1
+	return known, suspect, nil
+}
+
+// end returns where a stream that begins after from will end, if the partition is
+// known to be terminated. A stream that is replaying begins before the place it has reached.
+func (p *partition) end(ctx context.Context, from mark.Cut, replaying bool) (at mark.Cut, terminated bool, err error) {
+	known, suspect, err := p.checkTerminated(ctx)
+	if err != nil || !known.terminated {
+		return at, false, err
+	}
+	if known.deadTail && !from.Before(known.tailSince) {
+		return known.tailFrom, true, nil
 	}
 	last, err := p.Last(ctx)
 	if err != nil || !suspect || !known.diedAt.Before(last.After()) {
 		return last.After(), true, err
 	}
-	dead, err := p.announcesEnd(ctx, known.diedAt, 3, 2*firstProbeWait)
+	if !replaying || known.diedAt.Before(from) {
+		from = known.diedAt
+	}
+	since, dead, err := p.proveDead(ctx, from, known.diedAt, max(known.tailPatience, 2*firstProbeWait))
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.youngDeaths = 1; !dead {
 		return last.After(), true, err
 	}
-	p.deadTail, p.tailFrom = true, known.diedAt
+	p.deadTail, p.tailFrom, p.tailSince = true, known.diedAt, since
 	return p.tailFrom, true, nil
+}
+
+// proveDead reports whether nothing after at can reach a stream that begins after
+// from, and since says how much earlier a stream may begin for that to hold.
+func (p *partition) proveDead(ctx context.Context, from, at mark.Cut, limit time.Duration) (since mark.Cut, dead bool, err error) {
+	for _, e := range slices.Compact([]experiment{
+		{from: at},                     // the tail alone
+		{from: from},                   // and the beginnings of its chunked messages
+		{from: from, ackOrphans: true}, // and chunks whose beginning is out of reach
+	}) {
+		e.at, e.limit, e.rounds = at, limit, 3
+		found, err := p.try(ctx, e)
+		if found == unsure && err == nil {
+			continue
+		}
+		if e.ackOrphans {
+			return from, found == nothing, err
+		}
+		return mark.Start, found == nothing, err
+	}
+	return since, false, nil
 }
 
 // askTerminated uses the admin API if there is one. Otherwise it offers to
@@ -121,46 +156,6 @@ func (p *partition) askTerminated(ctx context.Context) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	return p.announcesEnd(ctx, last.After(), 8, 150*time.Millisecond)
-}
-
-// announcesEnd reports whether, in each of several rounds, a reader with a
-// backlog keeps its connection for a random while, and one that starts after at
-// then loses it within limit, having delivered nothing. A bad network would have
-// to hit the one and miss the other every time.
-func (p *partition) announcesEnd(ctx context.Context, at mark.Cut, rounds int, limit time.Duration) (bool, error) {
-	// Partitions share the connection, so one's experiment would spoil another's.
-	select {
-	case p.source.experiment <- struct{}{}:
-		defer func() { <-p.source.experiment }()
-	case <-ctx.Done():
-		return false, ctx.Err()
-	}
-	after := pulsar.NewMessageID(at.Ledger, at.Entry+1, -1, 0)
-	if at == mark.Start {
-		after = startAt(mark.ID{})
-	}
-	for range rounds {
-		behind, err := p.openInner(ctx, innerOptions{start: startAt(mark.ID{})})
-		if err != nil {
-			return false, err
-		}
-		select {
-		case <-time.After(150*time.Millisecond + rand.N(300*time.Millisecond)):
-		case <-ctx.Done():
-		}
-		_, err = behind.last(ctx, p.index)
-		if behind.close(); err != nil {
-			return false, ctx.Err()
-		}
-		ahead, err := p.openInner(ctx, innerOptions{start: after, inclusive: true, chunkExpiry: limit / 4})
-		if err != nil {
-			return false, err
-		}
-		_, err = ahead.peek(ctx, limit)
-		if ahead.close(); !errors.Is(err, errDisconnected) {
-			return false, ctx.Err()
-		}
-	}
-	return true, nil
+	found, err := p.try(ctx, experiment{at: last.After(), from: last.After(), limit: 150 * time.Millisecond, rounds: 8})
+	return found == nothing, err
 }

@@ -13,7 +13,7 @@ import (
 )
 
 func (p *partition) FindTime(ctx context.Context, t time.Time) (mark.ID, error) {
-	_, terminated, err := p.end(ctx)
+	known, _, err := p.checkTerminated(ctx)
 	if err != nil {
 		return mark.ID{}, err
 	}
@@ -23,7 +23,7 @@ func (p *partition) FindTime(ctx context.Context, t time.Time) (mark.ID, error) 
 	}
 	// The broker searches only the raw log, which a compacted topic may have lost,
 	// and a reader at the end of a terminated topic loses its connection.
-	if p.source.config.ReadCompacted || terminated {
+	if p.source.config.ReadCompacted || known.terminated {
 		return p.bisect(ctx, t, head)
 	}
 	if limit := time.Now().AddDate(100, 0, 0); t.After(limit) {
@@ -73,7 +73,7 @@ func (p *partition) firstFrom(ctx context.Context, t time.Time, wait time.Durati
 		return nil, unsure, err
 	}
 	defer func() {
-		p.noteDeath(in.young(), mark.Start, err)
+		p.noteDeath(young(in.opened), mark.Start, err)
 		in.close()
 	}()
 	if err = in.seek(ctx, toTime(t)); err != nil {

@@ -52,7 +52,7 @@ func (p *partition) Open(ctx context.Context, opts source.StreamOptions) (source
 		next:   from,
 	}
 	var err error
-	if s.final, s.terminated, err = p.end(ctx); err != nil {
+	if s.final, s.terminated, err = p.end(ctx, s.at, opts.Replaying); err != nil {
 		return nil, err
 	}
 	if !s.ended() {
@@ -90,6 +90,7 @@ func (s *stream) Read(ctx context.Context) (source.Run, error) {
 	case s.queue.unfit(s.at):
 		return source.Run{}, source.ErrReplace
 	}
+	began := time.Now()
 	run, err := s.read(ctx, min(max(firstPatience, s.in.opening), maxPatience))
 	quiet := errors.Is(err, errQuiet)
 	if quiet {
@@ -97,7 +98,7 @@ func (s *stream) Read(ctx context.Context) (source.Run, error) {
 	}
 	if err != nil {
 		// A probe meets the end only once it is past the tail, however long that takes.
-		s.part.noteDeath(quiet || s.in.young(), s.at, err)
+		s.part.noteDeath(quiet || young(began), s.at, err)
 	}
 	return run, err
 }

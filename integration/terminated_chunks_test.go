@@ -1,0 +1,94 @@
+package integration
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/pulsarseek/pulsarseek/internal/testbroker"
+	"github.com/pulsarseek/pulsarseek/internal/testbroker/scenario"
+	"github.com/pulsarseek/pulsarseek/internal/wire"
+	"github.com/pulsarseek/pulsarseek/reader"
+	"github.com/pulsarseek/pulsarseek/seek"
+)
+
+// slowLink makes each entry take so long that a message of three chunks takes over a second.
+func slowLink(s *scenario.Stage) {
+	s.Proxy.Filter(func(f testbroker.Frame) bool {
+		if f.Command == testbroker.CommandMessage {
+			time.Sleep(400 * time.Millisecond)
+		}
+		return true
+	})
+}
+
+func TestATerminatedTopicEndsAfterASlowChunkedMessage(t *testing.T) {
+	t.Parallel()
+	now := time.Now()
+	chunks := scribeChunks(now, 1)
+	for name, entries := range map[string][]wire.Entry{
+		"in one piece": {scribeEntry(now, 0), chunks[0], chunks[1], chunks[2]},
+		"interleaved":  {chunks[0], scribeEntry(now, 0), chunks[1], chunks[2]},
+	} {
+		t.Run(name, func(t *testing.T) {
+			scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
+				topic := s.Topic(t)
+				scribe(t, s, topic, entries...)
+				s.Terminate(t, topic)
+				slowLink(s)
+				r := openReplay(t, s, topic, reader.Options{})
+				require.Equal(t, []int{0, 1}, r.toEnd())
+				r.seek(seek.Earliest())
+				require.Equal(t, []int{0, 1}, r.toEnd(), "once it is known to be terminated")
+			})
+		})
+	}
+}
+
+func TestATerminatedTopicEndsInAnAbandonedMessageThatBeganEarlier(t *testing.T) {
+	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
+		topic, now := s.Topic(t), time.Now()
+		abandoned := scribeChunks(now, 99)
+		scribe(t, s, topic, scribeEntry(now, 0), abandoned[0], scribeEntry(now, 1), abandoned[1])
+		s.Terminate(t, topic)
+		r := openReplay(t, s, topic, reader.Options{})
+		require.Equal(t, []int{0, 1}, r.toEnd())
+		r.waitFor(r.head())
+	})
+}
+
+func TestATerminatedTopicEndsInAChunkThatHasNoBeginning(t *testing.T) {
+	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
+		topic, now := s.Topic(t), time.Now()
+		scribe(t, s, topic, scribeEntry(now, 0), scribeChunks(now, 99)[1])
+		s.Terminate(t, topic)
+		r := openReplay(t, s, topic, reader.Options{})
+		require.Equal(t, []int{0}, r.toEnd())
+		r.waitFor(r.head())
+	})
+}
+
+func TestASeekIntoTheLastMessageOfATerminatedTopicEndsAndDoesNotHideIt(t *testing.T) {
+	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
+		topic, now := s.Topic(t), time.Now()
+		chunks := scribeChunks(now, 1)
+		ids := scribe(t, s, topic, chunks[0], scribeEntry(now, 0), chunks[1], chunks[2])
+		s.Terminate(t, topic)
+		r := openReplay(t, s, topic, reader.Options{})
+		require.Equal(t, []int{0, 1}, r.toEnd())
+
+		r.seek(scenario.After(ids[1]))
+		if got := r.toEnd(); s.Path == reader.PathDirect {
+			require.Equal(t, []int{1}, got)
+		} else {
+			require.Empty(t, got, "the stock client hides a message that began before a seek's target")
+		}
+		for _, to := range []seek.Target{seek.Last(1), scenario.At(ids[3])} {
+			r.seek(to)
+			require.Equal(t, []int{1}, r.toEnd(), to)
+		}
+		r.seek(seek.Earliest())
+		require.Equal(t, []int{0, 1}, r.toEnd())
+	})
+}
