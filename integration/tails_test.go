@@ -208,17 +208,6 @@ func TestATerminatedTopicEndsWithoutAReconnectStorm(t *testing.T) {
 	})
 }
 
-func TestATerminatedTopicEndsThoughItsLastEntryNeverArrives(t *testing.T) {
-	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
-		topic, now := s.Topic(t), time.Now()
-		scribe(t, s, topic, scribeEntry(now, 0), scribeChunks(now, 99)[0])
-		s.Terminate(t, topic)
-		r := openReplay(t, s, topic, reader.Options{})
-		require.Equal(t, []int{0}, r.toEnd())
-		r.waitFor(r.head())
-	})
-}
-
 func TestATerminatedTopicThatIsEmptyOpensAndEnds(t *testing.T) {
 	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
 		topic := s.Topic(t)

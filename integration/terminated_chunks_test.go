@@ -13,6 +13,14 @@ import (
 	"github.com/pulsarseek/pulsarseek/seek"
 )
 
+func terminatedWith(t *testing.T, s *scenario.Stage, entries []wire.Entry) string {
+	t.Helper()
+	topic := s.Topic(t)
+	scribe(t, s, topic, entries...)
+	s.Terminate(t, topic)
+	return topic
+}
+
 // slowLink makes each entry take so long that a message of three chunks takes over a second.
 func slowLink(s *scenario.Stage) {
 	s.Proxy.Filter(func(f testbroker.Frame) bool {
@@ -33,9 +41,7 @@ func TestATerminatedTopicEndsAfterASlowChunkedMessage(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
-				topic := s.Topic(t)
-				scribe(t, s, topic, entries...)
-				s.Terminate(t, topic)
+				topic := terminatedWith(t, s, entries)
 				slowLink(s)
 				r := openReplay(t, s, topic, reader.Options{})
 				require.Equal(t, []int{0, 1}, r.toEnd())
@@ -46,27 +52,23 @@ func TestATerminatedTopicEndsAfterASlowChunkedMessage(t *testing.T) {
 	}
 }
 
-func TestATerminatedTopicEndsInAnAbandonedMessageThatBeganEarlier(t *testing.T) {
-	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
-		topic, now := s.Topic(t), time.Now()
-		abandoned := scribeChunks(now, 99)
-		scribe(t, s, topic, scribeEntry(now, 0), abandoned[0], scribeEntry(now, 1), abandoned[1])
-		s.Terminate(t, topic)
-		r := openReplay(t, s, topic, reader.Options{})
-		require.Equal(t, []int{0, 1}, r.toEnd())
-		r.waitFor(r.head())
-	})
-}
-
-func TestATerminatedTopicEndsInAChunkThatHasNoBeginning(t *testing.T) {
-	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
-		topic, now := s.Topic(t), time.Now()
-		scribe(t, s, topic, scribeEntry(now, 0), scribeChunks(now, 99)[1])
-		s.Terminate(t, topic)
-		r := openReplay(t, s, topic, reader.Options{})
-		require.Equal(t, []int{0}, r.toEnd())
-		r.waitFor(r.head())
-	})
+func TestATerminatedTopicEndsThoughItsLastEntryNeverArrives(t *testing.T) {
+	t.Parallel()
+	now := time.Now()
+	message, abandoned := scribeEntry(now, 0), scribeChunks(now, 99)
+	for name, entries := range map[string][]wire.Entry{
+		"a first chunk":               {message, abandoned[0]},
+		"a chunk that began earlier":  {abandoned[0], message, abandoned[1]},
+		"a chunk without a beginning": {message, abandoned[1]},
+	} {
+		t.Run(name, func(t *testing.T) {
+			scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
+				r := openReplay(t, s, terminatedWith(t, s, entries), reader.Options{})
+				require.Equal(t, []int{0}, r.toEnd())
+				r.waitFor(r.head())
+			})
+		})
+	}
 }
 
 func TestASeekIntoTheLastMessageOfATerminatedTopicEndsAndDoesNotHideIt(t *testing.T) {
