@@ -94,6 +94,20 @@ func TestLatestMayFallEitherSideOfASendBesideIt(t *testing.T) {
 	}
 }
 
+func TestLastDoesNotCountAChunkedMessageWhoseBeginningIsTrimmed(t *testing.T) {
+	for first, want := range map[int]Check{1: SeekIsWhole, 2: ""} {
+		s := &script{}
+		s.send(1)
+		s.send(2)
+		s.Add(Event{Kind: Send, Messages: []Message{{At: at(3), First: at(0)}}})
+		s.send(4)
+		s.Add(Event{Kind: Trim, After: at(0)})
+		s.Add(Event{Kind: Open, Target: Target{Kind: Last, N: 2}})
+		s.next(first)
+		assert.Equal(t, want, s.verdict(), first)
+	}
+}
+
 func TestFalseIsWrongOnlyForASendThatEndedBeforeTheCall(t *testing.T) {
 	s := opened(0)
 	s.during(Event{Kind: HasNext, Outcome: False}, func() { s.send(0) })

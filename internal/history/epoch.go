@@ -84,7 +84,7 @@ func (l *log) window(e *Event, to Target) window {
 	case Latest:
 		w.start = span{l.storedBy(e.Begin), l.begunBy(e.End)}
 	case Last:
-		w.start = span{max(0, l.storedBy(e.Begin)-int(to.N)), max(0, l.begunBy(e.End)-int(to.N))}
+		w.start = span{l.lastWhole(int(to.N), e), max(0, l.begunBy(e.End)-int(to.N))}
 		w.floating = true
 	case At:
 		w.start = exactly(l.through(to.Place) - 1)

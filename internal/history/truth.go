@@ -84,6 +84,18 @@ func (l *log) begunBy(now Tick) int {
 	return l.count(func(m stored) bool { return m.send.Begin > now })
 }
 
+// lastWhole counts the messages before the last n that were stored before e. A
+// chunked message whose beginning may have been trimmed is not one of the n.
+func (l *log) lastWhole(n int, e *Event) int {
+	i := l.storedBy(e.Begin)
+	for ; i > 0 && n > 0; i-- {
+		if m := l.messages[i-1]; m.First == m.At || !l.trimmed(m.First, e.End) {
+			n--
+		}
+	}
+	return i
+}
+
 // earlier counts the messages published before a time.
 func (l *log) earlier(millis int64) int {
 	return l.count(func(m stored) bool { return m.Published >= millis })
