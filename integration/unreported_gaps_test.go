@@ -228,6 +228,59 @@ func TestAResumeFromEmptyIntoARangeThatWasGoneAtOpenIsReported(t *testing.T) {
 	})
 }
 
+// seeHeadInASecondLedger writes messages 0 and 1, each in its own ledger, has r
+// ask for the head, and returns what trims the first.
+func seeHeadInASecondLedger(t *testing.T, s *scenario.Stage, topic string, r *reader.Reader) (trim func()) {
+	t.Helper()
+	ids := s.Send(t, topic, testbroker.Messages{Count: 1})
+	s.RollLedger(t, topic)
+	s.Send(t, topic, testbroker.Messages{First: 1, Count: 1})
+	_, err := r.Head(testbroker.Context(t))
+	require.NoError(t, err)
+	return func() { s.Trim(t, topic, ids[0]) }
+}
+
+func requireGapBeforeMessageOne(t *testing.T, r *reader.Reader) {
+	t.Helper()
+	_, err := r.Next(testbroker.Context(t))
+	require.ErrorAs(t, err, new(*reader.LostError))
+	require.NoError(t, r.Skip(err))
+	require.Equal(t, []int{1}, scenario.Drain(t, r))
+}
+
+func TestAPositionOnAnEmptyTopicStillShowsAGapOnceALaterHeadIsKnown(t *testing.T) {
+	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
+		topic := s.Topic(t)
+		bounded := s.Open(t, reader.Options{Topics: []string{topic}, Until: seek.Latest()})
+		before := bounded.Position()
+		trim := seeHeadInASecondLedger(t, s, topic, bounded)
+		after := bounded.Position()
+		scenario.Seek(t, bounded, seek.Resume(after))
+		resumed := bounded.Position()
+		require.NoError(t, bounded.Close())
+		trim()
+
+		for _, saved := range []position.Set{after, resumed, before.Merge(after), after.Merge(before)} {
+			from := seek.Resume(throughJSON(t, saved))
+			requireGapBeforeMessageOne(t, s.Open(t, reader.Options{Topics: []string{topic}, From: from, StrictGaps: true}))
+		}
+	})
+}
+
+func TestAReaderOfAnEmptyTopicThatSawOnlyALaterHeadReportsAGapOnReconnect(t *testing.T) {
+	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
+		topic := s.Topic(t)
+		r := s.Open(t, reader.Options{Topics: []string{topic}, StrictGaps: true, PollInterval: time.Hour})
+		s.Proxy.Filter(func(f testbroker.Frame) bool { return f.Command != testbroker.CommandMessage })
+		trim := seeHeadInASecondLedger(t, s, topic, r)
+		s.Proxy.Down()
+		s.Proxy.Filter(nil)
+		trim()
+		s.Proxy.Up()
+		requireGapBeforeMessageOne(t, r)
+	})
+}
+
 func TestASeekAfterTheLastMessageIsNoLossOnceThatIsTrimmed(t *testing.T) {
 	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
 		topic := s.Topic(t)

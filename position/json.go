@@ -33,6 +33,7 @@ type progressJSON struct {
 	NotBefore     millis   `json:"notBefore,omitempty"`
 	Head          Position `json:"head,omitzero"`
 	HeadBatchSize int32    `json:"headBatchSize,omitempty"`
+	WasEmpty      bool     `json:"wasEmpty,omitempty"`
 	Created       millis   `json:"topicCreated,omitempty"`
 	Sparse        bool     `json:"sparse,omitempty"`
 }
@@ -48,7 +49,7 @@ func (s Set) MarshalJSON() ([]byte, error) {
 			Partition: p.Partition, Through: earliest, BatchSize: batchSize(p.Through),
 			Published: millis(p.Published), Fingerprint: checksum(p.Fingerprint),
 			Replay: Position(p.Replay), NotBefore: millis(p.NotBefore),
-			Head: Position(p.Head), HeadBatchSize: batchSize(p.Head),
+			Head: Position(p.Head), HeadBatchSize: batchSize(p.Head), WasEmpty: p.WasEmpty,
 			Created: millis(p.Created), Sparse: p.Sparse,
 		}
 		if !p.Through.IsZero() {
@@ -125,7 +126,7 @@ func decodeSet(data []byte) (mark.Set, error) {
 func (j progressJSON) progress() (p mark.Progress, err error) {
 	p = mark.Progress{
 		Replay: mark.ID(j.Replay), NotBefore: int64(j.NotBefore), Published: int64(j.Published),
-		Fingerprint: uint32(j.Fingerprint), Created: int64(j.Created), Sparse: j.Sparse,
+		Fingerprint: uint32(j.Fingerprint), Created: int64(j.Created), Sparse: j.Sparse, WasEmpty: j.WasEmpty,
 	}
 	if j.Index != nil {
 		p.Index, p.Indexed = *j.Index, true

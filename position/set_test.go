@@ -94,7 +94,7 @@ func golden() []mark.Progress {
 		Partition: orders + "-partition-0", Through: mark.NewID(12, 34, 0, 0).WithSlot(9, 10),
 		Replay: mark.NewID(12, 30, mark.Whole, 0), NotBefore: 1772632900000, Published: 1772632800250,
 		Index: 339, Indexed: true, Fingerprint: 0x0badcafe, Head: mark.NewID(13, 2, 0, 0).WithSlot(4, 5),
-		Created: 1767225600000, Sparse: true,
+		WasEmpty: true, Created: 1767225600000, Sparse: true,
 	}, {
 		Partition: orders + "-partition-1", Through: mark.NewID(15, 1, mark.Whole, 1).WithFirstChunk(14, 99), Indexed: true,
 	}, {
@@ -139,6 +139,7 @@ func TestJSONKeepsAllThatASetHolds(t *testing.T) {
 				NotBefore: rapid.Int64().Draw(t, "notBefore"), Published: rapid.Int64().Draw(t, "published"),
 				Created: rapid.Int64().Draw(t, "created"), Fingerprint: rapid.Uint32().Draw(t, "fingerprint"),
 				Indexed: rapid.Bool().Draw(t, "indexed"), Sparse: rapid.Bool().Draw(t, "sparse"),
+				WasEmpty: rapid.Bool().Draw(t, "wasEmpty"),
 			}
 			if p.Indexed {
 				p.Index = rapid.Uint64().Draw(t, "index")

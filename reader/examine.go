@@ -13,11 +13,13 @@ import (
 // recallEvidence takes from the target what could later prove a loss.
 func (p *partition) recallEvidence(from mark.Spec, head mark.ID) {
 	p.unproven = head.IsZero() && !p.start.Through.IsZero() && !p.reader.opts.ReadCompacted
+	p.beganEmpty = head.IsZero()
 	switch from.Kind {
 	case mark.Resume:
 		if saved, ok := from.Set.Get(p.name); ok {
 			p.addWitness(p.start.Head)
-			p.wasEmpty = saved.Head.IsZero()
+			p.wasEmpty = saved.Head.IsZero() || saved.WasEmpty
+			p.beganEmpty = p.beganEmpty || p.wasEmpty
 			p.unwatched = !head.IsZero() || !p.wasEmpty
 		}
 	case mark.At:

@@ -36,6 +36,8 @@ type markers struct {
 	// first is the message that reading began with, if it began at the earliest. It
 	// is the witness of a Set that has no position yet.
 	first mark.ID
+	// beganEmpty says that the partition was empty when this run began, or the one that it resumes.
+	beganEmpty bool
 	// newest is the last message of the last entry received that had any.
 	newest mark.ID
 
@@ -243,6 +245,8 @@ func (m *markers) progressAt(p point) mark.Progress {
 	if progress.Through.IsZero() && !m.first.IsZero() {
 		progress.Head = m.first
 	}
+	// A head that was only seen need not be the first message, so the next reader must doubt its first entry.
+	progress.WasEmpty = m.beganEmpty && progress.Through.IsZero() && m.first.IsZero() && !progress.Head.IsZero()
 	return progress
 }
 

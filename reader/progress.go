@@ -28,11 +28,7 @@ func (r *Reader) snapshot(at func(*partition) point) position.Set {
 		if p.forgotten() {
 			continue
 		}
-		progress := p.progressAt(at(p))
-		if progress.Through.IsZero() && p.wasEmpty && p.unwatched {
-			progress.Head = mark.ID{} // the next reader must know too that it was empty here, and doubt its first entry
-		}
-		parts = append(parts, progress)
+		parts = append(parts, p.progressAt(at(p)))
 	}
 	return position.Set(mark.NewSet(parts...))
 }

@@ -89,7 +89,7 @@ func (p *pump) run(ctx context.Context) {
 func (p *pump) streamOver(err error) *Gap {
 	p.stream = nil
 	if !p.unwatched {
-		p.unwatched, p.wasEmpty = true, p.lastInBroker.IsZero()
+		p.unwatched, p.wasEmpty = true, p.beganEmpty
 	}
 	switch {
 	case errors.Is(err, errEnded), errors.Is(err, source.ErrReplace):

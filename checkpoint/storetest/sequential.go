@@ -26,7 +26,7 @@ func recordsComeBackExactly(f fixture) {
 	set := position.Set(mark.NewSet(mark.Progress{Partition: partition(0)}, mark.Progress{
 		Partition: partition(1), Through: mark.NewID(1<<62+1, 9, 3, 1), Replay: mark.NewID(5, 2, mark.Whole, 1),
 		Head: mark.NewID(1<<62+1, 11, 0, 1), NotBefore: 1_700_000_000_001, Published: 1_700_000_000_002,
-		Index: 1<<60 + 1, Indexed: true, Fingerprint: 0xfeedbeef, Created: 1_600_000_000_000, Sparse: true,
+		Index: 1<<60 + 1, Indexed: true, Fingerprint: 0xfeedbeef, Created: 1_600_000_000_000, Sparse: true, WasEmpty: true,
 	}))
 	require.NoError(f, f.store.Save(f.Context(), name, tokens, set))
 

@@ -28,6 +28,9 @@ type Progress struct {
 	Fingerprint uint32
 	// Head is the newest message known to have been stored.
 	Head ID
+	// WasEmpty says that the partition was empty when reading began, so that even its
+	// first message is owed. A Progress with neither Through nor Head says so too.
+	WasEmpty bool
 	// Created is when the topic was created, as its admin API says.
 	Created int64
 	// Sparse says that the partition has held entries that are not messages,
@@ -119,7 +122,7 @@ func further(p, q Progress) Progress {
 		p, q = q, p
 	}
 	if order == 0 {
-		p.NotBefore = max(p.NotBefore, q.NotBefore)
+		p.NotBefore, p.WasEmpty = max(p.NotBefore, q.NotBefore), p.WasEmpty || q.WasEmpty
 		if p.Replay.IsZero() || !q.Replay.IsZero() && q.Replay.Compare(p.Replay) < 0 {
 			p.Replay = q.Replay
 		}
