@@ -87,6 +87,34 @@ func TestABoundedPatternThatMatchesNothingEnds(t *testing.T) {
 	})
 }
 
+// A request that outlived the client would keep its consumer reconnecting for ever.
+func TestAPatternThatIsGivenUpWhileItSubscribesAsksNothingMore(t *testing.T) {
+	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
+		topic := s.Topic(t)
+		ctx, giveUp := context.WithCancel(testbroker.Context(t))
+		defer giveUp()
+		var asked, closed atomic.Bool
+		s.Proxy.Filter(func(f testbroker.Frame) bool {
+			switch f.Command {
+			case testbroker.CommandSubscribe:
+				giveUp()
+			case testbroker.CommandLastMessageID:
+				asked.Store(true)
+			case testbroker.CommandCloseConsumer:
+				closed.Store(true)
+			default:
+			}
+			return true
+		})
+		_, err := reader.Open(ctx, s.Client, reader.Options{Pattern: topic})
+		require.ErrorIs(t, err, context.Canceled)
+		if s.Path == reader.PathStock { // the direct path may close the connection instead
+			require.Eventually(t, closed.Load, testbroker.Patience, 10*time.Millisecond)
+			require.False(t, asked.Load())
+		}
+	})
+}
+
 func TestAPatternReaderOutlivesOneOfItsTopics(t *testing.T) {
 	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
 		prefix := testbroker.TopicName()

@@ -25,7 +25,7 @@ type stockSource struct {
 	config source.Config
 	// clientClosed is sticky, because a closed client dials again when asked to.
 	clientClosed atomic.Bool
-	// experiment holds a token during announcesEnd.
+	// experiment holds a token during an experiment.
 	experiment chan struct{}
 	// requests is acquired once for each request in flight, and wholly by drain.
 	requests *semaphore.Weighted
@@ -75,6 +75,11 @@ func (s *stockSource) Topics(ctx context.Context, namespace, pattern string) ([]
 			return nil, err
 		}
 		defer consumer.Close()
+		// The client may be closed by now, and then nothing would end a request that waits for a reconnect.
+		if ctx.Err() != nil || !s.requests.TryAcquire(1) {
+			return nil, errDiscarded
+		}
+		defer s.requests.Release(1)
 		ids, err := consumer.GetLastMessageIDs()
 		names := make([]string, len(ids))
 		for i, id := range ids {

@@ -18,6 +18,7 @@ const (
 	CommandMessage               Command = 9
 	CommandFlow                  Command = 11
 	CommandSuccess               Command = 13
+	CommandCloseConsumer         Command = 16
 	CommandLookupResponse        Command = 24
 	CommandSeek                  Command = 28
 	CommandLastMessageID         Command = 29
