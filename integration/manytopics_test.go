@@ -115,6 +115,47 @@ func TestAPatternThatIsGivenUpWhileItSubscribesAsksNothingMore(t *testing.T) {
 	})
 }
 
+// The stock client deadlocks if one partition reconnects while another fails to subscribe.
+func TestAPatternOpensThoughTheConnectionDropsBetweenTwoPartitions(t *testing.T) {
+	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
+		topic := s.PartitionedTopic(t, 2)
+		s.Send(t, topic, testbroker.Messages{Count: 2})
+		var subscriptions atomic.Int32
+		s.Proxy.Filter(func(f testbroker.Frame) bool {
+			if f.Command != testbroker.CommandSubscribe || subscriptions.Add(1) != 2 {
+				return true
+			}
+			time.Sleep(scenario.Moment) // for the first to be answered
+			s.Proxy.Drop()
+			return false
+		})
+		r := openReplay(t, s, "", reader.Options{Pattern: topic})
+		require.ElementsMatch(t, []int{0, 1}, r.drain())
+	})
+}
+
+func TestAPatternReadsATerminatedTopicBesideLiveOnes(t *testing.T) {
+	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
+		prefix := testbroker.TopicName()
+		for n := range 8 {
+			topic := fmt.Sprint(prefix, "-", n)
+			s.CreateTopic(t, topic, 0)
+			s.Send(t, topic, testbroker.Messages{First: n, Count: 1})
+		}
+		s.Terminate(t, prefix+"-0")
+		r := openReplay(t, s, "", reader.Options{Pattern: prefix + "-.*", Until: seek.Latest()})
+		require.ElementsMatch(t, testbroker.Numbers(0, 8), r.toEnd())
+	})
+}
+
+func TestAPatternEndsOnATerminatedTopicThatIsEmpty(t *testing.T) {
+	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
+		topic := s.Topic(t)
+		s.Terminate(t, topic)
+		require.Empty(t, openReplay(t, s, "", reader.Options{Pattern: topic, Until: seek.Latest()}).toEnd())
+	})
+}
+
 func TestAPatternReaderOutlivesOneOfItsTopics(t *testing.T) {
 	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
 		prefix := testbroker.TopicName()

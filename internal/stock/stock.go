@@ -4,10 +4,8 @@ package stock
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math"
-	"regexp"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -25,6 +23,8 @@ type stockSource struct {
 	config source.Config
 	// clientClosed is sticky, because a closed client dials again when asked to.
 	clientClosed atomic.Bool
+	// listingDrops counts the listings in a row that lost their connection.
+	listingDrops atomic.Int32
 	// experiment holds a token during an experiment.
 	experiment chan struct{}
 	// requests is acquired once for each request in flight, and wholly by drain.
@@ -52,41 +52,6 @@ func (s *stockSource) drain() {
 
 func (s *stockSource) Partitions(ctx context.Context, topic string) ([]string, error) {
 	return call(ctx, s, func() ([]string, error) { return s.client.TopicPartitions(topic) }, nil)
-}
-
-// Topics subscribes to the pattern for a moment: the client has no other way to list a namespace.
-func (s *stockSource) Topics(ctx context.Context, namespace, pattern string) ([]string, error) {
-	if strings.Contains(pattern, "/") || strings.Contains(pattern, "-partition-") {
-		pattern = ".*" // the client would parse it as a topic name, and fail
-	}
-	return call(ctx, s, func() ([]string, error) {
-		consumer, err := s.client.Subscribe(pulsar.ConsumerOptions{
-			TopicsPattern:     "persistent://" + regexp.QuoteMeta(namespace) + "/(?:" + pattern + ")$",
-			SubscriptionName:  s.subscriptionName(),
-			SubscriptionMode:  pulsar.NonDurable,
-			Name:              s.config.Name,
-			Properties:        s.config.Properties,
-			ReceiverQueueSize: 1,
-			Decryption:        s.decryption(),
-		})
-		if err != nil && strings.Contains(err.Error(), "unable to subscribe") && strings.Contains(err.Error(), "TopicNotFound") {
-			return nil, errors.New("a matching topic was deleted during the listing")
-		} else if err != nil {
-			return nil, err
-		}
-		defer consumer.Close()
-		// The client may be closed by now, and then nothing would end a request that waits for a reconnect.
-		if ctx.Err() != nil || !s.requests.TryAcquire(1) {
-			return nil, errDiscarded
-		}
-		defer s.requests.Release(1)
-		ids, err := consumer.GetLastMessageIDs()
-		names := make([]string, len(ids))
-		for i, id := range ids {
-			names[i] = id.Topic()
-		}
-		return names, err
-	}, nil)
 }
 
 func (s *stockSource) Partition(name string) source.Partition {
