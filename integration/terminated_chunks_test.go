@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/apache/pulsar-client-go/pulsar"
 	"github.com/stretchr/testify/require"
 
 	"github.com/pulsarseek/pulsarseek/internal/testbroker"
@@ -13,12 +14,12 @@ import (
 	"github.com/pulsarseek/pulsarseek/seek"
 )
 
-func terminatedWith(t *testing.T, s *scenario.Stage, entries []wire.Entry) string {
+func terminatedWith(t *testing.T, s *scenario.Stage, entries ...wire.Entry) (string, []pulsar.MessageID) {
 	t.Helper()
 	topic := s.Topic(t)
-	scribe(t, s, topic, entries...)
+	ids := scribe(t, s, topic, entries...)
 	s.Terminate(t, topic)
-	return topic
+	return topic, ids
 }
 
 // slowLink makes each entry take so long that a message of three chunks takes over a second.
@@ -41,7 +42,7 @@ func TestATerminatedTopicEndsAfterASlowChunkedMessage(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
-				topic := terminatedWith(t, s, entries)
+				topic, _ := terminatedWith(t, s, entries...)
 				slowLink(s)
 				r := openReplay(t, s, topic, reader.Options{})
 				require.Equal(t, []int{0, 1}, r.toEnd())
@@ -63,7 +64,8 @@ func TestATerminatedTopicEndsThoughItsLastEntryNeverArrives(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
-				r := openReplay(t, s, terminatedWith(t, s, entries), reader.Options{})
+				topic, _ := terminatedWith(t, s, entries...)
+				r := openReplay(t, s, topic, reader.Options{})
 				require.Equal(t, []int{0}, r.toEnd())
 				r.waitFor(r.head())
 			})
@@ -71,12 +73,11 @@ func TestATerminatedTopicEndsThoughItsLastEntryNeverArrives(t *testing.T) {
 	}
 }
 
-func TestASeekIntoTheLastMessageOfATerminatedTopicEndsAndDoesNotHideIt(t *testing.T) {
+func TestASeekIntoTheLastMessageOfATerminatedTopicEndsAndLaterSeeksStillFindIt(t *testing.T) {
 	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
-		topic, now := s.Topic(t), time.Now()
+		now := time.Now()
 		chunks := scribeChunks(now, 1)
-		ids := scribe(t, s, topic, chunks[0], scribeEntry(now, 0), chunks[1], chunks[2])
-		s.Terminate(t, topic)
+		topic, ids := terminatedWith(t, s, chunks[0], scribeEntry(now, 0), chunks[1], chunks[2])
 		r := openReplay(t, s, topic, reader.Options{})
 		require.Equal(t, []int{0, 1}, r.toEnd())
 

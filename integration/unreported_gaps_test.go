@@ -32,6 +32,15 @@ func readToEndOrLoss(t *testing.T, r *reader.Reader) (count int, lost *reader.Lo
 	}
 }
 
+// requireGapAndThenOnly checks that r is stopped by a gap, behind which lies just one message.
+func requireGapAndThenOnly(t *testing.T, r *reader.Reader, number int) {
+	t.Helper()
+	_, err := r.Next(testbroker.Context(t))
+	require.ErrorAs(t, err, new(*reader.LostError))
+	require.NoError(t, r.Skip(err))
+	require.Equal(t, []int{number}, scenario.Drain(t, r))
+}
+
 func TestARangeThatRetentionHasWhollyRemovedIsReported(t *testing.T) {
 	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
 		topic, start := s.Topic(t), testbroker.Instant()
@@ -202,11 +211,7 @@ func TestAFirstMessageThatWasNotDoneAndIsTrimmedIsReportedOnResume(t *testing.T)
 		require.NoError(t, first.Close())
 		s.Trim(t, topic, ids[0])
 
-		r := s.Read(t, topic, seek.Resume(saved))
-		_, err := r.Next(testbroker.Context(t))
-		require.ErrorAs(t, err, new(*reader.LostError))
-		require.NoError(t, r.Skip(err))
-		require.Equal(t, []int{3}, scenario.Drain(t, r))
+		requireGapAndThenOnly(t, s.Read(t, topic, seek.Resume(saved)), 3)
 	})
 }
 
@@ -240,14 +245,6 @@ func seeHeadInASecondLedger(t *testing.T, s *scenario.Stage, topic string, r *re
 	return func() { s.Trim(t, topic, ids[0]) }
 }
 
-func requireGapBeforeMessageOne(t *testing.T, r *reader.Reader) {
-	t.Helper()
-	_, err := r.Next(testbroker.Context(t))
-	require.ErrorAs(t, err, new(*reader.LostError))
-	require.NoError(t, r.Skip(err))
-	require.Equal(t, []int{1}, scenario.Drain(t, r))
-}
-
 func TestAPositionOnAnEmptyTopicStillShowsAGapOnceALaterHeadIsKnown(t *testing.T) {
 	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
 		topic := s.Topic(t)
@@ -262,7 +259,7 @@ func TestAPositionOnAnEmptyTopicStillShowsAGapOnceALaterHeadIsKnown(t *testing.T
 
 		for _, saved := range []position.Set{after, resumed, before.Merge(after), after.Merge(before)} {
 			from := seek.Resume(throughJSON(t, saved))
-			requireGapBeforeMessageOne(t, s.Open(t, reader.Options{Topics: []string{topic}, From: from, StrictGaps: true}))
+			requireGapAndThenOnly(t, s.Open(t, reader.Options{Topics: []string{topic}, From: from, StrictGaps: true}), 1)
 		}
 	})
 }
@@ -277,7 +274,7 @@ func TestAReaderOfAnEmptyTopicThatSawOnlyALaterHeadReportsAGapOnReconnect(t *tes
 		s.Proxy.Filter(nil)
 		trim()
 		s.Proxy.Up()
-		requireGapBeforeMessageOne(t, r)
+		requireGapAndThenOnly(t, r, 1)
 	})
 }
 
