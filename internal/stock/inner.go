@@ -231,7 +231,7 @@ func request[T any](ctx context.Context, in *inner, work func(pulsar.Reader) (T,
 		err = context.Cause(in.life)
 	} else if err != nil && strings.Contains(err.Error(), "closing or closed consumer") {
 		err = in.source.closedUnderUs()
-	} else if err != nil && strings.Contains(err.Error(), "connection closed") {
+	} else if connectionClosed(err) {
 		err = errDisconnected // the hook has yet to be called
 	}
 	if err != nil {

@@ -12,7 +12,7 @@ import (
 )
 
 // A terminated topic drops the connection of every consumer that has no backlog.
-// So the more listings in a row have been dropped, the more a listing pays to get past.
+// So the more listings have been dropped, the more a listing pays to get past.
 const (
 	// dropsForBacklog makes it start at the earliest, and fetch an entry or two of each partition.
 	dropsForBacklog = 2
@@ -91,7 +91,7 @@ func (s *stockSource) list(ctx context.Context, opts pulsar.ConsumerOptions, dro
 	case err == nil || ctx.Err() != nil:
 	case wait.Err() != nil:
 		err = context.Cause(wait)
-	case strings.Contains(err.Error(), "connection closed"):
+	case connectionClosed(err):
 		err = errDisconnected
 	}
 	return names, err

@@ -23,7 +23,8 @@ type stockSource struct {
 	config source.Config
 	// clientClosed is sticky, because a closed client dials again when asked to.
 	clientClosed atomic.Bool
-	// listingDrops counts the listings in a row that lost their connection.
+	// listingDrops counts the listings that lost their connection. A success clears
+	// it only below dropsForBacklog, as a topic stays terminated.
 	listingDrops atomic.Int32
 	// experiment holds a token during an experiment.
 	experiment chan struct{}
@@ -90,6 +91,11 @@ func call[T any](ctx context.Context, s *stockSource, work func() (T, error), di
 	case <-ctx.Done():
 		return none, ctx.Err()
 	}
+}
+
+// connectionClosed recognises a call that was under way when its connection was lost.
+func connectionClosed(err error) bool {
+	return err != nil && strings.Contains(err.Error(), "connection closed")
 }
 
 // refusals are the broker's answers that a retry cannot mend. The client gives them only as text.
