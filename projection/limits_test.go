@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/pulsarseek/pulsarseek/internal/testbroker"
-	"github.com/pulsarseek/pulsarseek/internal/viewtest"
+	"github.com/pulsarseek/pulsarseek/internal/testing/testbroker"
+	"github.com/pulsarseek/pulsarseek/internal/testing/viewtest"
 	"github.com/pulsarseek/pulsarseek/projection"
 	"github.com/pulsarseek/pulsarseek/reader"
 	"github.com/pulsarseek/pulsarseek/seek"

@@ -33,5 +33,5 @@ jobs:
           path: |
             ~/.cache/pulsar-jars
             ~/.cache/pulsarseek-tools
-          key: tools-${{ hashFiles('.ci/tool', 'internal/testbroker/files/pom.xml') }}
+          key: tools-${{ hashFiles('.ci/tool', 'internal/testing/testbroker/files/pom.xml') }}
       - run: .ci/run

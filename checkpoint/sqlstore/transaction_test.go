@@ -10,7 +10,7 @@ import (
 
 	"github.com/pulsarseek/pulsarseek/checkpoint"
 	"github.com/pulsarseek/pulsarseek/checkpoint/sqlstore"
-	"github.com/pulsarseek/pulsarseek/internal/testpg"
+	"github.com/pulsarseek/pulsarseek/internal/testing/testpg"
 	"github.com/pulsarseek/pulsarseek/position"
 )
 

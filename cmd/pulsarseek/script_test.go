@@ -22,8 +22,8 @@ import (
 
 	"github.com/pulsarseek/pulsarseek/checkpoint"
 	"github.com/pulsarseek/pulsarseek/checkpoint/sqlstore"
-	"github.com/pulsarseek/pulsarseek/internal/testbroker"
-	"github.com/pulsarseek/pulsarseek/internal/testpg"
+	"github.com/pulsarseek/pulsarseek/internal/testing/testbroker"
+	"github.com/pulsarseek/pulsarseek/internal/testing/testpg"
 	"github.com/pulsarseek/pulsarseek/position"
 	"github.com/pulsarseek/pulsarseek/projection"
 	"github.com/pulsarseek/pulsarseek/reader"

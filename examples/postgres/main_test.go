@@ -7,9 +7,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pulsarseek/pulsarseek/direct"
-	"github.com/pulsarseek/pulsarseek/internal/testbroker"
-	"github.com/pulsarseek/pulsarseek/internal/testpg"
-	"github.com/pulsarseek/pulsarseek/internal/viewtest"
+	"github.com/pulsarseek/pulsarseek/internal/testing/testbroker"
+	"github.com/pulsarseek/pulsarseek/internal/testing/testpg"
+	"github.com/pulsarseek/pulsarseek/internal/testing/viewtest"
 )
 
 func TestMain(m *testing.M) { testbroker.Main(m) }

@@ -13,7 +13,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pulsarseek/pulsarseek/internal/testbroker"
+	"github.com/pulsarseek/pulsarseek/internal/testing/testbroker"
 	"github.com/pulsarseek/pulsarseek/internal/wire"
 )
 

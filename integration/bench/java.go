@@ -13,7 +13,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/pulsarseek/pulsarseek/internal/testbroker"
+	"github.com/pulsarseek/pulsarseek/internal/testing/testbroker"
 )
 
 //go:embed Bench.java

@@ -6,7 +6,7 @@ import (
 	"runtime"
 	"time"
 
-	"github.com/pulsarseek/pulsarseek/internal/testbroker"
+	"github.com/pulsarseek/pulsarseek/internal/testing/testbroker"
 )
 
 // memory shows the prefetch bound: the most that the direct path holds, with

@@ -13,8 +13,8 @@ import (
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/source"
 	"github.com/pulsarseek/pulsarseek/internal/stock"
-	"github.com/pulsarseek/pulsarseek/internal/testbroker"
-	"github.com/pulsarseek/pulsarseek/internal/testbroker/scenario"
+	"github.com/pulsarseek/pulsarseek/internal/testing/scenario"
+	"github.com/pulsarseek/pulsarseek/internal/testing/testbroker"
 	"github.com/pulsarseek/pulsarseek/position"
 )
 

@@ -12,8 +12,8 @@ import (
 
 	"github.com/pulsarseek/pulsarseek/direct"
 	"github.com/pulsarseek/pulsarseek/internal/source"
-	"github.com/pulsarseek/pulsarseek/internal/testbroker"
-	"github.com/pulsarseek/pulsarseek/internal/testport"
+	"github.com/pulsarseek/pulsarseek/internal/testing/testbroker"
+	"github.com/pulsarseek/pulsarseek/internal/testing/testport"
 	"github.com/pulsarseek/pulsarseek/internal/wire"
 	"github.com/pulsarseek/pulsarseek/reader"
 )

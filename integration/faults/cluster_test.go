@@ -8,9 +8,9 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/pulsarseek/pulsarseek/internal/history"
-	"github.com/pulsarseek/pulsarseek/internal/testbroker"
-	"github.com/pulsarseek/pulsarseek/internal/testbroker/scenario"
+	"github.com/pulsarseek/pulsarseek/internal/testing/history"
+	"github.com/pulsarseek/pulsarseek/internal/testing/scenario"
+	"github.com/pulsarseek/pulsarseek/internal/testing/testbroker"
 	"github.com/pulsarseek/pulsarseek/pulsartest"
 )
 

@@ -12,8 +12,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/pulsarseek/pulsarseek/internal/history"
-	"github.com/pulsarseek/pulsarseek/internal/testbroker"
+	"github.com/pulsarseek/pulsarseek/internal/testing/history"
+	"github.com/pulsarseek/pulsarseek/internal/testing/testbroker"
 )
 
 var (

@@ -4,8 +4,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/pulsarseek/pulsarseek/internal/history"
-	"github.com/pulsarseek/pulsarseek/internal/testbroker"
+	"github.com/pulsarseek/pulsarseek/internal/testing/history"
+	"github.com/pulsarseek/pulsarseek/internal/testing/testbroker"
 )
 
 const ms = time.Millisecond

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/pulsarseek/pulsarseek/internal/history"
-	"github.com/pulsarseek/pulsarseek/internal/testbroker"
+	"github.com/pulsarseek/pulsarseek/internal/testing/history"
+	"github.com/pulsarseek/pulsarseek/internal/testing/testbroker"
 	"github.com/pulsarseek/pulsarseek/internal/wire"
 )
 

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/pulsarseek/pulsarseek/checkpoint"
-	"github.com/pulsarseek/pulsarseek/internal/history"
+	"github.com/pulsarseek/pulsarseek/internal/testing/history"
 	"github.com/pulsarseek/pulsarseek/position"
 	"github.com/pulsarseek/pulsarseek/projection"
 	"github.com/pulsarseek/pulsarseek/reader"

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/pulsarseek/pulsarseek/internal/history"
+	"github.com/pulsarseek/pulsarseek/internal/testing/history"
 	"github.com/pulsarseek/pulsarseek/internal/wire"
 	"github.com/pulsarseek/pulsarseek/reader"
 )

@@ -16,9 +16,9 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar"
 	"github.com/stretchr/testify/require"
 
-	"github.com/pulsarseek/pulsarseek/internal/testbroker"
-	"github.com/pulsarseek/pulsarseek/internal/testpg"
-	"github.com/pulsarseek/pulsarseek/internal/viewtest"
+	"github.com/pulsarseek/pulsarseek/internal/testing/testbroker"
+	"github.com/pulsarseek/pulsarseek/internal/testing/testpg"
+	"github.com/pulsarseek/pulsarseek/internal/testing/viewtest"
 	"github.com/pulsarseek/pulsarseek/position"
 )
 

@@ -17,9 +17,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pulsarseek/pulsarseek/checkpoint/sqlstore"
-	"github.com/pulsarseek/pulsarseek/internal/testbroker"
-	"github.com/pulsarseek/pulsarseek/internal/testpg"
-	"github.com/pulsarseek/pulsarseek/internal/viewtest"
+	"github.com/pulsarseek/pulsarseek/internal/testing/testbroker"
+	"github.com/pulsarseek/pulsarseek/internal/testing/testpg"
+	"github.com/pulsarseek/pulsarseek/internal/testing/viewtest"
 	"github.com/pulsarseek/pulsarseek/projection"
 	"github.com/pulsarseek/pulsarseek/reader"
 )

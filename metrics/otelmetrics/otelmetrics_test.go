@@ -8,8 +8,8 @@ import (
 	sdk "go.opentelemetry.io/otel/sdk/metric"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 
-	"github.com/pulsarseek/pulsarseek/internal/viewtest"
-	"github.com/pulsarseek/pulsarseek/metrics/internal/metertest"
+	"github.com/pulsarseek/pulsarseek/internal/testing/metertest"
+	"github.com/pulsarseek/pulsarseek/internal/testing/viewtest"
 	"github.com/pulsarseek/pulsarseek/metrics/otelmetrics"
 )
 

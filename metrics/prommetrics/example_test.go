@@ -8,7 +8,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/pulsarseek/pulsarseek/checkpoint"
-	"github.com/pulsarseek/pulsarseek/internal/viewtest"
+	"github.com/pulsarseek/pulsarseek/internal/testing/viewtest"
 	"github.com/pulsarseek/pulsarseek/metrics/prommetrics"
 	"github.com/pulsarseek/pulsarseek/projection"
 	"github.com/pulsarseek/pulsarseek/reader"

@@ -8,8 +8,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/pulsarseek/pulsarseek/internal/viewtest"
-	"github.com/pulsarseek/pulsarseek/metrics/internal/metertest"
+	"github.com/pulsarseek/pulsarseek/internal/testing/metertest"
+	"github.com/pulsarseek/pulsarseek/internal/testing/viewtest"
 	"github.com/pulsarseek/pulsarseek/metrics/prommetrics"
 )
 

@@ -21,7 +21,7 @@ import (
 	_ "github.com/jackc/pgx/v5/stdlib" // the driver "pgx"
 	"github.com/stretchr/testify/require"
 
-	"github.com/pulsarseek/pulsarseek/internal/testport"
+	"github.com/pulsarseek/pulsarseek/internal/testing/testport"
 )
 
 const (

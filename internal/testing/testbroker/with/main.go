@@ -1,7 +1,7 @@
 // With runs a command beside one real broker, which PULSAR_URL and PULSAR_ADMIN_URL
 // name, so that test binaries need not start one each:
 //
-//	go run ./internal/testbroker/with go test -race ./...
+//	go run ./internal/testing/testbroker/with go test -race ./...
 package main
 
 import (
@@ -11,7 +11,7 @@ import (
 	"os"
 	"os/exec"
 
-	"github.com/pulsarseek/pulsarseek/internal/testbroker"
+	"github.com/pulsarseek/pulsarseek/internal/testing/testbroker"
 )
 
 func main() {

@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/pulsarseek/pulsarseek/internal/testport"
+	"github.com/pulsarseek/pulsarseek/internal/testing/testport"
 )
 
 //go:embed files/standalone.conf

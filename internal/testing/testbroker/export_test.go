@@ -6,7 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/pulsarseek/pulsarseek/internal/testport"
+	"github.com/pulsarseek/pulsarseek/internal/testing/testport"
 )
 
 // ReservedBookie is the address that was reserved for a private broker's bookie.

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/pulsarseek/pulsarseek/internal/testbroker"
+	"github.com/pulsarseek/pulsarseek/internal/testing/testbroker"
 )
 
 func TestProxyCarriesEveryFrameAndWithholdsThemOnDemand(t *testing.T) {

@@ -30,7 +30,7 @@ var notOurs = []goleak.Option{
 	goleak.IgnoreAnyFunction("net/http.(*persistConn).readLoop"),
 	goleak.IgnoreAnyFunction("net/http.(*persistConn).writeLoop"),
 	// Brokers stay up during the check, so that background clean-up can reach them.
-	goleak.IgnoreAnyFunction("github.com/pulsarseek/pulsarseek/internal/testbroker.(*javaServer).start.func1"),
+	goleak.IgnoreAnyFunction("github.com/pulsarseek/pulsarseek/internal/testing/testbroker.(*javaServer).start.func1"),
 	goleak.IgnoreAnyFunction("github.com/testcontainers/testcontainers-go.(*Reaper).connect.func1"),
 }
 
