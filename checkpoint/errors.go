@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+
+	"github.com/pulsarseek/pulsarseek/internal/retry"
 )
 
 // Match these with errors.Is.
@@ -11,16 +13,16 @@ var (
 	// ErrNotFound means that the view has no record.
 	ErrNotFound = errors.New("no checkpoint")
 	// ErrFenced matches a *FencedError.
-	ErrFenced = errors.New("fenced")
+	ErrFenced = retry.NewPermanent("fenced")
 	// ErrMismatch means that the record belongs to other topics, another
 	// definition or, in a file, another view.
-	ErrMismatch = errors.New("the checkpoint does not fit")
+	ErrMismatch = retry.NewPermanent("the checkpoint does not fit")
 	// ErrNewerFormat means that a later version of this library wrote the record.
-	ErrNewerFormat = errors.New("the checkpoint is in a newer format")
+	ErrNewerFormat = retry.NewPermanent("the checkpoint is in a newer format")
 	// ErrDamaged means that the record is cut short, altered, or no record at all.
-	ErrDamaged = errors.New("the checkpoint is damaged")
+	ErrDamaged = retry.NewPermanent("the checkpoint is damaged")
 	// ErrLocked means that another writer has the file.
-	ErrLocked = errors.New("the checkpoint is locked by another writer")
+	ErrLocked = retry.NewPermanent("the checkpoint is locked by another writer")
 )
 
 // A FencedError means that a save was refused, and changed nothing, because the

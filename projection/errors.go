@@ -91,7 +91,7 @@ var errAbandoned = errors.New("abandoned")
 // often the call is repeated.
 func permanent(err error) bool {
 	for _, kind := range []error{
-		checkpoint.ErrFenced, checkpoint.ErrMismatch, checkpoint.ErrNewerFormat, checkpoint.ErrDamaged, checkpoint.ErrLocked,
+		checkpoint.ErrFenced, checkpoint.ErrMismatch, checkpoint.ErrNewerFormat, checkpoint.ErrDamaged, checkpoint.ErrLocked, reader.ErrRejected,
 		reader.ErrClosed, reader.ErrNotFound, reader.ErrDenied, reader.ErrBadTarget,
 	} {
 		if errors.Is(err, kind) {

@@ -11,6 +11,7 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar"
 
 	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/internal/stock"
 	"github.com/pulsarseek/pulsarseek/position"
 	"github.com/pulsarseek/pulsarseek/seek"
 )
@@ -112,6 +113,8 @@ func (c *compat) Next(ctx context.Context) (pulsar.Message, error) {
 		return m, nil
 	case ctx.Err() != nil && errors.Is(err, ctx.Err()):
 		return nil, ctx.Err() // existing code compares it with ==
+	case errors.Is(err, ErrClosed):
+		return nil, fmt.Errorf("%w: %w", err, stock.ConsumerClosed())
 	}
 	_ = c.reader.Skip(err) // it refuses the errors that cannot be skipped
 	return nil, err

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/internal/retry"
 	"github.com/pulsarseek/pulsarseek/internal/source"
 	"github.com/pulsarseek/pulsarseek/position"
 )
@@ -12,7 +13,7 @@ import (
 // Match these with errors.Is.
 var (
 	// ErrClosed means that the Reader, or the client under it, has been closed.
-	ErrClosed = errors.New("the reader is closed")
+	ErrClosed = source.ErrReaderClosed
 	// ErrSeeked ends a WaitFor that a Seek overtook.
 	ErrSeeked = errors.New("a seek moved the reader during the wait")
 	// ErrNotFound means that a topic does not exist. A stock client creates it
@@ -20,9 +21,11 @@ var (
 	ErrNotFound = source.ErrNotFound
 	// ErrDenied means that the broker refused the client's credentials or role.
 	ErrDenied = source.ErrDenied
+	// ErrRejected means that the broker refuses this reader for good: a bad name, schema or policy.
+	ErrRejected = source.ErrRejected
 	// ErrBadTarget means that a target, or a Set to wait for, does not fit the
 	// topics: it is past the end, say, or from another cluster.
-	ErrBadTarget = errors.New("bad target")
+	ErrBadTarget = retry.NewPermanent("bad target")
 )
 
 // A Gap is a stretch of a partition that the broker no longer has.

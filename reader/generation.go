@@ -1,168 +1,92 @@
 package reader
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
 
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/source"
+	"github.com/pulsarseek/pulsarseek/reader/internal/until"
 )
+
+// maxQueueBytes is how far a pump runs ahead of Next. The bulk of the prefetch
+// stays below the seam, where it is cheaper to hold.
+const maxQueueBytes = 512 << 10
 
 // A generation is all that lasts from Open or a seek to the next seek. A seek
 // builds a new one aside and swaps it in, so it is whole or not at all, and
 // whatever an old one still does reaches nobody.
 type generation struct {
-	// These never change.
 	reader *Reader
 	from   mark.Spec
 	life   context.Context
 	end    context.CancelFunc
 	budget *source.Budget
 
-	// The rest is guarded by reader.mu.
 	partitions []*partition // in order; replaced, never changed in place
 	byKey      map[string]*partition
-	// ready are the partitions with something in hand, and turn is whose turn it is.
-	ready []*partition
-	turn  int
-	// next, if set, is the partition that Next will serve, as HasNext has promised.
-	next    *partition
-	surveys surveys
+	// forgotten is the furthest that any partition had got which was dropped as deleted.
+	forgotten mark.Cut
+	until     until.Range
+	turns     turns
+	rounds    rounds
 }
 
-func (r *Reader) newGeneration(from mark.Spec) *generation {
+func (r *Reader) newGeneration(from mark.Spec, ends until.Range) *generation {
 	g := &generation{
-		reader:  r,
-		from:    from,
-		budget:  source.NewBudget(r.opts.PrefetchBytes, r.opts.TimeOrder),
-		byKey:   map[string]*partition{},
-		surveys: surveys{wake: make(chan struct{}, 1)},
+		reader: r, from: from, until: ends, forgotten: mark.Start, byKey: map[string]*partition{},
+		budget: source.NewBudget(r.opts.PrefetchBytes, r.opts.TimeOrder),
 	}
 	g.life, g.end = context.WithCancel(r.life)
+	g.rounds.listing.request = g.discover
+	if r.opts.TimeOrder {
+		g.turns.merge = &merge{}
+	}
 	return g
 }
 
-func (g *generation) add(partitions ...*partition) {
-	g.partitions = slices.Concat(g.partitions, partitions)
-	slices.SortFunc(g.partitions, func(a, b *partition) int { return mark.ComparePartitions(a.name, b.name) })
-	g.budget.SetPartitions(len(g.partitions))
-	for _, p := range partitions {
-		g.byKey[mark.Key(p.name)] = p
-		g.changed(p)
-	}
-}
-
-func (g *generation) startPump(p *partition) {
-	if !p.over() {
-		go (&pump{partition: p, gen: g}).run(g.life)
+func (g *generation) setPartitions(partitions []*partition) {
+	slices.SortFunc(partitions, func(a, b *partition) int { return mark.ComparePartitions(a.name, b.name) })
+	g.partitions = partitions
+	g.budget.SetPartitions(len(partitions))
+	for rank, p := range partitions {
+		p.turn.rank = rank
 	}
 }
 
 func (g *generation) queueLimit() int64 { return min(max(g.budget.Share()/4, 1), maxQueueBytes) }
 
-// changed restores the invariants after p's queue has changed, and wakes all who wait.
+// changed brings all that depends on p up to date, and wakes those who wait.
 func (g *generation) changed(p *partition) {
-	if p.passEmpty() && p.done != nil {
-		p.done.Advance(p.lastDequeued, time.Time{})
+	if p.cursor.PassEmpty() && p.done != nil {
+		p.done.Advance(p.cursor.Dequeued(), time.Time{})
 	}
-	if g.next == p && !p.inHand() {
-		g.next = nil
-	}
-	if p.ready != p.inHand() {
-		if p.ready = !p.ready; p.ready {
-			g.ready = append(g.ready, p)
-		} else {
-			at := slices.Index(g.ready, p)
-			g.ready = slices.Delete(g.ready, at, at+1)
-			if at < g.turn {
-				g.turn--
-			}
-		}
-	}
-	if p.paused && p.bytes <= g.queueLimit()/2 {
-		p.paused = false
-		signal(p.room)
+	g.turns.place(p, p.standing())
+	if _, bytes := p.cursor.Queued(); p.feed.room != nil && bytes <= g.queueLimit()/2 {
+		close(p.feed.room)
+		p.feed.room = nil
 	}
 	g.reader.wakeAll()
 }
 
-// pick returns the partition to serve, or nil if there is none yet. The choice
-// stands until that partition has been served.
-func (g *generation) pick() *partition {
-	switch {
-	case g.next != nil || len(g.ready) == 0:
-	case g.reader.opts.TimeOrder:
-		g.next = g.oldest()
-	default:
-		if g.turn >= len(g.ready) {
-			g.turn = 0
-		}
-		g.next = g.ready[g.turn]
-		g.turn++
-	}
-	return g.next
-}
-
-// oldest returns the partition with the earliest message in hand, once no other
-// can have an earlier one. A partition with nothing in hand is idle if it has
-// received its head, and that head is no older than the message.
-func (g *generation) oldest() *partition {
-	best := g.ready[0]
-	for _, p := range g.ready {
-		s := p.queue[0]
-		if s.err != nil {
-			return p
-		}
-		if t := best.queue[0].published; s.published < t || s.published == t && mark.ComparePartitions(p.name, best.name) < 0 {
-			best = p
-		}
-	}
-	surveyed := !best.surveyed.Before(best.queue[0].id.After())
-	for _, p := range g.partitions {
-		switch {
-		case p.ready || p.over():
-		case p.waiting():
-			return nil
-		case !surveyed:
-			g.surveys.ask(g.surveys.finished + 1)
-			return nil
-		}
-	}
-	return best
-}
-
-// waiting reports whether something is in hand, or known to be on its way.
-func (g *generation) waiting() bool {
-	return len(g.ready) > 0 || slices.ContainsFunc(g.partitions, (*partition).waiting)
-}
+// expecting reports whether something is in hand, or known to be on its way.
+func (g *generation) expecting() bool { return g.turns.count[inHand]+g.turns.count[coming] > 0 }
 
 // exhausted reports whether nothing more will ever be delivered.
 func (g *generation) exhausted() bool {
-	if len(g.ready) > 0 || g.reader.opts.pattern != nil && !g.reader.limits.fixed {
+	if g.expecting() || g.turns.count[level] > 0 {
 		return false
 	}
-	for _, p := range g.partitions {
-		if !p.over() || p.stopped != terminated && !g.reader.limits.fixed {
-			return false
-		}
-	}
-	return true
+	// A terminated topic gains no partitions.
+	return g.until.Closed() || g.turns.count[finished] == 0 && !g.reader.topics.HasPattern()
 }
 
 // trouble is some reason why the reader is not getting on, or nil.
-func (g *generation) trouble() error {
+func (g *generation) trouble() (err error) {
 	for _, p := range g.partitions {
-		if p.err != nil {
-			return p.err
-		}
+		err = cmp.Or(err, p.err())
 	}
-	return g.surveys.err
-}
-
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
+	return cmp.Or(err, g.rounds.listing.err)
 }

@@ -3,6 +3,7 @@ package reader
 import (
 	"time"
 
+	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/position"
 )
 
@@ -15,72 +16,76 @@ func (r *Reader) Status() Status {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	now := time.Now()
-	status := Status{Path: r.cluster.path, PathReason: r.cluster.pathReason, Partitions: make([]PartitionStatus, len(r.gen.partitions))}
+	status := Status{
+		Path: r.path(), PathReason: r.topics.Fallback, Partitions: make([]PartitionStatus, len(r.gen.partitions)), Err: r.gen.rounds.listing.err,
+	}
 	for i, p := range r.gen.partitions {
 		status.Partitions[i] = p.status(now)
 	}
 	return status
 }
 
+func (r *Reader) path() Path {
+	if r.topics.Direct {
+		return PathDirect
+	}
+	return PathStock
+}
+
 func (p *partition) status(now time.Time) PartitionStatus {
 	s := PartitionStatus{
 		Partition:     p.name,
-		Path:          p.reader.cluster.path,
-		Start:         position.Position(p.start.Through),
-		LastDelivered: position.Position(p.lastMessage.id()),
-		Head:          position.Position(p.head()),
+		Path:          p.gen.reader.path(),
+		Start:         position.Position(p.cursor.Start()),
+		LastDelivered: position.Position(p.cursor.LastMessage()),
+		Head:          position.Position(p.cursor.Head()),
 		Lag:           p.lag(now),
-		UnknownGaps:   p.unknownGaps,
-		LostGaps:      p.lostGaps,
-		Err:           p.err,
+		Err:           p.err(),
 	}
-	floor := p.lastDequeued
+	s.UnknownGaps, s.LostGaps = p.watch.Gaps()
+	floor := p.cursor.Dequeued()
 	if p.done != nil {
 		state := p.done.State()
 		floor, s.AsOf, s.Unfinished = state.Floor, state.Time, state.Unfinished
 		if oldest := state.Oldest; state.Unfinished > 0 {
-			id := oldest.Position.step.position(oldest.Position.slot)
-			s.Oldest = &Unfinished{Position: position.Position(id), Key: oldest.Key, Age: oldest.Age}
+			s.Oldest = &Unfinished{Position: position.Position(oldest.Position.Slot().ID()), Key: oldest.Key, Age: oldest.Age}
 		}
 	}
-	progress := floor.progress()
+	progress, askedAt := floor.Progress(), p.answer.askedAt
 	s.Watermark = position.Position(progress.Through)
 	if s.AsOf.IsZero() && progress.Published > 0 {
 		s.AsOf = time.UnixMilli(progress.Published)
 	}
-	if !floor.cut.Before(p.lastInBroker.After()) && !p.blocked() && (s.AsOf.Before(p.askedAt) || s.AsOf.After(now)) {
-		s.AsOf = p.askedAt
+	if !floor.Cut().Before(p.cursor.InBroker().After()) && p.cursor.Err() == nil && (s.AsOf.Before(askedAt) || s.AsOf.After(now)) {
+		s.AsOf = askedAt
 	} else if s.AsOf.After(now) {
 		s.AsOf = time.Time{} // the producer's clock is ahead, by who knows how much
 	}
 	return s
 }
 
-func (p *partition) blocked() bool { return p.inHand() && p.queue[0].err != nil }
-
 func (p *partition) lag(now time.Time) (lag Lag) {
-	head, from := p.head(), p.lastDequeued.cut
-	current := p.stopped == terminated || p.err == nil && now.Sub(p.askedAt) < stalePolls*max(p.reader.opts.PollInterval, time.Second)
-	if !p.inHand() && !from.Before(head.After()) {
+	c := p.cursor
+	head, from, published := c.Head(), c.Dequeued().Cut(), c.Dequeued().Published()
+	fresh := now.Sub(p.answer.askedAt) < stalePolls*max(p.gen.reader.opts.PollInterval, time.Second)
+	current := p.feed.phase == terminated || p.feed.err == nil && fresh
+	if !c.InHand() && !from.Before(head.After()) {
 		return Lag{hasTime: current, hasEntries: current, hasMessage: current}
 	}
-	published := p.lastDequeued.step.published
-	if p.inHand() && !p.blocked() {
+	if c.InHand() && c.Err() == nil {
 		// Counting from the next message leaves out a ledger change just before it.
-		s := p.queue[0]
-		published, from = s.published, s.id.Previous().After()
+		var next mark.ID
+		next, published = c.Front()
+		from = next.Previous().After()
 	}
 	if published > 0 {
 		lag.time, lag.hasTime = max(now.Sub(time.UnixMilli(published)), 0), true
 	}
-	if current && !p.blocked() {
-		lag.entries, lag.hasEntries = p.storage.entriesBetween(from, head)
-		if !p.received.Through.After().Before(head.After()) {
-			lag.messages, lag.hasMessage = p.messages, true
+	if current && c.Err() == nil {
+		lag.entries, lag.hasEntries = p.storage.EntriesBetween(from, head)
+		if lag.hasMessage = !c.Received().Through.After().Before(head.After()); lag.hasMessage {
+			lag.messages, _ = c.Queued()
 		}
-	}
-	if !lag.hasEntries {
-		lag.entries = 0
 	}
 	return lag
 }

@@ -39,14 +39,14 @@ func findLast(ctx context.Context, src source.Partition, n int, head mark.ID) (t
 			return mark.ID{}, mark.ID{}, err
 		}
 		for _, e := range slices.Backward(stretch) {
-			replay = earlier(replay, e.ID.FirstChunk())
+			replay = mark.Earlier(replay, e.ID.FirstChunk())
 			for slot, m := range slices.Backward(e.Messages) {
 				if m == nil {
 					continue
 				}
 				if n--; n == 0 {
 					first := e.ID.WithSlot(int32(slot), 0)
-					return first.Previous(), earlier(replay, e.Replay), nil
+					return first.Previous(), mark.Earlier(replay, e.Replay), nil
 				}
 				end, counted = e.ID, e.ID.Previous().After()
 				perEntry = max(perEntry, int64(len(e.Messages)))

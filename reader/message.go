@@ -1,9 +1,12 @@
 package reader
 
 import (
+	"weak"
+
 	"github.com/apache/pulsar-client-go/pulsar"
 
 	"github.com/pulsarseek/pulsarseek/position"
+	"github.com/pulsarseek/pulsarseek/reader/internal/cursor"
 	"github.com/pulsarseek/pulsarseek/watermark"
 )
 
@@ -12,23 +15,24 @@ import (
 // memory too. Its Topic is the full name of its partition.
 type Message struct {
 	pulsar.Message
-	at        slotOf
-	partition *partition
-	ticket    watermark.Ticket
+	at cursor.Slot
+	// tracker is weak, so that a message which is kept does not keep its reader.
+	tracker weak.Pointer[tracker]
+	ticket  watermark.Ticket
 }
 
 // Position is where the message is in its partition. A Message that a test has
 // made by hand takes it from the ID of the pulsar.Message inside.
 func (m Message) Position() position.Position {
-	if m.at.step == nil {
+	if m.at == (cursor.Slot{}) {
 		return position.Of(m.ID())
 	}
-	return position.Position(m.at.id())
+	return position.Position(m.at.ID())
 }
 
 // ID is an ID of the stock client's own, with the true partition index.
 func (m Message) ID() pulsar.MessageID {
-	id := m.at.id()
+	id := m.at.ID()
 	// Only the client itself can make an ID that holds a first chunk.
 	if m.Message != nil && (id.IsZero() || !id.FirstChunk().IsZero() && m.Message.ID().PartitionIdx() == id.Partition()) {
 		return m.Message.ID()

@@ -6,7 +6,10 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"math"
 	"time"
+
+	"github.com/pulsarseek/pulsarseek/internal/topics"
 )
 
 // HasNext reports whether a message is in hand, so that Next will not wait,
@@ -15,112 +18,118 @@ import (
 // It is false only at Until, or when at some moment during the call the broker
 // held nothing more for this reader. If it cannot tell, it waits until ctx ends
 // and returns an error. It never moves the position past a message.
-func (r *Reader) HasNext(ctx context.Context) (bool, error) {
-	if r.lockInHand(ctx) != nil {
-		r.mu.Unlock()
-		return true, nil
-	}
-	var has bool
-	var asked *generation
-	var round uint64
-	err := r.await(ctx, func(g *generation) (bool, error) {
-		if p := g.pick(); p != nil {
-			has = p.queue[0].err == nil
-			return true, p.queue[0].err
-		}
-		if g.exhausted() {
+func (r *Reader) HasNext(ctx context.Context) (has bool, err error) {
+	var fresh round
+	err = r.await(ctx, func(g *generation) (bool, error) {
+		switch p := g.pick(); {
+		case p != nil:
+			has = p.cursor.Err() == nil
+			return true, p.cursor.Err()
+		case g.exhausted():
 			return true, nil
+		case g.expecting():
+			return false, g.turns.merge.refusal()
 		}
-		if g.waiting() {
-			return false, g.surveys.failure()
-		}
-		if asked != g {
-			asked, round = g, g.surveys.fresh()
-		}
-		return g.surveys.finished >= round, g.surveys.failure()
+		// Every partition has received the last head that it saw. Once each has seen
+		// one that was asked for during this call, there was nothing more.
+		return fresh.answered(g, unfinished)
 	})
 	return has, err
 }
 
 // Next waits for the next message. It returns io.EOF at Until and at the end of
 // terminated topics. A *LostError or *UnreadableError comes again until Skip.
-func (r *Reader) Next(ctx context.Context) (m Message, err error) {
-	if p := r.lockInHand(ctx); p != nil {
-		err = r.gen.serve(p, &m)
-		r.mu.Unlock()
-	} else {
-		err = r.awaitNext(ctx, &m)
-	}
-	if err == nil {
-		r.delivered(&m)
-	}
-	return m, err
-}
-
-// lockInHand is the short way for a message that is in hand. It keeps the lock
-// if, and only if, it returns the partition to serve.
-func (r *Reader) lockInHand(ctx context.Context) *partition {
-	if ctx.Err() != nil {
-		return nil
-	}
-	r.mu.Lock()
-	if p := r.gen.pick(); p != nil && p.queue[0].err == nil && !r.closed {
-		return p
-	}
-	r.mu.Unlock()
-	return nil
-}
-
-func (r *Reader) awaitNext(ctx context.Context, m *Message) error {
-	return r.await(ctx, func(g *generation) (bool, error) {
-		p := g.pick()
-		switch {
-		case p == nil && g.exhausted():
-			return true, io.EOF
-		case p == nil:
-			return false, g.surveys.failure()
-		case p.queue[0].err != nil:
-			return true, p.queue[0].err
-		}
-		return true, g.serve(p, m)
-	})
+func (r *Reader) Next(ctx context.Context) (Message, error) {
+	var run [1]Message
+	_, err := r.nextRun(ctx, run[:], math.MaxInt64)
+	return run[0], err
 }
 
 // TryNext returns the next message if it is in hand. It never waits, and leaves
 // errors and io.EOF for Next. Call it after Next to gather a batch.
 func (r *Reader) TryNext() (m Message, ok bool) {
+	var run [1]Message
+	ok = r.tryRun(run[:], math.MaxInt64) > 0
+	return run[0], ok
+}
+
+// nextRun is a runs.Func.
+func (r *Reader) nextRun(ctx context.Context, buf []Message, maxBytes int64) (int, error) {
+	for {
+		if ctx.Err() == nil {
+			if n := r.tryRun(buf, maxBytes); n > 0 {
+				return n, nil
+			}
+		}
+		if err := r.awaitMessage(ctx); err != nil {
+			return 0, err
+		}
+	}
+}
+
+// awaitMessage returns nil once a message is in hand, though another call may take it first.
+func (r *Reader) awaitMessage(ctx context.Context) error {
+	var again round
+	return r.await(ctx, func(g *generation) (bool, error) {
+		switch p := g.pick(); {
+		case p != nil:
+			return true, p.cursor.Err()
+		case g.exhausted():
+			return true, io.EOF
+		case errors.Is(g.rounds.listing.err, ErrClosed):
+			return true, g.rounds.listing.err
+		case g.rounds.refused == max(g.rounds.newest, 1) && g.until.Due(time.Now()):
+			// Only heads can end the read, and the last round was refused one.
+			answered, err := again.answered(g, unfinished)
+			if answered {
+				again = round{}
+			}
+			return false, err
+		}
+		return false, g.turns.merge.refusal()
+	})
+}
+
+// tryRun hands out messages that are in hand, in one hold of the lock.
+func (r *Reader) tryRun(buf []Message, maxBytes int64) (n int) {
 	r.mu.Lock()
-	if p := r.gen.pick(); p != nil && !p.blocked() && !r.closed {
-		ok = r.gen.serve(p, &m) == nil
+	for g := r.gen; n < len(buf) && !r.closed; {
+		p := g.pick()
+		if p == nil || p.cursor.Err() != nil || !g.serve(p, &buf[n]) {
+			break
+		}
+		if n++; n < len(buf) {
+			if maxBytes -= int64(len(buf[n-1].Payload())); maxBytes <= 0 {
+				break
+			}
+		}
 	}
 	r.mu.Unlock()
-	if ok {
-		r.delivered(&m)
+	if delivered := r.opts.Hooks.Delivered; delivered != nil {
+		for _, m := range buf[:n] {
+			delivered(m.Topic(), len(m.Payload()))
+		}
 	}
-	return m, ok
+	return n
 }
 
-func (r *Reader) delivered(m *Message) {
-	if r.opts.Hooks.Delivered != nil {
-		r.opts.Hooks.Delivered(m.partition.name, len(m.Payload()))
-	}
-}
-
-func (g *generation) serve(p *partition, m *Message) (err error) {
-	s := p.queue[0]
-	m.Message = p.dequeue()
-	m.at, m.partition = p.lastMessage, p
-	if p.done != nil {
-		m.ticket, err = p.done.Observe(p.lastDequeued, m.Key(), time.UnixMilli(s.published))
-	}
-	// An entry has one publish time, so in time order its partition keeps the turn to the end of it.
-	if finished := s.messages == nil; finished {
-		g.next = nil
+// serve hands out p's next message, or else puts the reason why not before it.
+func (g *generation) serve(p *partition, m *Message) bool {
+	message, at := p.cursor.Peek()
+	if p.done == nil {
+		*m = Message{Message: message, at: at.Slot()}
+	} else if ticket, err := p.done.Observe(at, message.Key(), time.UnixMilli(at.Published())); err == nil {
+		*m = Message{message, at.Slot(), p.done.self, ticket}
+	} else {
+		p.cursor.Block(topics.Named(p.name, err))
 		g.changed(p)
-	} else if !g.reader.opts.TimeOrder {
-		g.next = nil
+		return false
 	}
-	return err
+	finished := p.cursor.Dequeue(at)
+	if g.turns.served(p, finished); finished {
+		g.changed(p)
+	}
+	return true
 }
 
 // All yields messages until io.EOF, which it does not yield, or until an error,
@@ -157,12 +166,10 @@ func (r *Reader) Skip(err error) error {
 	default:
 		return fmt.Errorf("only a *LostError or an *UnreadableError can be skipped: %w", err)
 	}
-	for _, p := range r.gen.ready {
-		if p.queue[0].err == stop { //nolint:errorlint // this very error, not one like it
-			p.skip()
-			if r.gen.next == p {
-				r.gen.next = nil
-			}
+	for _, p := range r.gen.partitions {
+		if p.cursor.Err() == stop { //nolint:errorlint // this very error, not one like it
+			p.cursor.Skip()
+			r.gen.turns.served(p, true)
 			r.gen.changed(p)
 			break
 		}

@@ -58,7 +58,7 @@ type Options struct {
 	Schema                 pulsar.Schema
 	Decryption             *pulsar.MessageDecryptionInfo
 
-	// Logger hears of reconnects and gaps. Nil is silent.
+	// Logger hears of reconnects, gaps and new partitions. Nil is silent.
 	Logger *slog.Logger
 	// Hooks feed metrics.
 	Hooks Hooks
@@ -71,6 +71,8 @@ type Hooks struct {
 	Delivered func(partition string, bytes int)
 	// Reconnecting is called when a partition loses its connection.
 	Reconnecting func(partition string, cause error)
+	// DiscoveryFailed is called for each failed look for new partitions.
+	DiscoveryFailed func(err error)
 	// Seeked is called as each Seek returns.
 	Seeked func(err error)
 	// Gap is called with Options.OnGap.

@@ -1,106 +1,128 @@
 package reader
 
 import (
-	"sync"
+	"cmp"
 	"time"
 
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/source"
-	"github.com/pulsarseek/pulsarseek/watermark"
+	"github.com/pulsarseek/pulsarseek/internal/topics"
+	"github.com/pulsarseek/pulsarseek/reader/internal/cursor"
+	"github.com/pulsarseek/pulsarseek/reader/internal/loss"
+	"github.com/pulsarseek/pulsarseek/reader/internal/until"
 )
 
 // A partition is one partition's part of a generation.
 type partition struct {
-	// These never change.
-	name   string
-	reader *Reader
-	done   *watermark.Watermark[point, string] // nil without TrackDone
-	room   chan struct{}                       // wakes a pump that waits for the queue to shrink
+	gen *generation
+	// name changes if a plain topic comes back with partitions, or the other way round.
+	name string
+	done *tracker // nil without TrackDone
 
-	// examining keeps a pump and a survey from both reporting one gap. It is taken before reader.mu.
-	examining sync.Mutex
+	cursor *cursor.Cursor
+	watch  loss.Watch
+	feed   feed
+	turn   turn
 
-	// The rest is guarded by reader.mu.
-	markers
-	stream source.Stream // nil between streams
-	ready  bool          // it is in generation.ready
-	paused bool          // the pump waits on room
-	slow   bool          // it has had a backlog since it was last found level with its head
-	// stopped says that the pump is over for a reason other than the range's end.
-	stopped stop
-	err     error // why there is no stream, or no answer about the head
-
-	lastAnswer mark.ID   // the broker's latest word on the head, which may be below lastInBroker
-	askedAt    time.Time // when it was asked for
-	storage    storage
-	// surveyed is how far the partition was stored by the last finished survey,
-	// so that the other partitions' heads are no older than that.
-	surveyed mark.Cut
-
-	doubt
-	unknownGaps, lostGaps int
+	heads   query
+	answer  answer
+	storage source.Storage
 }
 
-type stop int
+// A feed is the state of a partition's pump.
+type feed struct {
+	phase  phase
+	stream source.Stream // nil between streams
+	err    error         // why there is no stream
+	room   chan struct{} // set while the pump waits for the queue to shrink
+}
+
+type phase int
 
 const (
-	running stop = iota
+	// starting lasts until the start is resolved, and a gap there has been told.
+	starting phase = iota
+	// reading lasts across reconnects, and past the end of the range.
+	reading
 	terminated
-	deleted // and matched by the pattern alone, so it may come back
+	// deleted may come back. It is dropped once all that it had is processed.
+	deleted
+	// failed is for an error that only a seek clears.
 	failed
 )
 
-// doubt is what must be kept in mind until the next entry comes.
-type doubt struct {
-	// unwatched says that time has passed with no stream open. That matters when
-	// there is no position to look for, or no entry to look from.
-	unwatched bool
-	// wasEmpty says that the partition was empty before that time.
-	wasEmpty bool
-	// oldest is the first entry that was stored when a time before it became the start.
-	oldest mark.ID
-	// unproven says that the start could not be checked against an end, for want of one.
-	unproven bool
-	// openGap says that a gap with no end yet has been reported here.
-	openGap bool
+// An answer is the broker's latest word on the head, which may be below an earlier one.
+type answer struct {
+	head    mark.ID
+	askedAt time.Time
 }
 
-func (r *Reader) newPartition(start mark.Progress, b bounds) *partition {
-	p := &partition{name: start.Partition, reader: r, room: make(chan struct{}, 1), surveyed: mark.Start, slow: true, markers: newMarkers(start, b)}
-	if r.opts.TrackDone {
-		p.done = watermark.New[point, string](comparePoints)
-		p.done.Reset(p.lastDequeued)
+// begin puts the partition at from, which target resolved to when the head was as given.
+func (p *partition) begin(target mark.Spec, from mark.Progress, bound until.Bound, head mark.ID) {
+	opts := p.gen.reader.opts
+	p.cursor, p.watch = cursor.New(from, bound, opts.skew()), loss.NewWatch(target, from, head, opts.ReadCompacted)
+	if p.done != nil {
+		p.done.Reset(p.cursor.Dequeued())
 	}
-	return p
+}
+
+// over reports whether nothing more will join the queue.
+func (p *partition) over() bool {
+	return p.feed.phase > reading || p.feed.phase == reading && p.cursor.Ended()
+}
+
+func (p *partition) standing() standing {
+	switch {
+	case p.cursor.InHand():
+		return inHand
+	case p.feed.phase == terminated:
+		return final
+	case p.over():
+		return finished
+	case p.feed.phase == starting || p.cursor.Behind():
+		return coming
+	}
+	return level
 }
 
 // processed is the watermark's point.
-func (p *partition) processed() point {
+func (p *partition) processed() cursor.Point {
 	if p.done == nil {
-		return p.lastDequeued
+		return p.cursor.Dequeued()
 	}
 	return p.done.State().Floor
 }
 
 // forgotten reports whether a deleted partition is done with, and so has no place in a Set.
 func (p *partition) forgotten() bool {
-	return p.stopped == deleted && !p.inHand() && !p.processed().cut.Before(p.lastDequeued.cut)
+	return p.feed.phase == deleted && !p.cursor.InHand() && cursor.Compare(p.processed(), p.cursor.Dequeued()) >= 0
 }
 
-// over reports whether nothing more will join the queue.
-func (p *partition) over() bool { return p.ended() || p.stopped != running }
-
-// waiting reports whether something is known to be on its way.
-func (p *partition) waiting() bool { return p.stopped == running && p.behind() }
+// err is why there is no stream, or no answer about the head.
+func (p *partition) err() error { return cmp.Or(p.feed.err, p.heads.err) }
 
 // answered records the broker's word on the head, and has the stream get there.
-func (p *partition) answered(head mark.ID, askedAt time.Time) {
-	p.lastAnswer, p.askedAt = head, askedAt
-	p.forgetWitnesses(p.processed().cut)
-	missed := p.behind()
-	p.sawHead(head)
-	p.slow = missed || p.slow && (p.paused || p.behind())
-	if p.stream != nil && p.behind() {
-		p.stream.Await(p.lastInBroker)
+func (p *partition) answered(a answer) {
+	if !a.askedAt.Before(p.answer.askedAt) {
+		p.answer = a
+	}
+	missed := p.cursor.Behind()
+	p.cursor.SawHead(a.head, a.askedAt)
+	p.watch.SawHead(a.head, p.processed().Cut(), missed, !p.cursor.Behind() && p.feed.room == nil)
+	p.awaitHead()
+}
+
+func (p *partition) awaitHead() {
+	if p.feed.stream != nil && p.cursor.Behind() {
+		p.feed.stream.Await(p.cursor.InBroker())
+	}
+}
+
+// fail ends the partition with an error, behind what is in hand.
+func (p *partition) fail(err error) {
+	if p.feed.phase != failed {
+		p.feed.phase, p.feed.err = failed, topics.Named(p.name, err)
+		p.cursor.Fail(p.feed.err)
+		p.gen.changed(p)
 	}
 }

@@ -5,40 +5,57 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"weak"
 
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/position"
+	"github.com/pulsarseek/pulsarseek/reader/internal/cursor"
+	"github.com/pulsarseek/pulsarseek/watermark"
 )
 
 // Position says how far each partition has been delivered. A reader that
 // resumes from it goes on with the first message that Next has not returned.
 func (r *Reader) Position() position.Set {
-	return r.snapshot(func(p *partition) point { return p.lastDequeued })
+	return r.snapshot(func(p *partition) cursor.Point { return p.cursor.Dequeued() })
 }
 
 // Watermark says how far each partition has been processed: every message up to
 // there has been passed to Done. Without TrackDone it is Position.
 func (r *Reader) Watermark() position.Set { return r.snapshot((*partition).processed) }
 
-func (r *Reader) snapshot(at func(*partition) point) position.Set {
+func (r *Reader) snapshot(at func(*partition) cursor.Point) position.Set {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	parts := make([]mark.Progress, 0, len(r.gen.partitions))
 	for _, p := range r.gen.partitions {
-		if p.forgotten() {
-			continue
+		if !p.forgotten() {
+			progress := p.watch.Stamp(at(p).Progress(), p.cursor.Head(), p.cursor.First())
+			progress.Partition = p.name
+			parts = append(parts, progress)
 		}
-		parts = append(parts, p.progressAt(at(p)))
 	}
 	return position.Set(mark.NewSet(parts...))
+}
+
+// A tracker is one partition's watermark. It needs no lock of the reader's.
+type tracker struct {
+	*watermark.Watermark[cursor.Point, string]
+	reader *Reader
+	self   weak.Pointer[tracker]
+}
+
+func newTracker(r *Reader) *tracker {
+	t := &tracker{Watermark: watermark.New[cursor.Point, string](cursor.Compare), reader: r}
+	t.self = weak.Make(t)
+	return t
 }
 
 // Done says that m has been processed. Messages may be done in any order. It
 // does nothing without TrackDone, nor for a Message that is zero, done already,
 // from another reader, or from before a Seek.
 func (r *Reader) Done(m Message) {
-	if p := m.partition; p != nil && p.reader == r && p.done != nil {
-		p.done.Finish(m.ticket)
+	if t := m.tracker.Value(); t != nil && t.reader == r {
+		t.Finish(m.ticket)
 	}
 }
 
@@ -85,7 +102,7 @@ func (r *Reader) WaitFor(ctx context.Context, s position.Set) error {
 	defer stop()
 	defer context.AfterFunc(g.life, stop)()
 	for i, p := range partitions {
-		if p != nil && p.done.Wait(wait, point{cut: wanted[i].Needs()}) != nil {
+		if p != nil && p.done.Wait(wait, cursor.At(wanted[i].Needs())) != nil {
 			switch {
 			case r.life.Err() != nil:
 				return ErrClosed
@@ -98,39 +115,40 @@ func (r *Reader) WaitFor(ctx context.Context, s position.Set) error {
 	return nil
 }
 
-// clearTo reports whether only Next and Done stand between the watermark and
-// want. It asks for one survey, kept in round, if want is news to the reader.
+// clearTo reports whether only Next and Done stand between the watermark and want.
+// If want is news to the reader it asks the broker, in one round for the whole wait.
 func (g *generation) clearTo(want mark.Progress, round *uint64) (bool, error) {
-	p := g.byKey[mark.Key(want.Partition)]
+	p, news := g.byKey[mark.Key(want.Partition)], &g.rounds.listing
 	switch {
-	case want.Through.IsZero() && p == nil:
+	case p == nil && want.Through.IsZero():
 		return true, nil
-	case p == nil && *round > 0 && g.surveys.finished >= *round:
-		return false, fmt.Errorf("%w: this reader does not read %s, so it will never get there", ErrBadTarget, want.Partition)
 	case p == nil:
-	case !p.canReach(want) || p.stopped == terminated && !p.received.Covers(want):
+	case !p.cursor.CanReach(want) || p.feed.phase == terminated && !p.cursor.Received().Covers(want):
 		return false, fmt.Errorf("%w: %s: position %s is past the end of what this reader reads", ErrBadTarget, p.name, want.Through)
-	case !p.lastDequeued.cut.Before(want.Needs()):
+	case !p.cursor.Dequeued().Cut().Before(want.Needs()):
 		return true, nil
-	case p.inHand() && p.queue[0].err != nil:
-		return false, p.queue[0].err
-	case p.received.Covers(want):
-		for _, s := range p.queue {
-			if s.err != nil {
-				return false, nil
-			}
-			if !s.id.FirstEntry().After().Before(want.Needs()) {
-				break
-			}
-		}
-		p.markPlace(want.Through)
+	case p.cursor.Err() != nil:
+		return false, p.cursor.Err()
+	case p.cursor.ClearTo(want):
 		g.changed(p)
 		return true, nil
-	case !p.lastInBroker.After().Before(want.Needs()):
+	case !p.cursor.Head().After().Before(want.Needs()):
 		return false, nil
+	default:
+		news = &p.heads
 	}
 	if *round == 0 {
-		*round = g.surveys.fresh()
+		g.rounds.newest++
+		*round = g.rounds.newest
 	}
-	return false, g.surveys.failure()
+	if news.wanted < *round {
+		g.ask(news)
+	}
+	switch answered, err := news.result(*round); {
+	case !answered || p != nil:
+		return false, err
+	case g.reader.topics.Covers(want.Partition) && !g.forgotten.Before(want.Needs()):
+		return true, nil // it was deleted, and processed as far as it could be
+	}
+	return false, fmt.Errorf("%w: this reader does not read %s, so it will never get there", ErrBadTarget, want.Partition)
 }

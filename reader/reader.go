@@ -6,26 +6,33 @@ import (
 
 	"github.com/apache/pulsar-client-go/pulsar"
 
-	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/internal/retry"
+	"github.com/pulsarseek/pulsarseek/internal/runs"
+	"github.com/pulsarseek/pulsarseek/internal/topics"
 )
 
 // A Reader reads topics without losing, repeating or reordering a partition's
 // messages. All of its methods may be called concurrently.
 type Reader struct {
-	opts    *settings
-	cluster *cluster
-	life    context.Context
-	end     context.CancelFunc
-	seeking chan struct{} // holds a token during a Seek
-	gapMu   sync.Mutex    // makes calls of OnGap come one at a time
+	runSource
+	opts   *settings
+	topics *topics.Directory
+	life   context.Context
+	end    context.CancelFunc
+	// seeking holds a token while a Seek builds its generation, and telling while a
+	// gap is told. Both are taken before mu.
+	seeking, telling chan struct{}
 
+	// mu guards all that changes in the reader, its generations and their partitions.
+	// Their methods are called with it, and let go of it only through unlocked.
 	mu     sync.Mutex
 	gen    *generation
-	limits limits
 	closed bool
 	// wake, if anyone waits, is closed at the next change.
 	wake chan struct{}
 }
+
+type runSource = runs.Func[Message]
 
 // Open starts reading. It returns once From and Until are resolved and every
 // partition is subscribed, and fails if the broker cannot be reached. From then
@@ -40,33 +47,16 @@ func Open(ctx context.Context, client pulsar.Client, opts Options) (*Reader, err
 	return open(ctx, client, s)
 }
 
-func open(ctx context.Context, client pulsar.Client, s *settings) (_ *Reader, err error) {
-	c, err := newCluster(client, s)
+func open(ctx context.Context, client pulsar.Client, s *settings) (*Reader, error) {
+	directory, err := topics.Open(client, s.selection, s.source, s.Admin)
 	if err != nil {
 		return nil, err
 	}
-	r := &Reader{
-		opts:    s,
-		cluster: c,
-		seeking: make(chan struct{}, 1),
-		limits:  limits{target: mark.Target(s.Until).Spec(), skew: s.skew(), known: map[string]bounds{}},
-	}
+	r := &Reader{opts: s, topics: directory, seeking: make(chan struct{}, 1), telling: make(chan struct{}, 1)}
+	r.runSource = r.nextRun
 	r.life, r.end = context.WithCancel(context.Background())
-	defer func() {
-		if err != nil {
-			r.end()
-			c.close()
-		}
-	}()
-	names, err := c.firstList(ctx)
-	if err != nil {
-		return nil, err
-	}
-	until, err := assign(s.Until, names)
-	if err != nil {
-		return nil, err
-	}
-	if err := r.moveTo(ctx, s.From, names, append([]mark.Spec{}, until...)); err != nil {
+	if err := r.moveTo(ctx, s.From); err != nil {
+		_ = r.Close()
 		return nil, err
 	}
 	return r, nil
@@ -83,9 +73,16 @@ func (r *Reader) Close() error {
 	r.wakeAll()
 	r.mu.Unlock()
 	if first {
-		r.cluster.close()
+		r.topics.Close()
 	}
 	return nil
+}
+
+// unlocked lets go of mu for a wait, a request, or the user's code.
+func (r *Reader) unlocked(do func()) {
+	r.mu.Unlock()
+	defer r.mu.Lock()
+	do()
 }
 
 func (r *Reader) wakeAll() {
@@ -104,7 +101,7 @@ func (r *Reader) await(ctx context.Context, check func(*generation) (done bool, 
 			return ErrClosed
 		}
 		if ctx.Err() != nil {
-			return gaveUp(ctx, r.gen.trouble())
+			return retry.GaveUp(ctx, r.gen.trouble())
 		}
 		if done, err := check(r.gen); done || err != nil {
 			return err
@@ -113,11 +110,23 @@ func (r *Reader) await(ctx context.Context, check func(*generation) (done bool, 
 			r.wake = make(chan struct{})
 		}
 		wake := r.wake
-		r.mu.Unlock()
-		select {
-		case <-wake:
-		case <-ctx.Done():
-		}
-		r.mu.Lock()
+		r.unlocked(func() { waitOn(ctx, wake) })
+	}
+}
+
+func waitOn(ctx context.Context, wake <-chan struct{}) {
+	select {
+	case <-wake:
+	case <-ctx.Done():
+	}
+}
+
+// acquire puts a token in, unless ctx ends first.
+func acquire(ctx context.Context, token chan<- struct{}) error {
+	select {
+	case token <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
 	}
 }

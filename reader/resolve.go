@@ -8,40 +8,44 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar"
 
 	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/internal/retry"
 	"github.com/pulsarseek/pulsarseek/internal/source"
+	"github.com/pulsarseek/pulsarseek/internal/topics"
 	"github.com/pulsarseek/pulsarseek/position"
+	"github.com/pulsarseek/pulsarseek/reader/internal/cursor"
+	"github.com/pulsarseek/pulsarseek/reader/internal/until"
 	"github.com/pulsarseek/pulsarseek/seek"
 )
 
-// Resolve says where t is just now in each partition of the topics: the Set
+// Resolve says where t is just now in each partition of the named topics: the Set
 // that a reader's Position would be after a Seek to t.
-func Resolve(ctx context.Context, client pulsar.Client, topics []string, t seek.Target) (position.Set, error) {
-	s, err := newSettings(Options{Topics: topics})
+func Resolve(ctx context.Context, client pulsar.Client, names []string, t seek.Target) (position.Set, error) {
+	s, err := newSettings(Options{Topics: names})
 	if err != nil {
 		return position.Set{}, err
 	}
 	if t.IsZero() {
 		return position.Set{}, errNoTarget
 	}
-	c, err := newCluster(client, s)
+	directory, err := topics.Open(client, s.selection, s.source, nil)
 	if err != nil {
 		return position.Set{}, err
 	}
-	defer c.close()
-	names, err := c.firstList(ctx)
+	defer directory.Close()
+	partitions, err := directory.List(ctx, topics.FirstPatience)
 	if err != nil {
 		return position.Set{}, err
 	}
-	targets, err := assign(t, names)
+	targets, err := assign(mark.Target(t).Spec(), partitions)
 	if err != nil {
 		return position.Set{}, err
 	}
-	places := make([]mark.Progress, len(names))
-	err = each(ctx, names, func(ctx context.Context, i int, name string) error {
-		return named(name, retryAWhile(ctx, func() error {
-			head, err := c.partition(name).Last(ctx)
+	places := make([]mark.Progress, len(partitions))
+	err = topics.Each(ctx, partitions, func(ctx context.Context, i int, name string) error {
+		return topics.Named(name, retry.For(ctx, topics.OpenPatience, func() error {
+			head, err := directory.Head(ctx, name)
 			if err == nil {
-				places[i], err = c.locate(ctx, name, targets[i], head)
+				places[i], err = locator{directory, s}.locate(ctx, name, targets[i], head)
 			}
 			return err
 		}))
@@ -52,36 +56,55 @@ func Resolve(ctx context.Context, client pulsar.Client, topics []string, t seek.
 	return position.Set(mark.NewSet(places...)), nil
 }
 
+// A locator turns targets into places.
+type locator struct {
+	topics *topics.Directory
+	*settings
+}
+
+// end turns one partition's Until into its bound, given its head.
+func (l locator) end(ctx context.Context, name string, target mark.Spec, head mark.ID) (until.Bound, error) {
+	switch target.Kind {
+	case mark.NotGiven:
+		return until.Bound{}, nil
+	case mark.Time:
+		// Reading ends at the first message that is late enough. To look that up first
+		// would skip the gap check of a range that retention has wholly removed.
+		return until.Before(target.Time, l.skew()), nil
+	}
+	place, err := l.locate(ctx, name, target, head)
+	return until.Bound{}.Through(place.Through.AtMost(head)), err
+}
+
 // locate turns one partition's target into a place, given its head.
-func (c *cluster) locate(ctx context.Context, name string, target mark.Spec, head mark.ID) (mark.Progress, error) {
-	src := c.partition(name)
+func (l locator) locate(ctx context.Context, name string, target mark.Spec, head mark.ID) (mark.Progress, error) {
+	src := l.topics.Partition(name)
 	_, index, _ := mark.SplitPartition(name)
-	place := mark.Progress{Head: head}
+	place := mark.Progress{Head: head, NotBefore: max(target.Time.UnixMilli(), 0)}
 	var err error
 	switch target.Kind {
 	case mark.Latest:
 		place.Through = head
 	case mark.After:
-		place.Through, err = target.ID, c.checkWithin(target.ID, head)
+		place.Through, err = target.ID, l.checkWithin(target.ID, head)
 	case mark.At:
 		id := target.ID
-		place.Through, place.Replay, err = id.Previous(), id.FirstChunk(), c.checkWithin(id, head)
-		if c.path == PathStock && id.Slot() == mark.Whole && place.Replay.IsZero() && id.Entry() > 0 {
+		place.Through, place.Replay, err = id.Previous(), id.FirstChunk(), l.checkWithin(id, head)
+		if !l.topics.Direct && id.Slot() == mark.Whole && place.Replay.IsZero() && id.Entry() > 0 {
 			place.Replay = source.LookBack(id) // it may be a chunked message
 		}
 	case mark.Time:
-		place.NotBefore = max(target.Time.UnixMilli(), 0)
-		place.Through, err = findTime(ctx, src, place.NotBefore-c.skew(), head)
+		place.Through, err = findTime(ctx, src, place.NotBefore-l.skew(), head)
 	case mark.Last:
 		place.Through, place.Replay, err = findLast(ctx, src, target.N, head)
 	case mark.Resume:
 		place, _ = target.Set.Get(name)
-		if err = c.checkWithin(place.Through, head); err == nil {
-			err = c.checkFingerprint(ctx, src, place, head)
+		if err = l.checkWithin(place.Through, head); err == nil {
+			err = l.checkFingerprint(ctx, src, place, head)
 		}
 	}
 	// The slots must match too: a head that is a whole entry compares equal to its first slot.
-	if place.Through.Compare(head) == 0 && place.Through.Slot() == head.Slot() && !place.Through.EndsEntry() && !c.ReadCompacted {
+	if place.Through.Compare(head) == 0 && place.Through.Slot() == head.Slot() && !place.Through.EndsEntry() && !l.ReadCompacted {
 		place.Through = head // which is known to end its entry
 	}
 	place.Partition = name
@@ -99,21 +122,14 @@ func findTime(ctx context.Context, src source.Partition, millis int64, head mark
 		return mark.ID{}, nil
 	}
 	passed, err := src.FindTime(ctx, time.UnixMilli(millis))
-	return noLaterThan(head, passed), err
-}
-
-func noLaterThan(head, id mark.ID) mark.ID {
-	if head.After().Before(id.After()) {
-		return head
-	}
-	return id
+	return passed.AtMost(head), err
 }
 
 // checkWithin refuses a position past the end, which the broker would take for
 // the latest. Trimming can empty a partition and compaction can lower its end,
 // so neither of those shows a position to be wrong.
-func (c *cluster) checkWithin(id, head mark.ID) error {
-	if head.IsZero() || c.ReadCompacted || id.Compare(head) <= 0 {
+func (l locator) checkWithin(id, head mark.ID) error {
+	if head.IsZero() || l.ReadCompacted || id.Compare(head) <= 0 {
 		return nil
 	}
 	return fmt.Errorf("%w: position %s is past the last message, %s; check that it is from this topic, partition and cluster",
@@ -121,24 +137,24 @@ func (c *cluster) checkWithin(id, head mark.ID) error {
 }
 
 // checkFingerprint refuses a saved position whose message is not the one that was read.
-func (c *cluster) checkFingerprint(ctx context.Context, src source.Partition, saved mark.Progress, head mark.ID) error {
+func (l locator) checkFingerprint(ctx context.Context, src source.Partition, saved mark.Progress, head mark.ID) error {
 	if saved.Fingerprint == 0 || head.IsZero() {
 		return nil
 	}
 	want := saved.Through
 	var found, differs bool
-	err := source.Scan(ctx, src, want.FirstEntry(), noLaterThan(head, want), func(e source.Entry) bool {
+	err := source.Scan(ctx, src, want.FirstEntry(), want.AtMost(head), func(e source.Entry) bool {
 		if found = e.ID.Ledger() == want.Ledger() && e.ID.Entry() == want.Entry(); !found {
 			return true
 		}
 		if slot := int(max(want.Slot(), 0)); slot >= len(e.Messages) {
 			differs = len(e.Messages) > 0 && e.Messages[0] != nil && e.Messages[0].GetEncryptionContext() == nil
 		} else if m := e.Messages[slot]; m != nil && m.GetEncryptionContext() == nil {
-			differs = fingerprint(m, e.Published) != saved.Fingerprint
+			differs = cursor.Fingerprint(m, e.Published) != saved.Fingerprint
 		}
 		return false
 	})
-	if err == nil && !found && !c.ReadCompacted {
+	if err == nil && !found && !l.ReadCompacted {
 		// Retention takes the oldest first, so it cannot have taken this one and left an older.
 		var oldest source.Entry
 		oldest, err = source.First(ctx, src, mark.ID{}, head)

@@ -7,6 +7,9 @@ import (
 	"time"
 
 	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/internal/retry"
+	"github.com/pulsarseek/pulsarseek/internal/topics"
+	"github.com/pulsarseek/pulsarseek/reader/internal/until"
 	"github.com/pulsarseek/pulsarseek/seek"
 )
 
@@ -23,233 +26,167 @@ func (r *Reader) Seek(ctx context.Context, to seek.Target) (err error) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	defer context.AfterFunc(r.life, stop)()
-	if err = r.seek(ctx, to); err != nil && r.life.Err() != nil {
+	if err = errNoTarget; !to.IsZero() {
+		err = r.moveTo(ctx, to)
+	}
+	if err != nil && r.life.Err() != nil {
 		return ErrClosed
 	}
 	return err
 }
 
-func (r *Reader) seek(ctx context.Context, to seek.Target) error {
-	if to.IsZero() {
-		return errNoTarget
-	}
-	select {
-	case r.seeking <- struct{}{}:
-		defer func() { <-r.seeking }()
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-	r.mu.Lock()
-	fixed := r.limits.fixed
-	var names []string
-	for _, p := range r.gen.partitions {
-		if p.stopped != deleted {
-			names = append(names, p.name)
-		}
-	}
-	r.mu.Unlock()
-	if !fixed {
-		err := retry(ctx, func() (err error) {
-			names, err = r.cluster.list(ctx)
-			return err
-		})
-		if err != nil {
-			return err
-		}
-	}
-	return r.moveTo(ctx, to, names, nil)
-}
-
-// A plan is one partition of a generation that is being built.
-type plan struct {
-	name        string
-	from, until mark.Spec
-	opening     bool
-	deleted     bool // it is in the Set to resume from, and the pattern no longer finds it
-
-	partition *partition
-	bounds    bounds
-	gap       *Gap // found at the start
-}
-
-// moveTo builds a generation and swaps it in. until is set when Open calls it.
-func (r *Reader) moveTo(ctx context.Context, to seek.Target, names []string, until []mark.Spec) error {
-	listed := len(names)
-	names = append(slices.Clip(names), r.cluster.missing(mark.Target(to).Spec(), names)...)
-	from, err := assign(to, names)
-	if err != nil {
+// moveTo is Seek, and Open when the reader has no generation yet.
+func (r *Reader) moveTo(ctx context.Context, to seek.Target) error {
+	if err := acquire(ctx, r.seeking); err != nil {
 		return err
 	}
-	began := time.Now()
-	g := r.newGeneration(mark.Target(to).Spec())
-	g.budget.SetPartitions(len(names))
-	opening, persist := until != nil, retry
-	plans := make([]*plan, len(names))
-	for i, name := range names {
-		plans[i] = &plan{name: name, from: from[i], opening: opening, deleted: i >= listed}
-		if opening && i < listed {
-			plans[i].until = until[i]
-		}
-	}
-	if opening {
-		persist = retryAWhile
-	}
-	err = each(ctx, plans, func(ctx context.Context, _ int, p *plan) error {
-		var err error
-		if !p.deleted {
-			err = persist(ctx, func() error { return g.prepare(ctx, p) })
-		}
-		if p.deleted || errors.Is(err, ErrNotFound) && r.cluster.optional(p.name) {
-			g.prepareDeleted(p)
-			return nil
-		}
-		return named(p.name, err)
-	})
-	if err == nil {
-		err = r.swapIn(ctx, g, plans, began)
-	}
-	if err != nil {
-		g.end()
-		for _, p := range plans {
-			if p.partition != nil && p.partition.stream != nil {
-				p.partition.stream.Close()
-			}
-		}
+	// While a gap is being told, this may be OnGap's own call, which cannot wait for the next.
+	patient := len(r.telling) == 0
+	untold, err := r.replaceGeneration(ctx, to)
+	<-r.seeking
+	if len(untold) > 0 && patient {
+		_ = r.await(ctx, func(now *generation) (bool, error) { // the seek has taken effect, whatever ends this
+			untold = slices.DeleteFunc(untold, func(p *partition) bool { return p.gen != now || p.feed.phase != starting })
+			return len(untold) == 0, nil
+		})
 	}
 	return err
 }
 
-func (r *Reader) swapIn(ctx context.Context, g *generation, plans []*plan, began time.Time) error {
+// replaceGeneration builds one and swaps it in. It returns the partitions that have a gap to tell of.
+func (r *Reader) replaceGeneration(ctx context.Context, to seek.Target) (untold []*partition, err error) {
 	r.mu.Lock()
-	if err := ctx.Err(); err != nil || r.life.Err() != nil {
-		r.mu.Unlock()
-		return gaveUpOrClosed(ctx)
+	defer r.mu.Unlock()
+	began, from := time.Now(), mark.Target(to).Spec()
+	ends, patience := until.NewRange(mark.Target(r.opts.Until).Spec(), r.opts.skew()), topics.OpenPatience
+	if r.gen != nil {
+		ends, patience = r.gen.until, retry.Forever
 	}
-	var partitions []*partition
-	for _, plan := range plans {
-		p := plan.partition
-		if plan.opening {
-			r.limits.known[p.name], p.surveyed = plan.bounds, p.lastAnswer.After()
-		} else if !p.ended() {
-			p.bounds = r.limits.of(p.name) // a time bound may have been fixed meanwhile
-		}
-		if p.bounded && p.lastInBroker.After().Before(p.last.After()) {
-			p.lastInBroker = p.last // it was a head, and the range ends only once the stream has passed it
-		}
-		partitions = append(partitions, p)
+	names, plans, err := r.planAll(ctx, from)
+	if err != nil {
+		return nil, err
 	}
-	if r.gen == nil {
-		r.limits.settle(partitions, began)
-	} else {
+	g := r.newGeneration(from, ends)
+	pumps, partitions := make([]*pump, len(names)), make([]*partition, len(names))
+	for i, name := range names {
+		pumps[i] = g.succeed(r.gen, name, plans[i])
+		partitions[i] = pumps[i].partition
+	}
+	g.setPartitions(partitions)
+
+	r.unlocked(func() {
+		err = topics.Each(ctx, pumps, func(ctx context.Context, _ int, p *pump) error {
+			return topics.Named(p.name, retry.For(ctx, patience, func() error { return p.startAside(ctx) }))
+		})
+	})
+	if err == nil {
+		err = errors.Join(ctx.Err(), r.life.Err())
+	}
+	if err != nil {
+		g.end()
+		for _, p := range pumps {
+			p.closeStream()
+		}
+		return nil, err
+	}
+
+	if r.gen != nil {
 		r.gen.end()
 	}
 	r.gen = g
-	g.add(partitions...)
+	g.listed(began)
+	for _, p := range pumps {
+		if p.feed.phase == starting {
+			untold = append(untold, p.partition)
+		}
+		go p.run()
+	}
+	go g.poll(ends, began)
 	r.wakeAll()
+	return untold, nil
+}
+
+// startAside is start for a generation that is not in use yet.
+func (p *pump) startAside(ctx context.Context) error {
+	r := p.gen.reader
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if err := p.start(ctx); !p.gone(err) {
+		return err
+	}
+	p.plan.gone = true
+	return nil
+}
+
+// planAll lists the partitions for a generation, and gives each its plan.
+func (r *Reader) planAll(ctx context.Context, from mark.Spec) (names []string, plans []plan, err error) {
+	patience, closed := topics.FirstPatience, false
+	if r.gen != nil {
+		patience, closed = retry.Forever, r.gen.until.Closed()
+		for _, p := range r.gen.partitions {
+			if p.feed.phase != deleted {
+				names = append(names, p.name)
+			}
+		}
+	}
+	opening := r.gen == nil
 	r.mu.Unlock()
+	defer r.mu.Lock()
 
-	for _, plan := range plans {
-		if plan.gap != nil {
-			r.reportGap(g.life, *plan.gap)
+	var gone []string
+	if !closed || len(r.unlisted(from.Set, names)) > 0 {
+		listed, err := r.topics.List(ctx, patience)
+		if err != nil {
+			return nil, nil, err
+		}
+		if !closed {
+			names = listed
+		}
+		gone = r.unlisted(from.Set, slices.Concat(names, listed))
+	}
+	var ends []mark.Spec
+	if opening {
+		if ends, err = assign(mark.Target(r.opts.Until).Spec(), names); err != nil {
+			return nil, nil, err
 		}
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for _, p := range partitions {
-		if p.ended() && p.stream != nil {
-			p.stream.Close()
-			p.stream = nil
+	targets, err := assign(from, slices.Concat(names, gone))
+	for i, target := range targets {
+		plans = append(plans, plan{from: target, gone: i >= len(names)})
+		if i < len(ends) {
+			plans[i].until = &ends[i]
 		}
-		g.startPump(p)
 	}
-	go g.survey()
-	return nil
+	return append(names, gone...), plans, err
 }
 
-func gaveUpOrClosed(ctx context.Context) error {
-	if ctx.Err() != nil {
-		return ctx.Err()
+// unlisted returns the saved partitions that the reader would read, and that are not among names.
+func (r *Reader) unlisted(saved mark.Set, names []string) (gone []string) {
+	if saved.Len() == 0 {
+		return nil
 	}
-	return ErrClosed
+	listed := make(map[string]bool, len(names))
+	for _, name := range names {
+		listed[mark.Key(name)] = true
+	}
+	return slices.DeleteFunc(saved.Names(), func(name string) bool { return listed[mark.Key(name)] || !r.topics.Covers(name) })
 }
 
-// prepare resolves one partition's targets and opens its stream.
-func (g *generation) prepare(ctx context.Context, plan *plan) error {
-	r := g.reader
-	head, askedAt, storage, b := r.recall(plan)
-	var err error
-	recalled := !plan.opening && headSuffices(plan, head)
-	if !recalled {
-		askedAt = time.Now()
-		if head, err = r.cluster.partition(plan.name).Last(ctx); err != nil {
-			return err
-		}
+// succeed is add, with what the generation before, if any, knew of the partition.
+func (g *generation) succeed(before *generation, name string, plan plan) *pump {
+	if before == nil || before.byKey[mark.Key(name)] == nil {
+		return g.add(name, plan, g.until.ForNew(name))
 	}
-	if plan.opening {
-		if storage, err = r.cluster.storage(ctx, plan.name); err != nil {
-			return err
-		}
-		if b, err = r.cluster.locateEnd(ctx, plan.name, plan.until, head, askedAt); err != nil {
-			return err
-		}
+	old := before.byKey[mark.Key(name)]
+	known, bound := old.answer, old.cursor.Bound()
+	if !known.head.IsZero() && !g.reader.opts.ReadCompacted {
+		known.head = old.cursor.Head()
 	}
-	start, err := r.cluster.locate(ctx, plan.name, plan.from, head)
-	if err != nil {
-		return err
+	byID := plan.from.Kind == mark.At || plan.from.Kind == mark.After
+	if byID && !known.head.IsZero() && plan.from.ID.Compare(known.head) <= 0 && !bound.Open() {
+		plan.known = &known
 	}
-	if start.Created == 0 {
-		start.Created = storage.created
-	}
-
-	p := r.newPartition(start, b)
-	p.storage = storage
-	p.recallEvidence(plan.from, head)
-	p.answered(head, askedAt)
-	p.unwatched = p.unwatched || recalled // the partition may have been emptied since
-	if plan.gap, err = r.cluster.gapAtStart(ctx, p, plan.from, head); err != nil {
-		return err
-	}
-	if !p.ended() {
-		if p.stream, err = r.cluster.partition(plan.name).Open(ctx, p.streamOptions(g.budget)); err != nil {
-			return err
-		}
-		if head.IsZero() {
-			// Messages that come and go here leave no position behind. Once a later
-			// request is answered, the broker has the stream's first permits too, and
-			// sends them at once. If it fails, so does the stream, which is noted then.
-			_, _ = r.cluster.partition(plan.name).Last(ctx)
-		}
-	}
-	plan.partition, plan.bounds = p, b
-	return nil
-}
-
-// prepareDeleted is prepare for a partition that the pattern matched, and that is gone.
-func (g *generation) prepareDeleted(plan *plan) {
-	start, _ := plan.from.Set.Get(plan.name)
-	start.Partition = plan.name
-	plan.partition = g.reader.newPartition(start, bounds{})
-	plan.partition.addWitness(start.Head)
-	plan.gap, plan.bounds = plan.partition.vanish(), bounds{bounded: !g.reader.opts.Until.IsZero()}
-}
-
-// recall returns what the current generation knows of a partition.
-func (r *Reader) recall(plan *plan) (head mark.ID, askedAt time.Time, s storage, b bounds) {
-	if plan.opening {
-		return head, askedAt, s, b
-	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if p := r.gen.byKey[mark.Key(plan.name)]; p != nil {
-		head, askedAt, s = p.lastAnswer, p.askedAt, p.storage
-		if !head.IsZero() && !r.opts.ReadCompacted {
-			head = p.head()
-		}
-	}
-	return head, askedAt, s, r.limits.of(plan.name)
-}
-
-// headSuffices reports whether a seek can do with a head seen earlier, and save a round trip.
-func headSuffices(plan *plan, head mark.ID) bool {
-	return slices.Contains([]mark.Kind{mark.At, mark.After}, plan.from.Kind) && !head.IsZero() && plan.from.ID.Compare(head) <= 0
+	p := g.add(name, plan, bound)
+	p.storage = old.storage
+	return p
 }

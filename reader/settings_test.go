@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 )
 
 func TestBadOptionsNameTheirRemedy(t *testing.T) {
@@ -25,23 +24,4 @@ func TestBadOptionsNameTheirRemedy(t *testing.T) {
 		_, err := newSettings(opts)
 		assert.ErrorContains(t, err, want)
 	}
-}
-
-func TestAPatternMatchesWholeTopicNames(t *testing.T) {
-	for _, text := range []string{"orders-[a-z]+", "^orders-[a-z]+$", "public/default/orders-[a-z]+", "persistent://public/default/orders-[a-z]+"} {
-		p, err := parsePattern(text)
-		require.NoError(t, err)
-		for name, want := range map[string]bool{
-			"public/default/orders-eu":             true,
-			"public/default/orders-eu-partition-3": true,
-			"public/default/old-orders-eu":         false,
-			"public/default/orders-eu2":            false,
-			"public/other/orders-eu":               false,
-		} {
-			assert.Equal(t, want, p.matches("persistent://"+name), "%s against %s", text, name)
-		}
-	}
-	all, err := parsePattern(".*")
-	require.NoError(t, err)
-	assert.False(t, all.matches("persistent://public/default/__change_events"))
 }

@@ -16,6 +16,25 @@ type Status struct {
 	PathReason string `json:"pathReason,omitempty"`
 	// Partitions are sorted by topic and then by index.
 	Partitions []PartitionStatus `json:"partitions"`
+	// Err is why the last look for new partitions failed, or nil. Those that are
+	// known are read all the same.
+	Err error `json:"-"`
+}
+
+// MarshalJSON adds Err as text, under "error".
+func (s Status) MarshalJSON() ([]byte, error) {
+	type fields Status
+	return json.Marshal(struct {
+		fields
+		Error string `json:"error,omitempty"`
+	}{fields(s), text(s.Err)})
+}
+
+func text(err error) string {
+	if err == nil {
+		return ""
+	}
+	return err.Error()
 }
 
 // A Path is a way to read from the broker.
@@ -54,21 +73,18 @@ type PartitionStatus struct {
 	// UnknownGaps and LostGaps count the gaps found since Start.
 	UnknownGaps int `json:"unknownGaps"`
 	LostGaps    int `json:"lostGaps"`
-	// Err is why the partition is not being read just now, or nil.
+	// Err is why the partition is not being read just now, or its head is not
+	// to be had, or nil.
 	Err error `json:"-"`
 }
 
 // MarshalJSON adds Err as text, under "error".
 func (s PartitionStatus) MarshalJSON() ([]byte, error) {
 	type fields PartitionStatus
-	var text string
-	if s.Err != nil {
-		text = s.Err.Error()
-	}
 	return json.Marshal(struct {
 		fields
 		Error string `json:"error,omitempty"`
-	}{fields(s), text})
+	}{fields(s), text(s.Err)})
 }
 
 // Unfinished is a message that has been delivered and is not yet Done.

@@ -5,17 +5,12 @@ import (
 	"slices"
 
 	"github.com/pulsarseek/pulsarseek/internal/mark"
-	"github.com/pulsarseek/pulsarseek/seek"
 )
 
 var errNoTarget = fmt.Errorf("%w: none was given; use seek.Earliest, seek.Latest or another", ErrBadTarget)
 
 // assign gives each of the partitions its own target, and refuses one that does not fit them.
-func assign(t seek.Target, partitions []string) ([]mark.Spec, error) {
-	return assignSpec(mark.Target(t).Spec(), partitions)
-}
-
-func assignSpec(target mark.Spec, partitions []string) ([]mark.Spec, error) {
+func assign(target mark.Spec, partitions []string) ([]mark.Spec, error) {
 	switch target.Kind {
 	case mark.PerPartition:
 		return assignEach(target, partitions)
@@ -42,32 +37,29 @@ func assignSpec(target mark.Spec, partitions []string) ([]mark.Spec, error) {
 
 // checkShared wants a topic in common, unless there is nothing on one side to compare.
 func checkShared(set mark.Set, partitions []string) error {
-	if len(partitions) == 0 {
+	if len(partitions) == 0 || set.Len() == 0 {
 		return nil
 	}
-	var example string
-	for saved := range set.All() {
-		example = topicOf(saved.Partition)
-		if slices.ContainsFunc(partitions, func(name string) bool { return topicOf(name) == example }) {
-			return nil
-		}
-	}
-	if example == "" {
+	read, saved := namesAndTopics(partitions), set.Names()
+	if slices.ContainsFunc(saved, func(name string) bool { return read[mark.TopicOf(name)] }) {
 		return nil
 	}
 	return fmt.Errorf("%w: the Set is for other topics (such as %s) than the reader (such as %s); check the topics, or start from another target",
-		ErrBadTarget, example, topicOf(partitions[0]))
+		ErrBadTarget, mark.TopicOf(saved[len(saved)-1]), mark.TopicOf(partitions[0]))
 }
 
-func topicOf(partition string) string {
-	topic, _, _ := mark.SplitPartition(partition)
-	return topic
+func namesAndTopics(partitions []string) map[string]bool {
+	names := make(map[string]bool, len(partitions))
+	for _, name := range partitions {
+		names[name], names[mark.TopicOf(name)] = true, true
+	}
+	return names
 }
 
 // assignEach lets a partition's own name beat its topic's.
 func assignEach(target mark.Spec, partitions []string) ([]mark.Spec, error) {
 	const others = ""
-	targets := map[string]mark.Spec{others: {}}
+	read, targets := namesAndTopics(partitions), map[string]mark.Spec{others: {}}
 	if target.Others != nil {
 		targets[others] = *target.Others
 	}
@@ -79,14 +71,15 @@ func assignEach(target mark.Spec, partitions []string) ([]mark.Spec, error) {
 		if _, twice := targets[name]; twice {
 			return nil, fmt.Errorf("%w: %s has two targets, under different spellings; keep one", ErrBadTarget, name)
 		}
-		if !slices.ContainsFunc(partitions, func(p string) bool { return p == name || topicOf(p) == name }) {
+		if !read[name] {
 			return nil, fmt.Errorf("%w: there is a target for %s, which this reader does not read; check the name", ErrBadTarget, name)
 		}
 		targets[name] = spec
 	}
-	groups := map[string][]string{}
-	for _, name := range partitions {
-		for _, key := range []string{name, topicOf(name), others} {
+	groups, index := map[string][]string{}, make(map[string]int, len(partitions))
+	for i, name := range partitions {
+		index[name] = i
+		for _, key := range []string{name, mark.TopicOf(name), others} {
 			if _, ok := targets[key]; ok {
 				groups[key] = append(groups[key], name)
 				break
@@ -95,29 +88,13 @@ func assignEach(target mark.Spec, partitions []string) ([]mark.Spec, error) {
 	}
 	assigned := make([]mark.Spec, len(partitions))
 	for key, group := range groups {
-		specs, err := assignSpec(targets[key], group)
+		specs, err := assign(targets[key], group)
 		if err != nil {
 			return nil, err
 		}
 		for i, name := range group {
-			assigned[slices.Index(partitions, name)] = specs[i]
+			assigned[index[name]] = specs[i]
 		}
 	}
 	return assigned, nil
-}
-
-// forNewcomer is what target means for a partition that appears later.
-func forNewcomer(target mark.Spec, partition string) mark.Spec {
-	if target.Kind != mark.PerPartition {
-		return target
-	}
-	for given, spec := range target.Each {
-		if name, _ := mark.Canonical(given); name == topicOf(partition) {
-			return forNewcomer(spec, partition)
-		}
-	}
-	if target.Others == nil {
-		return mark.Spec{}
-	}
-	return forNewcomer(*target.Others, partition)
 }

@@ -28,6 +28,7 @@ import (
 	"time"
 
 	"github.com/pulsarseek/pulsarseek/checkpoint"
+	"github.com/pulsarseek/pulsarseek/internal/retry"
 	"github.com/pulsarseek/pulsarseek/position"
 )
 
@@ -170,17 +171,13 @@ func (s *Store) transact(ctx context.Context, work func(session) error) error {
 
 // retry waits out SQLite's lock, whether or not the connection has a busy timeout.
 func (s *Store) retry(ctx context.Context, work func() error) error {
-	for pause := time.Millisecond; ; pause = min(2*pause, 20*time.Millisecond) {
+	for backoff := (retry.Backoff{Min: time.Millisecond, Max: 20 * time.Millisecond}); ; {
 		err := work()
 		if err == nil {
 			return nil
 		}
-		if s.table.busy(err) {
-			select {
-			case <-time.After(pause):
-				continue
-			case <-ctx.Done():
-			}
+		if s.table.busy(err) && backoff.Wait(ctx) {
+			continue
 		}
 		// Drivers differ in how they report a context that has ended.
 		if cause := ctx.Err(); cause != nil && !errors.Is(err, cause) {

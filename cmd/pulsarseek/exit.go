@@ -74,10 +74,10 @@ func (a *app) report(ctx context.Context, command string, err error) int {
 		return exitUsage
 	case errors.Is(err, reader.ErrBadTarget):
 		return exitUsage
-	case errors.Is(err, reader.ErrDenied):
-		a.console.warnf("for --token-file, --tls-ca and the like, see '%s --help'", command)
 	case errors.Is(err, errLagging):
 		return exitLagging
+	case errors.Is(err, reader.ErrDenied):
+		a.console.warnf("for --token-file, --tls-ca and the like, see '%s --help'", command)
 	case errors.As(err, &lost):
 		return exitLost
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar"
 	"github.com/stretchr/testify/require"
 
+	"github.com/pulsarseek/pulsarseek/internal/retry"
 	"github.com/pulsarseek/pulsarseek/internal/source"
 	"github.com/pulsarseek/pulsarseek/internal/testing/testbroker"
 	"github.com/pulsarseek/pulsarseek/internal/wire"
@@ -252,7 +253,7 @@ func TestAConnectionErrorGivesItsCauseAndARemedy(t *testing.T) {
 		c.opts.OperationTimeout, c.opts.ConnectionTimeout, c.opts.KeepAliveInterval = time.Hour, time.Hour, time.Hour
 		err := openError(t, c.opts, topic)
 		require.ErrorContains(t, err, c.says, name)
-		require.Equal(t, c.denied, source.Permanent(err), "%s: %v", name, err)
+		require.Equal(t, c.denied, retry.Permanent(err), "%s: %v", name, err)
 		require.NotErrorIs(t, err, io.EOF, name)
 		require.NotContains(t, err.Error(), b.Token[:len(b.Token)-8], name)
 	}

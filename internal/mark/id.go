@@ -120,6 +120,22 @@ func (id ID) Previous() ID {
 	return NewID(id.ledger, id.entry-1, Whole, id.partition)
 }
 
+// Earlier is the first of two IDs that may be zero for "not set".
+func Earlier(a, b ID) ID {
+	if !b.IsZero() && (a.IsZero() || b.Compare(a) < 0) {
+		return b
+	}
+	return a
+}
+
+// AtMost is id, or limit if id is past it.
+func (id ID) AtMost(limit ID) ID {
+	if limit.After().Before(id.After()) {
+		return limit
+	}
+	return id
+}
+
 // String gives ledger:entry:partition:slot, after the first chunk and a
 // semicolon if that is known. "None" is the empty string.
 func (id ID) String() string {

@@ -2,7 +2,6 @@ package mark
 
 import (
 	"iter"
-	"maps"
 	"slices"
 	"strings"
 )
@@ -47,7 +46,8 @@ func (p Progress) Needs() Cut { return p.Through.WithSlot(p.Through.slot, 0).Aft
 
 // A Set holds the Progress of some partitions. It is immutable.
 type Set struct {
-	parts map[string]Progress // by Key
+	parts []Progress     // by topic and then by index
+	index map[string]int // into parts, by Key
 }
 
 // NewSet returns a Set of the given partitions. Of two with one Key, the later counts.
@@ -55,9 +55,19 @@ func NewSet(parts ...Progress) Set {
 	if len(parts) == 0 {
 		return Set{}
 	}
-	s := Set{make(map[string]Progress, len(parts))}
+	s := Set{make([]Progress, 0, len(parts)), make(map[string]int, len(parts))}
 	for _, p := range parts {
-		s.parts[Key(p.Partition)] = p
+		if at, ok := s.index[Key(p.Partition)]; ok {
+			s.parts[at] = p
+		} else {
+			s.index[Key(p.Partition)], s.parts = len(s.parts), append(s.parts, p)
+		}
+	}
+	if order := func(a, b Progress) int { return ComparePartitions(a.Partition, b.Partition) }; !slices.IsSortedFunc(s.parts, order) {
+		slices.SortFunc(s.parts, order)
+		for at := range s.parts {
+			s.index[Key(s.parts[at].Partition)] = at
+		}
 	}
 	return s
 }
@@ -67,15 +77,33 @@ func (s Set) Len() int { return len(s.parts) }
 
 // Get looks a partition up by its full name.
 func (s Set) Get(partition string) (Progress, bool) {
-	p, ok := s.parts[Key(partition)]
-	return p, ok
+	if at, ok := s.index[Key(partition)]; ok {
+		return s.parts[at], true
+	}
+	return Progress{}, false
 }
 
 // All yields the partitions by topic and then by index.
-func (s Set) All() iter.Seq[Progress] {
-	return slices.Values(slices.SortedFunc(maps.Values(s.parts), func(a, b Progress) int {
-		return ComparePartitions(a.Partition, b.Partition)
-	}))
+func (s Set) All() iter.Seq[Progress] { return slices.Values(s.parts) }
+
+// Names are the partitions' full names, in the order of All.
+func (s Set) Names() []string {
+	names := make([]string, len(s.parts))
+	for i := range s.parts {
+		names[i] = s.parts[i].Partition
+	}
+	return names
+}
+
+// Filter returns the partitions for which keep is true.
+func (s Set) Filter(keep func(Progress) bool) Set {
+	var kept []Progress
+	for _, p := range s.parts {
+		if keep(p) {
+			kept = append(kept, p)
+		}
+	}
+	return NewSet(kept...)
 }
 
 // ComparePartitions orders full partition names by topic and then by index.
@@ -91,8 +119,8 @@ func ComparePartitions(a, b string) int {
 // Covers reports whether s has passed all that t has. A partition that s
 // lacks stands at its earliest.
 func (s Set) Covers(t Set) bool {
-	for key, q := range t.parts {
-		if !s.parts[key].Covers(q) {
+	for _, q := range t.parts {
+		if p, _ := s.Get(q.Partition); !p.Covers(q) {
 			return false
 		}
 	}
@@ -104,14 +132,15 @@ func (s Set) Merge(t Set) Set {
 	if len(s.parts) == 0 {
 		return t
 	}
-	merged := Set{maps.Clone(s.parts)}
-	for key, q := range t.parts {
-		if p, ok := merged.parts[key]; ok {
-			q = further(p, q)
+	merged := slices.Clone(s.parts)
+	for _, q := range t.parts {
+		if at, ok := s.index[Key(q.Partition)]; ok {
+			merged[at] = further(merged[at], q)
+		} else {
+			merged = append(merged, q)
 		}
-		merged.parts[key] = q
 	}
-	return merged
+	return NewSet(merged...)
 }
 
 // further picks the Progress that has passed more, and between equals the one
@@ -123,9 +152,7 @@ func further(p, q Progress) Progress {
 	}
 	if order == 0 {
 		p.NotBefore, p.WasEmpty = max(p.NotBefore, q.NotBefore), p.WasEmpty || q.WasEmpty
-		if p.Replay.IsZero() || !q.Replay.IsZero() && q.Replay.Compare(p.Replay) < 0 {
-			p.Replay = q.Replay
-		}
+		p.Replay = Earlier(p.Replay, q.Replay)
 	}
 	if p.Head.Compare(q.Head) < 0 {
 		p.Head = q.Head

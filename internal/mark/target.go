@@ -29,6 +29,36 @@ type Spec struct {
 	Others *Spec           // PerPartition; nil if not given
 }
 
+// ForNew is what s means for a partition that appears later.
+func (s Spec) ForNew(partition string) Spec {
+	if s.Kind != PerPartition {
+		return s
+	}
+	for given, each := range s.Each {
+		if name, _ := Canonical(given); name == TopicOf(partition) {
+			return each.ForNew(partition)
+		}
+	}
+	if s.Others == nil {
+		return Spec{}
+	}
+	return s.Others.ForNew(partition)
+}
+
+// Times are those of s and of the targets within it.
+func (s Spec) Times() (times []time.Time) {
+	if s.Kind == Time {
+		return []time.Time{s.Time}
+	}
+	for _, each := range s.Each {
+		times = append(times, each.Times()...)
+	}
+	if s.Others != nil {
+		times = append(times, s.Others.Times()...)
+	}
+	return times
+}
+
 // A Target hides a Spec from users.
 type Target struct{ spec Spec }
 

@@ -44,10 +44,16 @@ func SplitPartition(name string) (topic string, index int32, ok bool) {
 	}
 	digits := name[at+len(partitionSuffix):]
 	n, err := strconv.ParseInt(digits, 10, 32)
-	if err != nil || n < 0 || strconv.FormatInt(n, 10) != digits {
+	if err != nil || digits != "0" && digits[0] < '1' { // a sign, or a leading zero
 		return name, 0, false
 	}
 	return name[:at], int32(n), true
+}
+
+// TopicOf is the topic that a partition belongs to.
+func TopicOf(partition string) string {
+	topic, _, _ := SplitPartition(partition)
+	return topic
 }
 
 // PartitionName is the name of one partition of a partitioned topic.

@@ -52,6 +52,8 @@ type Source interface {
 	Topics(ctx context.Context, namespace, pattern string) ([]string, error)
 	// Partition returns a handle without touching the network.
 	Partition(name string) Partition
+	// Close is prompt. It comes once, just before that of the last Partitions.
+	Close()
 }
 
 // A Partition is safe for concurrent use, and may have several Streams at once.
@@ -69,8 +71,7 @@ type Partition interface {
 	// "none", or entry -1. If no message is that late, it is at or after the Last
 	// of some moment during the call, and not past any later message.
 	FindTime(ctx context.Context, t time.Time) (mark.ID, error)
-	// Close frees what the Partition holds besides its Streams. It is prompt, and
-	// comes only when the reader is done with the whole Source.
+	// Close frees what the Partition holds besides its Streams. It is prompt.
 	Close()
 }
 
@@ -141,4 +142,9 @@ type Entry struct {
 	Replay mark.ID
 	// Err, if set, says why the entry cannot be read. It has no Messages then.
 	Err error
+}
+
+// FirstIndex is the broker's entry index of the first slot. An unreadable entry hides its size.
+func (e *Entry) FirstIndex() (index uint64, known bool) {
+	return e.Index + 1 - uint64(max(len(e.Messages), 1)), e.Indexed && e.Err == nil
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar/crypto"
 
 	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/internal/retry"
 	"github.com/pulsarseek/pulsarseek/internal/source"
 )
 
@@ -168,7 +169,7 @@ func (in *inner) hook() backoff.Policy {
 		case <-time.After(time.Second):
 		}
 	}
-	return &retryPolicy{retries: &in.retries}
+	return &retryPolicy{retry.Backoff{Min: time.Millisecond, Max: time.Second}, &in.retries}
 }
 
 // receive calls take with one message after another, for as long as it returns
@@ -285,18 +286,14 @@ func (in *inner) close() {
 // A retryPolicy paces the client's own retries. It starts short, because a
 // request that follows a seek often has to be sent twice.
 type retryPolicy struct {
+	retry.Backoff
 	retries *atomic.Int32
-	delay   time.Duration
 }
 
 func (p *retryPolicy) Next() time.Duration {
 	p.retries.Add(1)
-	p.delay = min(max(2*p.delay, time.Millisecond), time.Second)
-	return p.delay
+	return p.Backoff.Next()
 }
-
-func (p *retryPolicy) IsMaxBackoffReached() bool { return p.delay == time.Second }
-func (p *retryPolicy) Reset()                    { p.delay = 0 }
 
 // startAt is the inclusive start for a stream that begins with the entry from.
 func startAt(from mark.ID) pulsar.MessageID {

@@ -93,7 +93,6 @@ func (p *partition) dropControl(control *inner) {
 }
 
 func (p *partition) Close() {
-	p.source.drain()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.closed = true

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"math"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -15,6 +14,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/internal/retry"
 	"github.com/pulsarseek/pulsarseek/internal/source"
 )
 
@@ -28,9 +28,8 @@ type stockSource struct {
 	listingDrops atomic.Int32
 	// experiment holds a token during an experiment.
 	experiment chan struct{}
-	// requests is acquired once for each request in flight, and wholly by drain.
+	// requests is acquired once for each request in flight, and wholly by Close.
 	requests *semaphore.Weighted
-	drained  sync.Once
 }
 
 // New returns a Source for one reader.
@@ -38,17 +37,15 @@ func New(client pulsar.Client, config source.Config) source.Source {
 	return &stockSource{client: client, config: config, experiment: make(chan struct{}, 1), requests: semaphore.NewWeighted(math.MaxInt64)}
 }
 
-// drainPatience is how long drain waits. A request to a healthy broker takes about a millisecond.
+// drainPatience is how long Close waits. A request to a healthy broker takes about a millisecond.
 const drainPatience = 250 * time.Millisecond
 
-// drain gives the requests in flight a moment to end, since users close the
+// Close gives the requests in flight a moment to end, since users close the
 // client right after the reader, and that would strand them.
-func (s *stockSource) drain() {
-	s.drained.Do(func() {
-		ctx, cancel := context.WithTimeout(context.Background(), drainPatience)
-		defer cancel()
-		_ = s.requests.Acquire(ctx, math.MaxInt64) // after that the client's own timeout ends them
-	})
+func (s *stockSource) Close() {
+	ctx, cancel := context.WithTimeout(context.Background(), drainPatience)
+	defer cancel()
+	_ = s.requests.Acquire(ctx, math.MaxInt64) // after that the client's own timeout ends them
 }
 
 func (s *stockSource) Partitions(ctx context.Context, topic string) ([]string, error) {
@@ -119,7 +116,7 @@ var refusals = []struct {
 // classify never wraps the client's own errors: they hold the
 // context.DeadlineExceeded of its operation timeout, which would pass for the caller's.
 func classify(err error) error {
-	if err == nil || source.Permanent(err) {
+	if err == nil || retry.Permanent(err) {
 		return err
 	}
 	text := strings.ReplaceAll(err.Error(), "\n", ": ")

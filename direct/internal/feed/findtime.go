@@ -8,7 +8,7 @@ import (
 
 	"github.com/pulsarseek/pulsarseek/direct/internal/link"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
-	"github.com/pulsarseek/pulsarseek/internal/source"
+	"github.com/pulsarseek/pulsarseek/internal/retry"
 	"github.com/pulsarseek/pulsarseek/internal/wire"
 )
 
@@ -129,12 +129,11 @@ func (f *timeSearch) seek(ctx context.Context, sub *subscription) (end, error) {
 	}
 	// The broker has dropped the consumer, and keeps the cursor for the next of that
 	// name. For a moment the old subscription may still be in the way.
-	for pause := time.Millisecond; ; pause *= 2 {
+	for backoff := (retry.Backoff{Min: time.Millisecond, Max: maxPatience}); ; {
 		found, err := f.askCursor(ctx, sub.name)
-		if err == nil || source.Permanent(err) || sub.conn.Err() != nil || pause > maxPatience {
+		if err == nil || retry.Permanent(err) || sub.conn.Err() != nil || backoff.IsMaxBackoffReached() || !backoff.Wait(ctx) {
 			return found, err
 		}
-		time.Sleep(pause)
 	}
 }
 

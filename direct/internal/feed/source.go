@@ -41,6 +41,9 @@ func (s *directSource) Partition(name string) source.Partition {
 	return &partition{directSource: s, origin: &origin{name, index, known}, finding: make(chan struct{}, 1)}
 }
 
+// Close has nothing to do: the connections are the client's.
+func (s *directSource) Close() {}
+
 func (s *directSource) Partitions(ctx context.Context, topic string) ([]string, error) {
 	if declared, err := s.isDeclared(ctx, topic); err != nil {
 		return nil, err

@@ -12,6 +12,7 @@ import (
 
 	"github.com/apache/pulsar-client-go/pulsar"
 
+	"github.com/pulsarseek/pulsarseek/internal/retry"
 	"github.com/pulsarseek/pulsarseek/internal/source"
 	"github.com/pulsarseek/pulsarseek/internal/wire"
 )
@@ -104,7 +105,7 @@ func (p *Pool) Service(ctx context.Context) (*Conn, error) {
 			return conn, nil
 		}
 		p.passOver(hosts[at])
-		if failures = append(failures, err); source.Permanent(err) {
+		if failures = append(failures, err); retry.Permanent(err) {
 			return nil, err
 		}
 		if ctx.Err() != nil {
@@ -123,7 +124,7 @@ func (p *Pool) passOver(address string) {
 
 // noteFailure passes over a host that takes connections and does not serve.
 func (p *Pool) noteFailure(conn *Conn, err error) {
-	if err != nil && !source.Permanent(err) {
+	if err != nil && !retry.Permanent(err) {
 		p.passOver(conn.route.address)
 	}
 }

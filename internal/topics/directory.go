@@ -1,0 +1,237 @@
+// Package topics knows which partitions exist and where their heads are. It is
+// the way to the broker for a reader and for a projection, and chooses the read path.
+package topics
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/apache/pulsar-client-go/pulsar"
+	"github.com/apache/pulsar-client-go/pulsaradmin"
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/internal/retry"
+	"github.com/pulsarseek/pulsarseek/internal/source"
+	"github.com/pulsarseek/pulsarseek/internal/stock"
+)
+
+const (
+	// parallelism is how many partitions or topics are asked about at once.
+	parallelism = 64
+	// FirstPatience is how long to try for a broker's first answer. It is not zero,
+	// because the client may hold a connection that has just died.
+	FirstPatience = 250 * time.Millisecond
+	// OpenPatience is how long a start keeps trying, once the broker has answered at all.
+	OpenPatience = 15 * time.Second
+)
+
+// A Directory gives access to the partitions of a Selection. It is safe for concurrent use.
+type Directory struct {
+	Selection
+	// Direct says that the client's own path is in use. Fallback says why a client
+	// that has one is read through the stock path.
+	Direct   bool
+	Fallback string
+
+	src    source.Source
+	admin  pulsaradmin.Client // nil if none
+	asking *semaphore.Weighted
+
+	mu      sync.Mutex
+	handles map[string]source.Partition // nil once closed
+	plain   map[string]bool             // names that cannot gain partitions, and so need no request
+}
+
+// Open touches no network. admin may be nil.
+func Open(client pulsar.Client, selection Selection, config source.Config, admin pulsaradmin.Client) (*Directory, error) {
+	if client == nil {
+		return nil, errors.New("the client is nil: make one with direct.NewClient or pulsar.NewClient")
+	}
+	d := &Directory{
+		Selection: selection, admin: admin, asking: semaphore.NewWeighted(parallelism),
+		handles: map[string]source.Partition{}, plain: map[string]bool{},
+	}
+	config.SubscriptionPrefix = cmp.Or(config.SubscriptionPrefix, "reader")
+	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
+	if admin != nil {
+		config.Terminated = d.terminated
+	}
+	if provider, ok := client.(source.Provider); ok {
+		src, err := provider.ReadSource(config)
+		if err == nil {
+			d.src, d.Direct = src, true
+			return d, nil
+		}
+		d.Fallback = err.Error()
+		config.Logger.Info("reading through the stock client", "reason", d.Fallback)
+	}
+	d.src = stock.New(client, config)
+	return d, nil
+}
+
+// List returns all the partitions, in order, or the first failure.
+func (d *Directory) List(ctx context.Context, patience time.Duration) (names []string, err error) {
+	err = retry.For(ctx, patience, func() (err error) {
+		names, err = d.list(ctx, func(_ int, err error) error { return err })
+		return err
+	})
+	return names, err
+}
+
+// Discover is one attempt at List, in which a topic that fails leaves out only its
+// own partitions. A named topic that no longer exists has none, and is no failure.
+func (d *Directory) Discover(ctx context.Context) ([]string, error) {
+	failures := make([]error, len(d.names)+1)
+	names, _ := d.list(ctx, func(i int, err error) error {
+		if i == len(d.names) || !errors.Is(err, source.ErrNotFound) {
+			failures[i] = err
+		}
+		return nil
+	})
+	err := cmp.Or(failures...)
+	if err == nil {
+		d.keepOnly(names)
+	}
+	return names, err
+}
+
+// list asks about each name and then the pattern, whose outcomes it passes through check.
+func (d *Directory) list(ctx context.Context, check func(i int, err error) error) ([]string, error) {
+	found := make([][]string, len(d.names)+1)
+	err := Each(ctx, d.names, func(ctx context.Context, i int, topic string) (err error) {
+		found[i], err = d.partitionsOf(ctx, topic)
+		return check(i, Named(topic, err))
+	})
+	if p := d.pattern; p != nil && err == nil {
+		var all []string
+		all, err = d.src.Topics(ctx, p.namespace, p.local)
+		found[len(d.names)] = slices.DeleteFunc(all, func(name string) bool { return !p.matches(name) })
+		err = check(len(d.names), Named("namespace "+p.namespace, err))
+	}
+	if err != nil {
+		return nil, err
+	}
+	names := slices.Concat(found...)
+	slices.SortFunc(names, mark.ComparePartitions)
+	return slices.Compact(names), nil
+}
+
+func (d *Directory) partitionsOf(ctx context.Context, topic string) ([]string, error) {
+	d.mu.Lock()
+	plain := d.plain[topic]
+	d.mu.Unlock()
+	if plain {
+		return []string{topic}, nil
+	}
+	names, err := d.src.Partitions(ctx, topic)
+	if err != nil {
+		return nil, err
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.plain[topic] = len(names) == 1 && names[0] == topic
+	return names, nil
+}
+
+// Recheck has the next listing ask about a name that has lost its connection,
+// as it may have been created again with partitions.
+func (d *Directory) Recheck(name string) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	delete(d.plain, name)
+}
+
+// Partition returns a partition's handle. Do not keep it: Discover closes those that it does not find.
+func (d *Directory) Partition(name string) source.Partition {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	p, ok := d.handles[name]
+	if !ok {
+		if p = d.src.Partition(name); d.handles == nil {
+			p.Close()
+		} else {
+			d.handles[name] = p
+		}
+	}
+	return p
+}
+
+// keepOnly closes the handles of all other partitions than the sorted names.
+func (d *Directory) keepOnly(names []string) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for name, p := range d.handles {
+		if _, listed := slices.BinarySearchFunc(names, name, mark.ComparePartitions); !listed {
+			p.Close()
+			delete(d.handles, name)
+		}
+	}
+}
+
+// Head is one attempt to get a partition's last message, which is zero if it has none.
+func (d *Directory) Head(ctx context.Context, name string) (mark.ID, error) {
+	if err := d.asking.Acquire(ctx, 1); err != nil {
+		return mark.ID{}, err
+	}
+	defer d.asking.Release(1)
+	return d.Partition(name).Last(ctx)
+}
+
+// Heads returns each of the partitions as read through its head.
+func (d *Directory) Heads(ctx context.Context, names []string, patience time.Duration) (mark.Set, error) {
+	heads := make([]mark.Progress, len(names))
+	err := Each(ctx, names, func(ctx context.Context, i int, name string) error {
+		heads[i].Partition = name
+		return Named(name, retry.For(ctx, patience, func() (err error) {
+			heads[i].Through, err = d.Head(ctx, name)
+			return err
+		}))
+	})
+	if err != nil {
+		return mark.Set{}, err
+	}
+	return mark.NewSet(heads...), nil
+}
+
+// Close is prompt, and must be called once.
+func (d *Directory) Close() {
+	d.src.Close()
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, p := range d.handles {
+		p.Close()
+	}
+	d.handles = nil
+}
+
+// Each calls do for all items in parallel, and returns the first error.
+func Each[T any](ctx context.Context, items []T, do func(ctx context.Context, i int, item T) error) error {
+	if len(items) == 1 {
+		return do(ctx, 0, items[0])
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(parallelism)
+	for i, item := range items {
+		group.Go(func() error { return do(ctx, i, item) })
+	}
+	return group.Wait()
+}
+
+// Named puts a topic's name on an error. A closed client is a closed reader to callers.
+func Named(topic string, err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, source.ErrClientClosed) && !errors.Is(err, source.ErrReaderClosed):
+		return fmt.Errorf("%s: %w: %w", topic, source.ErrReaderClosed, err)
+	}
+	return fmt.Errorf("%s: %w", topic, err)
+}

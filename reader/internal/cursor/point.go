@@ -1,0 +1,75 @@
+package cursor
+
+import (
+	"hash/crc32"
+
+	"github.com/apache/pulsar-client-go/pulsar"
+
+	"github.com/pulsarseek/pulsarseek/internal/mark"
+)
+
+// A Point is a place that delivery has reached. It never changes, and is small,
+// because a watermark keeps one for each message.
+type Point struct {
+	cut         mark.Cut
+	step        *step
+	slot        int32 // negative: the end of a step that has no messages
+	fingerprint uint32
+}
+
+// At is a Point that is good only for Compare.
+func At(cut mark.Cut) Point { return Point{cut: cut} }
+
+// Compare orders Points as the log does.
+func Compare(a, b Point) int { return a.cut.Compare(b.cut) }
+
+func endOf(s *step) Point { return Point{cut: s.id.After(), step: s, slot: -1} }
+
+// Cut is where p is in the log.
+func (p Point) Cut() mark.Cut { return p.cut }
+
+// Published is the publish time of p's entry in Unix milliseconds, or 0.
+func (p Point) Published() int64 { return p.step.published }
+
+// Slot is the message just before a Point that Peek gave.
+func (p Point) Slot() Slot { return Slot{p.step, p.slot} }
+
+// Progress is what a reader needs to resume from p.
+func (p Point) Progress() mark.Progress {
+	progress := p.step.progress
+	if p.slot < 0 || p.step.stalled {
+		return progress
+	}
+	progress.Through, progress.Fingerprint = p.step.through(p.slot), p.fingerprint
+	if progress.Indexed && p.slot < p.step.final {
+		progress.Index -= uint64(p.step.size - 1 - p.slot)
+	}
+	return progress
+}
+
+// A Slot names a message, or none, in less room than its ID takes. It never changes.
+type Slot struct {
+	step *step
+	slot int32
+}
+
+// ID is zero for the zero Slot.
+func (s Slot) ID() mark.ID {
+	if s.step == nil {
+		return mark.ID{}
+	}
+	return s.step.position(s.slot)
+}
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// Fingerprint is part of the stored format. It is 0, "none", for a message that
+// another read path or another key would show differently.
+func Fingerprint(m pulsar.Message, published int64) uint32 {
+	payload := m.Payload()
+	if len(payload) == 0 || m.GetEncryptionContext() != nil {
+		return 0
+	}
+	seed := uint32(published) ^ uint32(published>>32) ^ uint32(len(payload))<<16
+	return crc32.Update(seed, castagnoli, payload[:min(len(payload), 128)]) | 1
+}

@@ -1,0 +1,247 @@
+// Package loss decides whether messages are missing. The broker reports no loss,
+// so there is only evidence to go by. A [Watch] says when to ask, and [Judge]
+// gives the verdict, or names the evidence that it needs first. It is pure.
+package loss
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/internal/source"
+)
+
+// A Question is what has raised the suspicion.
+type Question int
+
+const (
+	// Jump is a place where entry numbers do not run on, or where nothing follows.
+	Jump Question = iota
+	// StartTime is a start at a time, which may lie before all that is stored.
+	StartTime
+	// Replay is a stream that began in a later ledger than the chunks it was to read again.
+	Replay
+	// Deleted is a partition that no longer exists.
+	Deleted
+)
+
+// A Fact is something to fetch from the broker. Facts combine as bits.
+type Fact uint8
+
+// Each Fact names the field of Evidence that it fills.
+const (
+	// Head is the partition's last message. Where there is a To, that stands in for it.
+	Head Fact = 1 << iota
+	// Following are the stored entries from that of From through the first one beyond it.
+	Following
+	// Oldest is the first stored entry, through Head.
+	Oldest
+	// Storage is the admin API's word, which may be zero.
+	Storage
+)
+
+// Evidence is all that is known about a Question.
+type Evidence struct {
+	Question Question
+	From     mark.Progress
+	// To is the entry after From, or nil if there is none.
+	To *source.Entry
+	// Seen is the oldest head that was seen beyond From.
+	Seen    mark.ID
+	Reading Reading
+
+	// Has says which of the facts below have been fetched.
+	Has       Fact
+	Head      mark.ID
+	Following []mark.ID
+	Oldest    source.Entry
+	Storage   source.Storage
+}
+
+// Reading is how the reader stood to the partition.
+type Reading struct {
+	Compacted bool
+	// Prompt says that it was connected and keeping up, so that entries which it
+	// was not sent were more likely never meant for it.
+	Prompt bool
+	// Owed says that even the partition's first message is. Otherwise a start at
+	// the earliest means whatever is still there.
+	Owed bool
+}
+
+// An Outcome is the answer to a Question.
+type Outcome int
+
+const (
+	// Intact means that nothing is missing.
+	Intact Outcome = iota
+	// Unknown means that something may be.
+	Unknown
+	// Lost means that messages are.
+	Lost
+	// Skipped means that the stream left out an entry that is still stored, as it
+	// does when a TTL moves its cursor. A new stream will bring it.
+	Skipped
+)
+
+// A Verdict is an Outcome and, for Unknown and Lost, the gap.
+type Verdict struct {
+	Outcome Outcome
+	Reason  string
+	// After and Before are the positions around the gap, or zero if there is none.
+	After, Before mark.ID
+	// Through is where reading goes on from.
+	Through mark.ID
+}
+
+// Gap reports whether there is something to tell.
+func (v Verdict) Gap() bool { return v.Outcome == Unknown || v.Outcome == Lost }
+
+// Judge returns the Verdict, or else the cheapest Fact that is lacking for one.
+func Judge(e *Evidence) (v Verdict, need Fact) {
+	if need = e.needs() &^ e.Has; need != 0 {
+		return Verdict{}, need & -need
+	}
+	v.After = e.From.Through
+	if e.To != nil {
+		v.Before = e.To.ID
+	}
+	switch e.Question {
+	case Jump:
+		v.Outcome, v.Reason = e.jump()
+	case StartTime:
+		// Nothing can show that messages were there, so they are never lost.
+		first, counted := e.Oldest.FirstIndex()
+		if early := e.Oldest.Published > 0 && e.Oldest.Published < e.From.NotBefore; !early && (!counted || first != 0) {
+			v = Verdict{Outcome: Unknown, Before: e.Oldest.ID, Reason: "nothing as old as " +
+				time.UnixMilli(e.From.NotBefore).UTC().Format(time.RFC3339Nano) + " is stored, and nothing shows whether there ever was"}
+		}
+	case Replay:
+		if !holds(e.Oldest.ID, e.From.Replay.Ledger()) {
+			v.Outcome, v.After, v.Reason = Unknown, e.From.Replay.Previous(), "a chunked message may have begun in what is no longer stored"
+		}
+	case Deleted:
+		if v.Outcome, v.Reason = Unknown, "the topic was deleted"; !e.Seen.IsZero() {
+			v.Outcome = Lost
+		}
+	}
+	if !v.Gap() {
+		return Verdict{Outcome: v.Outcome}, 0
+	}
+	if v.Through = v.Before.FirstEntry().Previous(); v.Before.IsZero() && v.Outcome == Lost {
+		// Pass the evidence too, or the same loss would be found again.
+		if v.Through = e.Seen; e.Storage.Confirmed.Ledger() == e.From.Through.Ledger() && e.Seen.Compare(e.Storage.Confirmed) < 0 {
+			v.Through = e.Storage.Confirmed
+		}
+	}
+	return v, 0
+}
+
+// needs is what the verdict depends on, as far as the facts so far can tell.
+func (e *Evidence) needs() (need Fact) {
+	switch {
+	case e.Question == Deleted:
+		return 0
+	case e.Question != Jump:
+		return Oldest
+	case e.To == nil:
+		need = Head
+	case !e.From.Through.IsZero():
+		need = Following
+	}
+	if e.skipped() || e.kept() {
+		return need
+	}
+	if missing, known := e.missing(); (!known || missing != 0) && need != 0 {
+		need |= Oldest
+	}
+	return need | Storage
+}
+
+// minProof is how many entries must be gone to count as lost messages: a single
+// one may be the marker of a partition's first transaction.
+const minProof = 2
+
+// jump is the table of docs/guarantees.md. The first row that fits counts.
+func (e *Evidence) jump() (Outcome, string) {
+	from := e.From
+	// Compaction may have removed what is gone, and a time to come may have passed over it.
+	wanted := !e.Reading.Compacted && from.NotBefore == 0
+	missing, known := e.missing()
+	switch {
+	case e.skipped():
+		return Skipped, ""
+	case from.Created != 0 && e.Storage.Created != 0 && from.Created != e.Storage.Created:
+		return Lost, "the topic was deleted, and created again at " + time.UnixMilli(e.Storage.Created).UTC().Format(time.RFC3339)
+	case e.kept():
+		return Intact, ""
+	case e.indexRestarted():
+		return Lost, "the entry index has started again, so the topic was deleted and created again"
+	case wanted && !e.Seen.IsZero() && !e.retains(e.Seen.Ledger()):
+		return Lost, fmt.Sprintf("message %s has not been read, and is not stored", e.Seen)
+	case known && missing == 0:
+		return Intact, ""
+	case known && missing >= minProof && wanted && e.onlyMessages():
+		return Lost, fmt.Sprintf("at least %d were stored, and are gone before they were read", missing)
+	case from.Through.IsZero() && from.NotBefore == 0 && !e.Reading.Owed:
+		return Intact, "" // the earliest is whatever is still there
+	case known && missing > 0:
+		return Unknown, fmt.Sprintf("%d entries are gone, which may have been only markers or chunks", missing)
+	}
+	return Unknown, "what came before is no longer stored, and nothing shows whether there was more"
+}
+
+// skipped reports whether an entry between From and To is still stored.
+func (e *Evidence) skipped() bool {
+	for _, id := range e.Following {
+		if end := id.WithSlot(mark.Whole, 0).After(); e.From.Through.After().Before(end) && end.Before(e.To.End()) {
+			return true
+		}
+	}
+	return false
+}
+
+// kept reports whether retention has yet to reach From.
+func (e *Evidence) kept() bool { return !e.From.Through.IsZero() && e.retains(e.From.Through.Ledger()) }
+
+// retains also asks Storage, which knows of ledgers that show a reader nothing.
+func (e *Evidence) retains(ledger int64) bool {
+	return holds(e.Head, ledger) || holds(e.Oldest.ID, ledger) || e.Storage.Lists(ledger) ||
+		slices.ContainsFunc(e.Following, func(id mark.ID) bool { return holds(id, ledger) })
+}
+
+// holds reports whether a stored message shows that a ledger is stored too.
+// Retention takes whole ledgers, oldest first.
+func holds(stored mark.ID, ledger int64) bool {
+	return !stored.IsZero() && stored.FirstEntry().Ledger() <= ledger
+}
+
+func (e *Evidence) indexRestarted() bool {
+	if e.To == nil || !e.From.Indexed {
+		return false
+	}
+	first, counted := e.To.FirstIndex()
+	return counted && first <= e.From.Index
+}
+
+// onlyMessages reports whether nothing hints that what is gone was markers or chunks.
+func (e *Evidence) onlyMessages() bool {
+	return !e.Reading.Prompt && !e.From.Sparse && !e.From.Through.IsZero() &&
+		(e.To == nil || !e.To.Sparse && e.To.ID.Entry() == 0 && e.To.ID.FirstChunk().IsZero())
+}
+
+// missing counts the index values, or failing that the entries, that lie in the jump.
+func (e *Evidence) missing() (count int64, known bool) {
+	from, confirmed := e.From.Through, e.Storage.Confirmed
+	if e.To == nil {
+		count = confirmed.Entry() - from.Entry()
+		return count, count >= 0 && !confirmed.IsZero() && !from.IsZero() && confirmed.Ledger() == from.Ledger() && from.EndsEntry()
+	}
+	first, counted := e.To.FirstIndex()
+	// Each entry that its ledger holds before it, unshown, took one value or more.
+	if count = int64(first) - e.To.ID.Entry(); !from.IsZero() {
+		count -= int64(e.From.Index) + 1
+	}
+	return count, counted && (e.From.Indexed || from.IsZero())
+}

@@ -1,0 +1,139 @@
+package loss
+
+import (
+	"testing"
+
+	"github.com/apache/pulsar-client-go/pulsar"
+	"github.com/stretchr/testify/assert"
+
+	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/internal/source"
+)
+
+const allFacts = Head | Following | Oldest | Storage
+
+func id(ledger, entry int64) mark.ID { return mark.NewID(ledger, entry, mark.Whole, 0) }
+
+func stored(ledger, entry int64) source.Entry { return source.Entry{ID: id(ledger, entry)} }
+
+// The reader has passed 3:9, and 8:0 is the next entry that it is sent.
+var (
+	plain   = mark.Progress{Through: id(3, 9)}
+	indexed = mark.Progress{Through: id(3, 9), Index: 9, Indexed: true}
+	sparse  = mark.Progress{Through: id(3, 9), Index: 9, Indexed: true, Sparse: true}
+	next    = &source.Entry{ID: id(8, 0)}
+)
+
+func batchEndingAt(index uint64) *source.Entry {
+	return &source.Entry{ID: id(8, 0), Messages: make([]pulsar.Message, 3), Index: index, Indexed: true}
+}
+
+func listing(ledger int64) source.Storage {
+	return source.Storage{Ledgers: []source.Ledger{{ID: ledger}}}
+}
+
+func TestTheVerdictFollowsTheEvidence(t *testing.T) {
+	owed, since := Reading{Owed: true}, mark.Progress{NotBefore: 100}
+	replaying := mark.Progress{Through: id(8, 4), Replay: id(3, 7)}
+	for want, cases := range map[Outcome]map[string]Evidence{
+		Intact: {
+			"its ledger is still stored":       {From: plain, To: next, Oldest: stored(3, 0)},
+			"its own entry is still stored":    {From: plain, To: next, Following: []mark.ID{id(3, 9), id(8, 0)}},
+			"the admin API lists its ledger":   {From: plain, Storage: listing(3)},
+			"the index runs on":                {From: indexed, To: batchEndingAt(12)},
+			"nothing was written since":        {From: plain, Storage: source.Storage{Confirmed: id(3, 9)}},
+			"the first message ever":           {To: batchEndingAt(2), Reading: owed},
+			"the earliest is what is there":    {To: next},
+			"something is older than the time": {Question: StartTime, From: since, Oldest: source.Entry{ID: id(8, 0), Published: 99}},
+			"nothing was ever older":           {Question: StartTime, From: since, Oldest: *batchEndingAt(2)},
+			"the chunks to replay are stored":  {Question: Replay, From: replaying, To: next, Oldest: stored(3, 0)},
+		},
+		Lost: {
+			"a head lay in the gap":       {From: plain, To: next, Seen: id(5, 1)},
+			"a head lay before the first": {To: next, Seen: id(5, 1)},
+			"all is trimmed, with a head": {From: plain, Seen: id(3, 10)},
+			"two index values are gone":   {From: indexed, To: batchEndingAt(14)},
+			"more was written since":      {From: plain, Storage: source.Storage{Confirmed: id(3, 12)}},
+			"the index starts again":      {From: indexed, To: batchEndingAt(2)},
+			"the topic is newer":          {From: mark.Progress{Through: id(3, 9), Created: 1}, To: next, Storage: source.Storage{Created: 2}},
+			"deleted with a head unread":  {Question: Deleted, From: plain, Seen: id(3, 10)},
+		},
+		Unknown: {
+			"no evidence":                       {From: plain, To: next},
+			"all is trimmed":                    {From: plain},
+			"a head lies after the gap":         {From: plain, To: next, Seen: id(8, 1)},
+			"a hidden head is still listed":     {From: plain, To: next, Seen: id(5, 1), Storage: listing(5)},
+			"compaction may have taken a head":  {From: plain, To: next, Seen: id(5, 1), Reading: Reading{Compacted: true}},
+			"a time may have passed over it":    {From: mark.Progress{Through: id(3, 9), NotBefore: 100}, To: next, Seen: id(5, 1)},
+			"one index value is gone":           {From: indexed, To: batchEndingAt(13)},
+			"two are gone among markers":        {From: sparse, To: batchEndingAt(14)},
+			"two are gone from a prompt reader": {From: indexed, To: batchEndingAt(14), Reading: Reading{Prompt: true}},
+			"it was empty, and then unwatched":  {To: next, Reading: owed},
+			"nothing is as old as the time":     {Question: StartTime, From: since, Oldest: source.Entry{ID: id(8, 0), Published: 100}},
+			"the chunks to replay are gone":     {Question: Replay, From: replaying, To: next, Oldest: stored(8, 0)},
+			"deleted with nothing known unread": {Question: Deleted, From: plain},
+		},
+		Skipped: {
+			"an entry between is still stored": {From: plain, To: next, Following: []mark.ID{id(3, 9), id(3, 10)}},
+		},
+	} {
+		for name, e := range cases {
+			if e.Has = allFacts; e.To != nil {
+				e.Head = e.To.ID
+			}
+			v, need := Judge(&e)
+			assert.Zero(t, need, name)
+			assert.Equal(t, want, v.Outcome, name)
+			assert.Equal(t, v.Gap(), v.Reason != "", name)
+		}
+	}
+}
+
+func TestOnlyTheFactsThatMatterAreFetchedCheapestFirst(t *testing.T) {
+	for name, c := range map[string]struct {
+		// evidence has what each fetch would bring. A Fact is shown only once it is asked for.
+		evidence Evidence
+		want     []Fact
+	}{
+		"a ledger change":          {Evidence{From: plain, To: next, Following: []mark.ID{id(3, 9), id(8, 0)}}, []Fact{Following}},
+		"a skipped entry":          {Evidence{From: plain, To: next, Following: []mark.ID{id(5, 0)}}, []Fact{Following}},
+		"a trimmed ledger":         {Evidence{From: plain, To: next}, []Fact{Following, Oldest, Storage}},
+		"an older ledger is kept":  {Evidence{From: plain, To: next, Oldest: stored(2, 0)}, []Fact{Following, Oldest}},
+		"the index runs on":        {Evidence{From: indexed, To: batchEndingAt(12)}, []Fact{Following, Storage}},
+		"the first entry":          {Evidence{To: next}, []Fact{Storage}},
+		"a head in the same place": {Evidence{From: plain, Head: id(3, 12)}, []Fact{Head}},
+		"an emptied partition":     {Evidence{From: plain}, []Fact{Head, Oldest, Storage}},
+		"a start time":             {Evidence{Question: StartTime}, []Fact{Oldest}},
+		"a deleted topic":          {Evidence{Question: Deleted}, nil},
+	} {
+		var got []Fact
+		e := Evidence{Question: c.evidence.Question, From: c.evidence.From, To: c.evidence.To}
+		for _, need := Judge(&e); need != 0; _, need = Judge(&e) {
+			switch got, e.Has = append(got, need), e.Has|need; need {
+			case Head:
+				e.Head = c.evidence.Head
+			case Following:
+				e.Following = c.evidence.Following
+			case Oldest:
+				e.Oldest = c.evidence.Oldest
+			}
+		}
+		assert.Equal(t, c.want, got, name)
+	}
+}
+
+func TestReadingGoesOnPastTheGapAndItsEvidence(t *testing.T) {
+	for name, c := range map[string]struct {
+		evidence Evidence
+		want     mark.ID
+	}{
+		"up to the next entry":      {Evidence{From: plain, To: next}, id(8, -1)},
+		"nowhere, if it is unknown": {Evidence{From: plain}, mark.ID{}},
+		"over the head that proves": {Evidence{From: plain, Seen: id(3, 10)}, id(3, 10)},
+		"over all that was written": {Evidence{From: plain, Seen: id(3, 10), Storage: source.Storage{Confirmed: id(3, 12)}}, id(3, 12)},
+	} {
+		c.evidence.Has = allFacts
+		v, _ := Judge(&c.evidence)
+		assert.Equal(t, c.want, v.Through, name)
+	}
+}

@@ -1,0 +1,140 @@
+package reader
+
+import (
+	"context"
+	"time"
+
+	"github.com/pulsarseek/pulsarseek/internal/retry"
+	"github.com/pulsarseek/pulsarseek/internal/source"
+	"github.com/pulsarseek/pulsarseek/reader/internal/until"
+)
+
+// rounds number the questions to the broker: for the list of partitions, and for
+// the head of each. A call that needs answers newer than itself opens a round. Any
+// request that is sent from then on answers it, so calls share their requests.
+type rounds struct {
+	newest uint64
+	// polled is the newest that PollInterval opened, and refused the newest with a refusal.
+	polled, refused uint64
+	listing         query
+}
+
+// A query is one of those questions. It has at most one request under way, and
+// its failures hold up only those who wait for its answer.
+type query struct {
+	// request makes one attempt. It may leave something to tell once the lock is free.
+	request func(ctx context.Context) (tell func(), err error)
+	// The newest rounds that want an answer, have got one, and were refused one.
+	wanted, answered, refused uint64
+	// err is why the last attempt failed.
+	err error
+}
+
+func (q *query) busy() bool { return q.wanted > max(q.answered, q.refused) }
+
+// result says whether a round has its answer, or why it never will.
+func (q *query) result(round uint64) (answered bool, refusal error) {
+	if q.answered < round && q.refused >= round {
+		return false, q.err
+	}
+	return q.answered >= round, nil
+}
+
+// ask has q answer the newest round.
+func (g *generation) ask(q *query) {
+	wasBusy := q.busy()
+	if q.wanted = g.rounds.newest; q.busy() && !wasBusy {
+		go g.attempt(q, nil)
+	}
+}
+
+// askAll opens a round for every query.
+func (g *generation) askAll() uint64 {
+	g.rounds.newest++
+	g.ask(&g.rounds.listing)
+	for _, p := range g.partitions {
+		g.ask(&p.heads)
+	}
+	return g.rounds.newest
+}
+
+// attempt is a goroutine. backoff is set if the attempt before it failed.
+func (g *generation) attempt(q *query, backoff *retry.Backoff) {
+	if backoff != nil && !backoff.Wait(g.life) {
+		return
+	}
+	r := g.reader
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	round := g.rounds.newest
+	tell, err := q.request(g.life)
+	if g.life.Err() != nil {
+		return
+	}
+	switch q.err = err; {
+	case err == nil:
+		q.answered, backoff = round, nil
+	case source.Lasting(err):
+		q.refused, g.rounds.refused, backoff = round, max(g.rounds.refused, round), nil
+	case backoff == nil:
+		backoff = retry.Broker()
+	}
+	if q.busy() {
+		go g.attempt(q, backoff)
+	}
+	r.wakeAll()
+	if tell != nil {
+		r.unlocked(tell)
+	}
+}
+
+// A round is one caller's wait for answers that are newer than it.
+type round struct {
+	gen    *generation
+	number uint64
+	// rest are the partitions still to hear from, or nil before the listing has come.
+	rest []*partition
+}
+
+func unfinished(p *partition) bool { return !p.over() }
+
+// answered reports whether the listing has come, and the head of each partition
+// that is needed. Its first call on a generation opens the round.
+func (w *round) answered(g *generation, needed func(*partition) bool) (bool, error) {
+	if w.gen != g {
+		*w = round{gen: g, number: g.askAll()}
+	}
+	if w.rest == nil {
+		if listed, err := g.rounds.listing.result(w.number); !listed {
+			return false, err
+		}
+		w.rest = g.partitions
+	}
+	for ; len(w.rest) > 0; w.rest = w.rest[1:] {
+		if answered, err := w.rest[0].heads.result(w.number); !answered && needed(w.rest[0]) {
+			return false, err
+		}
+	}
+	return true, nil
+}
+
+// poll is a goroutine. It opens a round at each PollInterval, and as each time of
+// Until falls due after asked.
+func (g *generation) poll(ends until.Range, asked time.Time) {
+	r := g.reader
+	for polled := time.Now(); ; {
+		wait := r.opts.PollInterval - time.Since(polled)
+		if due := ends.NextDue(asked); !due.IsZero() {
+			wait = min(wait, time.Until(due))
+		}
+		if !retry.Sleep(g.life, wait) {
+			return
+		}
+		r.mu.Lock()
+		asked = time.Now()
+		if round := g.askAll(); asked.Sub(polled) >= r.opts.PollInterval {
+			polled, g.rounds.polled = asked, round
+		}
+		r.mu.Unlock()
+	}
+}

@@ -1,0 +1,151 @@
+package reader
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/internal/source"
+	"github.com/pulsarseek/pulsarseek/reader/internal/loss"
+	"github.com/pulsarseek/pulsarseek/reader/internal/until"
+)
+
+// A plan says how a partition starts. Open, Seek and discovery differ only in this.
+type plan struct {
+	from mark.Spec
+	// until is set by Open, which resolves it. Later a partition is handed its bound.
+	until *mark.Spec
+	// known, if set, is a head from before a seek that saves asking for one.
+	known *answer
+	// gone says that the partition does not exist, and is there only to tell of that.
+	gone bool
+}
+
+var errGone = errors.New("the partition no longer exists")
+
+// add gives the generation a partition that has yet to start, and returns its pump.
+// Until it has, it stands at its saved position, or else at the earliest.
+func (g *generation) add(name string, plan plan, bound until.Bound) *pump {
+	p := &partition{gen: g, name: name}
+	p.heads.request = func(ctx context.Context) (func(), error) { return nil, p.askHead(ctx) }
+	p.turn.cleared, p.turn.pending = mark.Start, mark.Start
+	if g.reader.opts.TrackDone {
+		p.done = newTracker(g.reader)
+	}
+	from, _ := plan.from.Set.Get(name)
+	from.Partition, from.NotBefore = name, max(from.NotBefore, plan.from.Time.UnixMilli())
+	p.begin(plan.from, from, bound, mark.ID{})
+	g.byKey[mark.Key(name)] = p
+	g.changed(p)
+	return &pump{partition: p, name: name, plan: &plan}
+}
+
+// start makes one attempt to resolve the plan, look for a gap there, and subscribe.
+// It tells nobody of the gap, as a seek may yet fail: that is left for run.
+func (p *pump) start(ctx context.Context) (err error) {
+	if p.plan.gone {
+		return errGone
+	}
+	r := p.gen.reader
+	var at place
+	storage := p.storage
+	if r.unlocked(func() { at, err = p.resolve(ctx, storage) }); err != nil {
+		return err
+	}
+	if p.feed.phase != starting {
+		return errEnded
+	}
+	if p.plan.until == nil {
+		at.bound = p.cursor.Bound()
+	} else {
+		p.turn.cleared = at.head.After() // Open asks for all the heads together
+	}
+	polled := p.answer
+	p.begin(p.plan.from, at.from, at.bound, at.head)
+	p.storage = at.storage
+	if p.answered(at.answer); polled.askedAt.After(at.askedAt) {
+		p.answered(polled)
+	}
+	if p.plan.known != nil {
+		p.watch.Away() // the partition may have been emptied since
+	}
+
+	var found *finding
+	if e := p.suspectAtStart(at); e != nil {
+		if found, err = p.judge(ctx, e); err != nil {
+			return err
+		}
+	}
+	if !p.cursor.Ended() {
+		if err := p.subscribe(ctx); err != nil {
+			return err
+		}
+		if at.head.IsZero() {
+			// Messages that come and go here leave no position behind. Once a later
+			// request is answered, the broker has the stream's first permits too, and
+			// sends them at once. If it fails, so does the stream, which is noted then.
+			r.unlocked(func() { _, _ = r.topics.Head(ctx, p.name) })
+		}
+	}
+	if p.plan, p.atStart = nil, found; found == nil || !found.Gap() {
+		return p.finishStart(ctx)
+	}
+	return nil
+}
+
+// finishStart tells of a gap at the start, if there is one, and begins to read.
+func (p *pump) finishStart(ctx context.Context) error {
+	if p.atStart != nil {
+		if _, err := p.conclude(ctx, p.atStart); err != nil {
+			return err
+		}
+	}
+	if p.atStart = nil; p.feed.phase == starting {
+		p.feed.phase = reading
+	}
+	p.gen.changed(p.partition)
+	return nil
+}
+
+func (p *pump) suspectAtStart(at place) *loss.Evidence {
+	switch {
+	case p.plan.from.Kind == mark.Time:
+		return p.watch.AtStartTime(at.from, at.head, p.gen.reader.topics.Direct, time.Now())
+	case p.cursor.Ended() && !p.cursor.EndedEmpty():
+		return nil
+	}
+	return p.watch.AtStart(at.from, at.head, p.cursor.EndedEmpty())
+}
+
+// A place is a plan, resolved.
+type place struct {
+	answer
+	from    mark.Progress
+	bound   until.Bound
+	storage source.Storage
+}
+
+// resolve is called without the lock.
+func (p *pump) resolve(ctx context.Context, storage source.Storage) (at place, err error) {
+	r, plan := p.gen.reader, p.plan
+	at.askedAt, at.storage = time.Now(), storage
+	if plan.known != nil {
+		at.answer = *plan.known
+	} else if at.head, err = r.topics.Head(ctx, p.name); err != nil {
+		return at, err
+	}
+	find := locator{r.topics, r.opts}
+	if plan.until != nil {
+		if at.storage, err = r.topics.Storage(ctx, p.name); err != nil {
+			return at, err
+		}
+		if at.bound, err = find.end(ctx, p.name, *plan.until, at.head); err != nil {
+			return at, err
+		}
+	}
+	if at.from, err = find.locate(ctx, p.name, plan.from, at.head); at.from.Created == 0 {
+		at.from.Created = at.storage.Created
+	}
+	return at, err
+}
