@@ -1,6 +1,9 @@
 package integration
 
 import (
+	"go/parser"
+	"go/token"
+	"io/fs"
 	"os"
 	"os/exec"
 	"regexp"
@@ -28,7 +31,7 @@ func TestLibraryLinksNoDriverCLIContainerOrTestCode(t *testing.T) {
 	// What the stock client links is not ours to choose.
 	stock := goList(t, "-deps", "github.com/apache/pulsar-client-go/pulsar")
 	unwanted := regexp.MustCompile(`pgx|sqlite|cobra|pflag|moby|docker|testcontainers|testify|goleak|rapid|opentelemetry|` +
-		`^testing|testbroker|testpg|pulsartest|storetest|membroker|/history`)
+		`^testing|/internal/testing/|pulsartest|storetest|membroker`)
 	for _, pkg := range []string{"reader", "direct", "projection"} {
 		linked := goList(t, "-deps", module+pkg)
 		require.Contains(t, linked, module+pkg)
@@ -38,6 +41,43 @@ func TestLibraryLinksNoDriverCLIContainerOrTestCode(t *testing.T) {
 			}
 		}
 	}
+}
+
+// eachImport visits what the non-test files below a directory import of this module, whatever their build tags.
+func eachImport(t *testing.T, dir string, visit func(file, imported string)) {
+	visited := false
+	require.NoError(t, fs.WalkDir(os.DirFS(".."), dir, func(name string, _ fs.DirEntry, err error) error {
+		if err != nil || !strings.HasSuffix(name, ".go") || strings.HasSuffix(name, "_test.go") {
+			return err
+		}
+		file, err := parser.ParseFile(token.NewFileSet(), "../"+name, nil, parser.ImportsOnly)
+		require.NoError(t, err)
+		for _, spec := range file.Imports {
+			if imported, ours := strings.CutPrefix(strings.Trim(spec.Path.Value, `"`), module); ours {
+				visited = true
+				visit(name, imported)
+			}
+		}
+		return nil
+	}))
+	require.True(t, visited)
+}
+
+func TestExamplesCanBeCopiedOutOfTheModule(t *testing.T) {
+	t.Parallel()
+	eachImport(t, "examples", func(file, imported string) {
+		assert.NotContains(t, strings.Split(imported, "/"), "internal", "%s imports %s", file, imported)
+	})
+}
+
+func TestProductImportsNoTestTooling(t *testing.T) {
+	t.Parallel()
+	tooling := regexp.MustCompile(`^(internal/testing|integration)(/|$)`)
+	eachImport(t, ".", func(file, imported string) {
+		if !tooling.MatchString(file) {
+			assert.NotRegexp(t, tooling, imported, "imported by %s", file)
+		}
+	})
 }
 
 func TestImportsPointOneWay(t *testing.T) {

@@ -2,8 +2,8 @@
 //
 //	go run ./examples/replay -url pulsar://localhost:6650 -topic orders -from "2h ago"
 //
-// With no URL it starts a real Apache Pulsar, as the tests do, and replays sample
-// data. That needs Docker, or Java 17 and Maven.
+// Without -url it sends sample data to a new topic and replays that: on the cluster
+// that PULSAR_URL and PULSAR_ADMIN_URL name, or else on an in-memory broker.
 package main
 
 import (
@@ -35,7 +35,7 @@ func main() {
 
 func run(ctx context.Context, args []string, out io.Writer) error {
 	flags := flag.NewFlagSet("replay", flag.ContinueOnError)
-	url := flags.String("url", "", "your cluster, such as pulsar://localhost:6650 (default: sample data on a new broker)")
+	url := flags.String("url", "", "your cluster, such as pulsar://localhost:6650 (default: sample data)")
 	topic := flags.String("topic", "", "the topic to replay; required with -url")
 	var from seek.Target
 	flags.TextVar(&from, "from", seek.Target{}, "where to start: a `target` such as 2026-03-04T14:00:00Z, \"2h ago\" or 12:345:0:7 (default: earliest)")

@@ -29,15 +29,24 @@ func payloads(t *testing.T, args ...string) (printed []string) {
 	return printed
 }
 
-func TestSampleDataIsReplayedFromATimeAndFromAnID(t *testing.T) {
-	b := testbroker.Shared(t)
-	t.Setenv("PULSAR_URL", b.URL)
-	t.Setenv("PULSAR_ADMIN_URL", b.AdminURL)
+func replaysTheSample(t *testing.T, url, adminURL string) {
+	t.Setenv("PULSAR_URL", url)
+	t.Setenv("PULSAR_ADMIN_URL", adminURL)
 	assert.Equal(t, []string{
 		"order 4", "order 5", "order 6", "order 7", "order 8", "order 9",
 		"order 7", "order 8", "order 9",
 	}, payloads(t))
 	assert.Equal(t, []string{"order 9"}, payloads(t, "-from", "last 1"))
+}
+
+func TestSampleDataNeedsNothingButGo(t *testing.T) { replaysTheSample(t, "", "") }
+
+func TestSampleDataIsReplayedOnARealClusterAndLeavesNoTopic(t *testing.T) {
+	b := testbroker.Shared(t)
+	replaysTheSample(t, b.URL, b.AdminURL)
+	var topics []string
+	b.REST(t, "GET", "persistent/public/default", nil, &topics)
+	assert.NotContains(t, strings.Join(topics, " "), "pulsarseek-replay-")
 }
 
 func TestYourTopicIsReplayedFromATimeOrAnID(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -11,7 +12,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/pulsarseek/pulsarseek/internal/wire"
+	"google.golang.org/protobuf/encoding/protowire"
 )
 
 // A relay carries the tour's connections, so that they can be dropped without
@@ -90,22 +91,58 @@ func (r *relay) carry(ctx context.Context, client net.Conn, url string) {
 	}
 }
 
+// Numbers of protobuf fields in Pulsar's protocol.
+const (
+	lookupResponse = 24 // of a command
+	brokerURL      = 1  // of a lookup response
+	throughProxy   = 8  // of a lookup response
+)
+
 // readReply rewrites the answer to a lookup, which would lead the client round the relay.
+// A frame is its size, the size of its command, the command, and perhaps a message.
 func (r *relay) readReply(ctx context.Context, broker io.Reader) ([]byte, error) {
 	var frame bytes.Buffer
-	if _, err := io.CopyN(&frame, broker, 4); err != nil {
+	if _, err := io.CopyN(&frame, broker, 8); err != nil {
 		return nil, err
 	}
-	size := min(int64(binary.BigEndian.Uint32(frame.Bytes())), wire.DefaultMaxMessageSize)
-	if _, err := io.CopyN(&frame, broker, size); err != nil {
+	size, commandSize := int64(binary.BigEndian.Uint32(frame.Bytes())), int64(binary.BigEndian.Uint32(frame.Bytes()[4:]))
+	if size > 8<<20 || commandSize > size-4 {
+		return nil, errors.New("not a Pulsar frame")
+	}
+	if _, err := io.CopyN(&frame, broker, size-4); err != nil {
 		return nil, err
 	}
-	command, err := wire.NewReader(bytes.NewReader(frame.Bytes())).Next()
-	if found, ok := command.(*wire.LookupResponse); ok && found.URL != "" && !found.ThroughProxy {
-		found.URL, err = r.front(ctx, found.URL)
-		return wire.AppendFrame(nil, found), err
+	found, command := cutField(frame.Bytes()[8:8+commandSize], lookupResponse)
+	url, found := cutField(found, brokerURL)
+	if proxied, _ := cutField(found, throughProxy); len(url) == 0 || bytes.Equal(proxied, []byte{1}) {
+		return frame.Bytes(), nil
 	}
-	return frame.Bytes(), err
+	front, err := r.front(ctx, string(url))
+	command = appendField(command, lookupResponse, appendField(found, brokerURL, []byte(front)))
+	sizes := binary.BigEndian.AppendUint32(nil, uint32(len(command)+4))
+	return append(binary.BigEndian.AppendUint32(sizes, uint32(len(command))), command...), err
+}
+
+// cutField returns the value of a field, and a copy of the message without it.
+func cutField(message []byte, want protowire.Number) (value, rest []byte) {
+	for {
+		number, kind, size := protowire.ConsumeField(message)
+		switch {
+		case size < 0:
+			return value, rest
+		case number != want:
+			rest = append(rest, message[:size]...)
+		default:
+			if value = message[protowire.SizeTag(number):size]; kind == protowire.BytesType {
+				value, _ = protowire.ConsumeBytes(value)
+			}
+		}
+		message = message[size:]
+	}
+}
+
+func appendField(message []byte, number protowire.Number, value []byte) []byte {
+	return protowire.AppendBytes(protowire.AppendTag(message, number, protowire.BytesType), value)
 }
 
 func (r *relay) drop() {
