@@ -1,7 +1,6 @@
 package connect
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -10,10 +9,8 @@ import (
 	"os"
 	"regexp"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/magiconair/properties"
-	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
@@ -46,6 +43,9 @@ func parseConf(text string) (Settings, error) {
 		key = strings.ToLower(typed.Trim(key))
 		if key != "authparams" || strings.HasPrefix(value, "token:") {
 			value = inlineComment.ReplaceAllString(" "+value, "")
+		}
+		if err := checkDecoded(key + value); err != nil {
+			return Settings{}, err
 		}
 		values[key] = typed.Trim(value)
 	}
@@ -81,7 +81,16 @@ func confSettings(get func(key string) string) (Settings, error) {
 	return s, nil
 }
 
-// readText reads a small file in UTF-8, UTF-16 or Windows-1252.
+// checkDecoded refuses text that came from a file in an encoding that readText does not know.
+func checkDecoded(text string) error {
+	if strings.ContainsAny(text, "\x00\ufffd") {
+		return errors.New("it is neither UTF-8 nor UTF-16 with a byte order mark: save it as UTF-8")
+	}
+	return nil
+}
+
+// readText reads a small file in UTF-8, or in UTF-16 with a byte order mark. Other
+// bytes are no error here, because they may be in a comment.
 func readText(path string) (string, error) {
 	file, err := os.Open(expandHome(path))
 	if pathErr := new(fs.PathError); errors.As(err, &pathErr) {
@@ -95,16 +104,7 @@ func readText(path string) (string, error) {
 	if len(data) > maxFileBytes {
 		return "", errors.New("it is over 1 MiB: check the path")
 	}
-	encoding := unicode.UTF8
-	switch nul := bytes.IndexByte(data, 0); {
-	case nul == 0:
-		encoding = unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)
-	case nul == 1:
-		encoding = unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)
-	case !utf8.Valid(data):
-		encoding = charmap.Windows1252
-	}
-	data, _, err = transform.Bytes(unicode.BOMOverride(encoding.NewDecoder()), data)
+	data, _, err = transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data)
 	return string(data), err
 }
 

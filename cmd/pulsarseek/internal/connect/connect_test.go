@@ -33,20 +33,20 @@ func resolve(flags Settings, env map[string]string) (Settings, error) {
 	return s, err
 }
 
+func utf16(t *testing.T, text string, order unicode.Endianness, bom unicode.BOMPolicy) string {
+	text, err := unicode.UTF16(order, bom).NewEncoder().String(text)
+	require.NoError(t, err)
+	return text
+}
+
 func TestConfReadsTheSameHoweverItWasSaved(t *testing.T) {
-	utf16 := func(order unicode.Endianness, bom unicode.BOMPolicy) string {
-		text, err := unicode.UTF16(order, bom).NewEncoder().String(conf)
-		require.NoError(t, err)
-		return text
-	}
 	for name, text := range map[string]string{
 		"plain":             conf,
 		"Notepad":           "\ufeff" + strings.ReplaceAll(conf, "\n", "\r\n"),
 		"old Mac":           strings.ReplaceAll(conf, "\n", "\r"),
-		"PowerShell":        utf16(unicode.LittleEndian, unicode.UseBOM),
-		"UTF-16 BE":         utf16(unicode.BigEndian, unicode.UseBOM),
-		"UTF-16 without":    utf16(unicode.LittleEndian, unicode.IgnoreBOM),
-		"Latin-1":           "# r\xe9glages\n" + conf,
+		"PowerShell":        utf16(t, conf, unicode.LittleEndian, unicode.UseBOM),
+		"UTF-16 BE":         utf16(t, conf, unicode.BigEndian, unicode.UseBOM),
+		"Latin-1 comments":  "# r\xe9glages\n" + strings.ReplaceAll(conf, "\n", " # d\xe9faut\n"),
 		"no last newline":   strings.TrimSpace(conf),
 		"spaces":            strings.NewReplacer("=", " \u00a0= ", "\n", " \t\n  ").Replace(conf),
 		"colons":            strings.ReplaceAll(conf, "=", ": "),
@@ -66,6 +66,35 @@ func TestConfReadsTheSameHoweverItWasSaved(t *testing.T) {
 			Credentials: Credentials{Plugin: "org.apache.pulsar.client.impl.auth.AuthenticationToken", Params: "token:abc.def"},
 			TLS:         TLS{CA: "/etc/pulsar/ca.pem", Insecure: "false"},
 		}, s, name)
+	}
+}
+
+func TestValuesBeyondASCIIKeepTheirLetters(t *testing.T) {
+	const text = conf + "tlsTrustCertsFilePath=/home/zoë/ca.pem"
+	for _, saved := range []string{text, utf16(t, text, unicode.LittleEndian, unicode.UseBOM), strings.ReplaceAll(text, "ë", `\u00eb`)} {
+		s, err := resolve(Settings{Config: write(t, saved)}, nil)
+		require.NoError(t, err)
+		require.Equal(t, "/home/zoë/ca.pem", s.CA)
+	}
+}
+
+func TestFileInAnotherEncodingIsRefusedWithTheRemedy(t *testing.T) {
+	for name, flags := range map[string]Settings{
+		"UTF-16 LE, no mark":    {Config: write(t, utf16(t, conf, unicode.LittleEndian, unicode.IgnoreBOM))},
+		"UTF-16 BE, no mark":    {Config: write(t, utf16(t, conf, unicode.BigEndian, unicode.IgnoreBOM))},
+		"UTF-16 appended":       {Config: write(t, conf+utf16(t, "listenerName=a\n", unicode.LittleEndian, unicode.IgnoreBOM))},
+		"Latin-1 value":         {Config: write(t, conf+"authParams=token:s3cret\xe9")},
+		"Latin-1 after a mark":  {Config: write(t, "\ufeff"+conf+"listenerName=\xe9")},
+		"Latin-1 space in key":  {Config: write(t, conf+"listenerName\xa0=a")},
+		"token in UTF-16":       {Credentials: Credentials{TokenFile: write(t, utf16(t, "s3cret", unicode.LittleEndian, unicode.IgnoreBOM))}},
+		"token in curly quotes": {Credentials: Credentials{TokenFile: write(t, "\x93s3cret\x94")}},
+	} {
+		s, err := resolve(flags, nil)
+		if err == nil {
+			_, _, err = s.Options()
+		}
+		require.ErrorContains(t, err, "save it as UTF-8", name)
+		require.NotContains(t, err.Error(), "s3cret", name)
 	}
 }
 

@@ -1,6 +1,7 @@
 package connect
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -105,7 +106,7 @@ func tokenProvider(text string) (auth.Provider, error) {
 	if path, ok := strings.CutPrefix(typed.Trim(text), "file:"); ok {
 		supply = func() (string, error) {
 			content, err := readText(strings.TrimPrefix(typed.Trim(path), "//"))
-			if err != nil {
+			if err = cmp.Or(err, checkDecoded(content)); err != nil {
 				return "", fmt.Errorf("reading the token file: %w", err)
 			}
 			return cleanToken(content)

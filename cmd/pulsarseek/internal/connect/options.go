@@ -65,7 +65,7 @@ func (s Settings) tlsConfig(provider auth.Provider) (*tls.Config, error) {
 			return nil, err
 		}
 		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM([]byte(pem)) {
-			return nil, fmt.Errorf("%s holds no certificate: give a PEM file", s.CA)
+			return nil, fmt.Errorf("%s holds no certificate: give a PEM file, saved as UTF-8", s.CA)
 		}
 	}
 	if !insecure && !verifyHostname {
