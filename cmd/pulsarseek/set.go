@@ -58,10 +58,11 @@ func (a *app) set(ctx context.Context, run checkpointRun, f *setFlags) error {
 		return err
 	}
 	record, err := run.record(ctx)
+	isNew := errors.Is(err, checkpoint.ErrNotFound)
 	switch {
-	case errors.Is(err, checkpoint.ErrNotFound) && len(f.names) > 0:
+	case isNew && len(f.names) > 0:
 		record.View = checkpoint.View{Name: cmp.Or(run.name, defaultName), Topics: f.names, Definition: readDefinition}
-	case errors.Is(err, checkpoint.ErrNotFound):
+	case isNew:
 		return fmt.Errorf("%w: check the path and --name, or pass --topic to create one", err)
 	case err != nil:
 		return err
@@ -84,8 +85,11 @@ func (a *app) set(ctx context.Context, run checkpointRun, f *setFlags) error {
 	defer c.close()
 	if !whole {
 		// Read again, so that the other partitions are not set back by the time that this took.
-		if fresh, err := run.Load(ctx, record.Name); err == nil {
+		switch fresh, err := run.Load(ctx, record.Name); {
+		case err == nil:
 			record = fresh
+		case !isNew || !errors.Is(err, checkpoint.ErrNotFound):
+			return fmt.Errorf("the checkpoint was not moved, because reading it again failed: %w", err)
 		}
 		moved = overlay(record.Set, moved)
 	}
