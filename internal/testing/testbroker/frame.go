@@ -14,15 +14,18 @@ type Command int
 
 // The commands that tests look for.
 const (
+	CommandConnect               Command = 2
 	CommandSubscribe             Command = 4
 	CommandMessage               Command = 9
 	CommandFlow                  Command = 11
 	CommandSuccess               Command = 13
 	CommandCloseConsumer         Command = 16
+	CommandPartitions            Command = 21
 	CommandLookupResponse        Command = 24
 	CommandSeek                  Command = 28
 	CommandLastMessageID         Command = 29
 	CommandLastMessageIDResponse Command = 30
+	CommandTopics                Command = 32
 )
 
 // A Frame is one command on its way through a Proxy. The proxy shares no code with
@@ -34,6 +37,8 @@ type Frame struct {
 	Command Command
 	// Bytes is all of it, sizes included. A filter may change them in place.
 	Bytes []byte
+
+	sender io.Writer
 }
 
 const maxFrameSize = 64 << 20

@@ -197,6 +197,7 @@ func (p *Proxy) receive(ctx context.Context, from net.Conn, reply bool, queue ch
 		if err != nil {
 			return
 		}
+		frame.sender = from
 		if frame.Command == CommandLookupResponse {
 			frame.redirect(func(url string) string {
 				front, _ := p.front(url) // An empty URL fails the client's lookup.
@@ -237,6 +238,10 @@ func (p *Proxy) forward(ctx context.Context, queue <-chan queued, to net.Conn) {
 			continue
 		}
 		if ctx.Err() != nil {
+			return
+		}
+		// No frame is split between two writes, as Frame.Refuse may write in between.
+		if len(next.Bytes) > out.Available() && out.Flush() != nil {
 			return
 		}
 		if _, err := out.Write(next.Bytes); err != nil || len(queue) == 0 && out.Flush() != nil {
