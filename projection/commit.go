@@ -2,18 +2,27 @@ package projection
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 	"slices"
 
+	"github.com/pulsarseek/pulsarseek/checkpoint"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/internal/retry"
 	"github.com/pulsarseek/pulsarseek/position"
+	"github.com/pulsarseek/pulsarseek/projection/internal/dispatch"
 	"github.com/pulsarseek/pulsarseek/reader"
 )
 
-var errTxEnded = errors.New("HandleTx committed or rolled back its transaction, so the view may differ from its checkpoint: " +
-	"leave that to the projection, and rebuild the view")
+// A transaction is one attempt to apply a batch together with its checkpoint.
+type transaction interface {
+	// Handle returns the handler's error.
+	Handle(ctx context.Context, batch []reader.Message) error
+	// Commit saves set, and makes that and the handler's work durable, or neither.
+	Commit(ctx context.Context, tokens checkpoint.Tokens, set position.Set) error
+	// Rollback fails if the transaction is lost or has ended.
+	Rollback() error
+}
 
 // commit applies a batch and saves its partitions as of through, in one transaction.
 //
@@ -25,31 +34,27 @@ func (s *session) commit(ctx context.Context, batch []reader.Message, through ma
 	for _, m := range batch {
 		touched[mark.Key(m.Topic())] = true
 	}
-	through = subset(through, func(part mark.Progress) bool { return touched[mark.Key(part.Partition)] })
+	through = through.Filter(func(part mark.Progress) bool { return touched[mark.Key(part.Partition)] })
 
 	first, step := batch[0], len(batch)
 	failures := make([]int, len(batch)) // by where the failed call began
 	for {
-		tx, err := s.opts.Store.(txStore).Begin(ctx)
+		tx, err := beginSQL(ctx, &s.opts)
 		if err != nil {
 			return s.concludeCommit(ctx, 0, through, err)
 		}
 		at, failure, err := s.transact(ctx, tx, batch, step, through)
+		if err != nil && !retry.Permanent(err) {
+			err = refusal{error: err, partition: first.Topic(), at: first.Position()}
+		}
 		if failure == nil {
-			if err != nil && ctx.Err() == nil && !permanent(err) {
-				if err := s.p.noteRefusal(first, err); err != nil {
-					return err
-				}
-			}
 			return s.concludeCommit(ctx, len(batch), through, err)
 		}
 		failures[at]++
-		again, abandoned := s.retry(failures[at], failure)
-		switch {
+		switch again, abandoned := s.retry(failures[at], failure); {
 		case abandoned != nil:
 			return abandoned
 		case again:
-			continue
 		case step == 1:
 			if err := s.giveUp(batch[at], failures[at], failure); err != nil {
 				return err
@@ -61,57 +66,13 @@ func (s *session) commit(ctx context.Context, batch []reader.Message, through ma
 	}
 }
 
-// minRefusals is how often a batch may be refused whatever the RetryPolicy says,
-// as one restart of the database looks the same.
-const minRefusals = 3
-
-// A refusal counts the transactions that the database began and then failed, for
-// batches that start at one message. Once one commits, batches start elsewhere.
-type refusal struct {
-	at    position.Position
-	count int
-}
-
-// noteRefusal returns an error once the batch itself seems to be the cause, as
-// with a deferred constraint. No message can be blamed, so none is skipped.
-func (p *Projection) noteRefusal(first reader.Message, cause error) error {
-	var r refusal
-	p.update(func() {
-		if r = p.refusals[first.Topic()]; r.at.Compare(first.Position()) != 0 {
-			r = refusal{at: first.Position()}
-		}
-		r.count++
-		p.refusals[first.Topic()] = r
-	})
-	if _, again := p.opts.Retry(r.count, cause); again || r.count < minRefusals {
-		return nil
-	}
-	return fmt.Errorf("%s: the batch that begins at message %s has failed to commit %d times: %w; "+
-		"look for a deferred constraint, an SQL error that the handler ignores, or a timeout", first.Topic(), r.at, r.count, cause)
-}
-
-func (s *session) concludeCommit(ctx context.Context, messages int, through mark.Set, err error) error {
-	if err != nil && ctx.Err() != nil {
-		return errAbandoned
-	}
-	s.noteSave(through, err)
-	switch {
-	case errors.Is(err, sql.ErrTxDone):
-		return errTxEnded
-	case err != nil:
-		return s.p.classify(fmt.Errorf("committing a batch: %w", err))
-	}
-	s.noteHandled(messages)
-	return nil
-}
-
 // transact makes one attempt, calling the handler with step messages at a time.
 // It returns the handler's failure and where in batch that was, or else the
 // database's error.
-func (s *session) transact(ctx context.Context, tx *sql.Tx, batch []reader.Message, step int, through mark.Set) (at int, failure, err error) {
+func (s *session) transact(ctx context.Context, tx transaction, batch []reader.Message, step int, through mark.Set) (at int, failure, err error) {
 	defer tx.Rollback() //nolint:errcheck // the outcome is known by then
 	for ; at < len(batch); at += step {
-		if failure := s.callTx(ctx, tx, batch[at:at+step:at+step]); failure != nil {
+		if failure := tx.Handle(ctx, batch[at:at+step:at+step]); failure != nil {
 			if err := tx.Rollback(); err != nil {
 				// The connection is gone, so the message is not to blame, and must not be skipped.
 				return 0, nil, fmt.Errorf("%w, after the handler's error: %v", err, failure)
@@ -121,13 +82,50 @@ func (s *session) transact(ctx context.Context, tx *sql.Tx, batch []reader.Messa
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	if err := s.opts.Store.(txStore).In(tx).Save(ctx, s.opts.Name, s.tokensOf(through), position.Set(through)); err != nil {
-		return 0, nil, err
-	}
-	return 0, nil, detach(ctx, tx.Commit)
+	return 0, nil, tx.Commit(ctx, s.tokensOf(through), position.Set(through))
 }
 
-func (s *session) callTx(ctx context.Context, tx *sql.Tx, batch []reader.Message) (err error) {
-	defer catch(&err)
-	return s.opts.HandleTx(ctx, tx, batch)
+func (s *session) concludeCommit(ctx context.Context, messages int, through mark.Set, err error) error {
+	if err != nil && ctx.Err() != nil {
+		return dispatch.ErrAbandoned
+	}
+	if s.noteSave(through, err); err != nil {
+		return s.classify(while("committing a batch", err))
+	}
+	tell(s.opts.Hooks.Handled, messages)
+	return nil
+}
+
+// minRefusals is how often a batch may be refused whatever the RetryPolicy says,
+// as one restart of the database looks the same.
+const minRefusals = 3
+
+// A refusal is a transaction that the database began and then failed. count is for
+// batches that start at one message. Once one commits, batches start elsewhere.
+type refusal struct {
+	error
+	partition string
+	at        position.Position
+	count     int
+}
+
+func (r refusal) Unwrap() error { return r.error }
+
+// countRefusal turns a session's setback into a failure once the batch itself seems to be
+// the cause, as with a deferred constraint. No message can be blamed, so none is skipped.
+func (r *runner) countRefusal(err error) error {
+	var now refusal
+	if !isSetback(err) || !errors.As(err, &now) {
+		return err
+	}
+	if before := r.refusals[now.partition]; before.at.Compare(now.at) == 0 {
+		now.count = before.count
+	}
+	now.count++
+	r.refusals[now.partition] = now
+	if _, again := r.opts.Retry(now.count, now.error); again || now.count < minRefusals {
+		return err
+	}
+	return fmt.Errorf("%s: the batch that begins at message %s has failed to commit %d times: %w; "+
+		"look for a deferred constraint, an SQL error that the handler ignores, or a timeout", now.partition, now.at, now.count, now.error)
 }

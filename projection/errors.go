@@ -7,6 +7,7 @@ import (
 
 	"github.com/pulsarseek/pulsarseek/checkpoint"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/internal/retry"
 	"github.com/pulsarseek/pulsarseek/position"
 	"github.com/pulsarseek/pulsarseek/reader"
 )
@@ -81,30 +82,26 @@ type setback struct{ error }
 
 func (s setback) Unwrap() error { return s.error }
 
+func isSetback(err error) bool {
+	_, ok := err.(setback) //nolint:errorlint // only our own outermost mark counts
+	return ok
+}
+
 // errReassigned ends a session whose list of partitions is out of date.
 var errReassigned = errors.New("the partitions have changed")
 
-// errAbandoned is a worker giving up its message because the session is ending.
-var errAbandoned = errors.New("abandoned")
-
-// permanent reports whether a store or reader error will come again however
-// often the call is repeated.
-func permanent(err error) bool {
-	for _, kind := range []error{
-		checkpoint.ErrFenced, checkpoint.ErrMismatch, checkpoint.ErrNewerFormat, checkpoint.ErrDamaged, checkpoint.ErrLocked, reader.ErrRejected,
-		reader.ErrClosed, reader.ErrNotFound, reader.ErrDenied, reader.ErrBadTarget,
-	} {
-		if errors.Is(err, kind) {
-			return true
-		}
-	}
-	return false
-}
-
 // classify marks a store or reader error as a setback if a new session may get past it.
 func (p *Projection) classify(err error) error {
-	if permanent(err) && (!p.opts.Shared || !errors.Is(err, checkpoint.ErrFenced)) {
+	if retry.Permanent(err) && (!p.opts.Shared || !errors.Is(err, checkpoint.ErrFenced)) {
 		return err
 	}
 	return setback{err}
+}
+
+// while says what was being done, if err is not nil.
+func while(doing string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", doing, err)
 }

@@ -2,34 +2,40 @@ package projection
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"runtime/debug"
 
+	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/internal/retry"
+	"github.com/pulsarseek/pulsarseek/projection/internal/dispatch"
 	"github.com/pulsarseek/pulsarseek/reader"
 )
 
-// handle returns nil once each message has been applied or skipped.
-func (s *session) handle(ctx context.Context, messages []reader.Message) error {
+// apply returns nil once each message has been applied or skipped.
+func (s *session) apply(ctx context.Context, batch []reader.Message, through mark.Set) error {
+	if s.opts.HandleTx != nil {
+		return s.commit(ctx, batch, through)
+	}
 	for attempts := 1; ; attempts++ {
-		err := s.call(ctx, messages)
+		err := s.call(ctx, batch)
 		if err == nil {
-			s.noteHandled(len(messages))
+			tell(s.opts.Hooks.Handled, len(batch))
 			return nil
 		}
-		again, abandoned := s.retry(attempts, err)
-		switch {
+		switch again, abandoned := s.retry(attempts, err); {
 		case abandoned != nil:
 			return abandoned
 		case again:
 			continue
-		case len(messages) == 1:
-			return s.giveUp(messages[0], attempts, err)
+		case len(batch) == 1:
+			return s.giveUp(batch[0], attempts, err)
 		}
-		for i := range messages {
+		for i := range batch {
 			if ctx.Err() != nil {
-				return errAbandoned
+				return dispatch.ErrAbandoned
 			}
-			if err := s.handle(ctx, messages[i:i+1:i+1]); err != nil {
+			if err := s.apply(ctx, batch[i:i+1:i+1], through); err != nil {
 				return err
 			}
 		}
@@ -37,16 +43,16 @@ func (s *session) handle(ctx context.Context, messages []reader.Message) error {
 	}
 }
 
-func (s *session) call(ctx context.Context, messages []reader.Message) (err error) {
-	if s.opts.Flush != nil {
+func (s *session) call(ctx context.Context, batch []reader.Message) (err error) {
+	if s.buffers() {
 		s.gate.RLock()
 		defer s.gate.RUnlock()
 	}
 	defer catch(&err)
 	if s.opts.Handle != nil {
-		return s.opts.Handle(ctx, messages[0])
+		return s.opts.Handle(ctx, batch[0])
 	}
-	return s.opts.HandleBatch(ctx, messages)
+	return s.opts.HandleBatch(ctx, batch)
 }
 
 // catch, when deferred, turns a panic into an error.
@@ -64,36 +70,45 @@ func catch(err *error) {
 // During a stop the failure may be the stop's own doing, so the message is
 // neither retried nor skipped: the next run gets it.
 func (s *session) retry(attempts int, err error) (again bool, abandoned error) {
-	if s.opts.Hooks.Failed != nil {
-		s.opts.Hooks.Failed(err)
-	}
-	s.p.log.Warn("the handler failed", "attempt", attempts, "error", err)
+	tell(s.opts.Hooks.Failed, err)
+	s.log.Warn("the handler failed", "attempt", attempts, "error", err)
 	wait, again := s.opts.Retry(attempts, err)
-	if s.live.Err() != nil || again && !sleep(s.live, wait) {
-		return false, errAbandoned
+	if s.live.Err() != nil || again && !retry.Sleep(s.live, wait) {
+		return false, dispatch.ErrAbandoned
 	}
 	return again, nil
 }
 
 // giveUp returns nil if the user skips the message.
-func (s *session) giveUp(m reader.Message, attempts int, cause error) error {
+func (p *Projection) giveUp(m reader.Message, attempts int, cause error) error {
 	err := &HandlerError{Partition: m.Topic(), Position: m.Position(), Message: m, Attempts: attempts, Err: cause}
-	if s.opts.SkipFailed == nil || !s.opts.SkipFailed(err) {
+	if !skips(p, p.opts.SkipFailed, err) {
 		return err
 	}
-	s.noteSkip(err)
 	return nil
 }
 
-func (s *session) noteHandled(messages int) {
-	if s.opts.Hooks.Handled != nil {
-		s.opts.Hooks.Handled(messages)
+// skipOr goes on past a gap or an unreadable entry if the user says so, and otherwise returns err.
+func (p *Projection) skipOr(r *reader.Reader, err error) error {
+	if skips(p, p.opts.SkipLost, err) || skips(p, p.opts.SkipUnreadable, err) {
+		return r.Skip(err)
 	}
+	return err
 }
 
-func (s *session) noteSkip(err error) {
-	s.p.log.Warn("skipping", "error", err)
-	if s.opts.Hooks.Skipped != nil {
-		s.opts.Hooks.Skipped(err)
+// skips asks the user about err, if it is of the kind that ask takes.
+func skips[E error](p *Projection, ask func(E) bool, err error) bool {
+	var kind E
+	if ask == nil || !errors.As(err, &kind) || !ask(kind) {
+		return false
+	}
+	p.log.Warn("skipping", "error", err)
+	tell(p.opts.Hooks.Skipped, err)
+	return true
+}
+
+func tell[T any](hook func(T), value T) {
+	if hook != nil {
+		hook(value)
 	}
 }

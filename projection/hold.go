@@ -4,12 +4,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
+	"slices"
 	"time"
 
 	"github.com/apache/pulsar-client-go/pulsar"
+	"github.com/apache/pulsar-client-go/pulsar/backoff"
 
 	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/internal/retry"
+	"github.com/pulsarseek/pulsarseek/internal/topics"
+	"github.com/pulsarseek/pulsarseek/projection/internal/failover"
+	"github.com/pulsarseek/pulsarseek/reader"
 )
 
 // holdPace is the least time between two moves of a hold.
@@ -23,44 +28,53 @@ var errHoldSilent = errors.New("moving the hold: the broker does not answer")
 //
 // It is meant for tools: the Pulsar client never ends three idle goroutines of a
 // consumer that has unsubscribed, so each call leaves those for each partition.
-func ReleaseHold(ctx context.Context, client pulsar.Client, name string, topics []string) error {
+func ReleaseHold(ctx context.Context, client pulsar.Client, name string, names []string) error {
 	if client == nil || name == "" {
 		return errors.New("releasing a hold needs a client and the view's name")
 	}
-	partitions, err := listPartitions(ctx, client, topics)
+	selection, err := topics.Select(names, "")
+	if err == nil {
+		opts := Options{Name: name, Reader: reader.Options{SubscriptionRolePrefix: failover.Name(name, "hold")}}
+		err = (&Projection{client: client, opts: opts, topics: selection}).releaseHold(ctx)
+	}
+	return while(fmt.Sprintf("releasing the hold of %q", name), err)
+}
+
+func (p *Projection) releaseHold(ctx context.Context) error {
+	partitions, err := p.list(ctx)
 	if err != nil {
-		return fmt.Errorf("releasing the hold of %q: %w", name, err)
+		return err
 	}
-	h, err := openHold(ctx, client, name, partitions)
+	h, err := openHold(ctx, p.client, p.opts.Name, partitions)
 	if err != nil {
-		return fmt.Errorf("releasing the hold of %q: %w", name, err)
+		return err
 	}
-	defer h.close(ctx)
-	if err := h.each(ctx, func(_ string, c pulsar.Consumer) error { return c.Unsubscribe() }); err != nil {
-		return fmt.Errorf("releasing the hold of %q, which must not be running: %w", name, err)
-	}
-	return nil
+	defer h.Close(ctx)
+	return while("the view must not be running", h.Each(ctx, partitions, func(_ string, c pulsar.Consumer) error { return c.Unsubscribe() }))
 }
 
 // A hold is a durable subscription that follows the saved checkpoint. The broker
 // takes an acknowledgement from any of its consumers, active or not, so it must
-// only ever be given what the store has confirmed.
+// only ever be given what the store has confirmed. It is for one goroutine at a time.
 type hold struct {
-	*subscription
-
-	mu    sync.Mutex
-	acked map[string]mark.ID
+	*failover.Subscription
+	partitions []string
+	// at is the checkpoint that it was last moved to.
+	at mark.Set
+	// due asks follow to look at the checkpoint and the consumers.
+	due signal
 }
 
 func openHold(ctx context.Context, client pulsar.Client, name string, partitions []string) (*hold, error) {
-	h := &hold{acked: map[string]mark.ID{}, subscription: newSubscription(client, func(string) pulsar.ConsumerOptions {
+	h := &hold{partitions: partitions, due: make(signal, 1)}
+	h.Subscription = failover.New(client, func(string) pulsar.ConsumerOptions {
 		return pulsar.ConsumerOptions{
-			SubscriptionName: subscriptionName(name, "hold"), SubscriptionInitialPosition: pulsar.SubscriptionPositionEarliest,
-			AckWithResponse: true, BackOffPolicyFunc: newRedial,
+			SubscriptionName: failover.Name(name, "hold"), SubscriptionInitialPosition: pulsar.SubscriptionPositionEarliest,
+			AckWithResponse: true, BackOffPolicyFunc: func() backoff.Policy { return retry.Work() },
 		}
-	})}
-	if err := h.enter(ctx, partitions); err != nil {
-		h.close(ctx)
+	}, func(string) { h.due.send() })
+	if err := h.Enter(ctx, partitions); err != nil {
+		h.Close(ctx)
 		return nil, fmt.Errorf("holding retention: %w", err)
 	}
 	return h, nil
@@ -78,46 +92,42 @@ func (p *Projection) restartHold(ctx context.Context, partitions []string) error
 		h, err := openHold(ctx, p.client, p.opts.Name, partitions)
 		if err == nil {
 			err = h.retreat(ctx)
-			h.close(ctx)
+			h.Close(ctx)
 		}
-		if err == nil || !p.opts.Shared || failures == attempts || !sleep(ctx, pauseAfter(failures)) {
+		if err == nil || !p.opts.Shared || failures == attempts || !retry.Sleep(ctx, retry.Work().After(failures)) {
 			return err
 		}
 	}
 }
 
-// follow moves the hold after each save, until ctx ends.
-func (h *hold) follow(ctx context.Context, p *Projection, partitions []string) {
-	for sleep(ctx, holdPace) {
+// follow moves the hold after each save, until ctx ends. In between it does nothing.
+func (h *hold) follow(ctx context.Context, p *Projection) {
+	for h.due.send(); h.due.wait(ctx); retry.Sleep(ctx, holdPace) {
 		now, _ := p.snapshot()
 		// A call that is given up would go on, and the next one pile up behind it.
-		overdue := time.AfterFunc(callTimeout, func() { p.update(func() { p.holdErr = errHoldSilent }) })
-		err := errors.Join(h.enter(ctx, partitions), h.advance(ctx, now.saved))
-		if late := !overdue.Stop(); ctx.Err() == nil && (late || err != nil || now.holdErr != nil) {
-			p.update(func() { p.holdErr = err })
+		overdue := time.AfterFunc(callTimeout, func() { p.update(func(now *state) { now.errs.hold = errHoldSilent }) })
+		err := errors.Join(h.Enter(ctx, h.partitions), h.advance(ctx, now.saved))
+		if late := !overdue.Stop(); ctx.Err() == nil && (late || err != nil || now.errs.hold != nil) {
+			p.update(func(now *state) { now.errs.hold = err })
+		}
+		if err != nil {
+			h.due.send()
 		}
 	}
 }
 
 func (h *hold) advance(ctx context.Context, saved mark.Set) error {
-	return h.each(ctx, func(partition string, c pulsar.Consumer) error {
-		part, _ := saved.Get(partition)
-		id := releasable(part)
-		h.mu.Lock()
-		unmoved := id.Compare(h.acked[partition]) <= 0
-		h.mu.Unlock()
-		if unmoved {
-			return nil
-		}
+	to := func(set mark.Set, partition string) mark.ID {
+		part, _ := set.Get(partition)
 		_, index, _ := mark.SplitPartition(partition)
-		if err := c.AckIDCumulative(id.WithPartition(index).MessageID()); err != nil {
-			return fmt.Errorf("moving the hold: %w", err)
-		}
-		h.mu.Lock()
-		h.acked[partition] = id
-		h.mu.Unlock()
-		return nil
-	})
+		return releasable(part).WithPartition(index)
+	}
+	moved := slices.DeleteFunc(slices.Clone(h.partitions), func(name string) bool { return to(saved, name).Compare(to(h.at, name)) <= 0 })
+	err := h.Each(ctx, moved, func(name string, c pulsar.Consumer) error { return c.AckIDCumulative(to(saved, name).MessageID()) })
+	if err == nil {
+		h.at = saved
+	}
+	return while("moving the hold", err)
 }
 
 // releasable is the last entry that a resume from part does not need. The entry
@@ -133,11 +143,8 @@ func releasable(part mark.Progress) mark.ID {
 
 // retreat moves the hold to the oldest entry that the broker still has.
 func (h *hold) retreat(ctx context.Context) error {
-	return h.each(ctx, func(partition string, c pulsar.Consumer) error {
+	return while("moving the hold back", h.Each(ctx, h.partitions, func(partition string, c pulsar.Consumer) error {
 		_, index, _ := mark.SplitPartition(partition)
-		if err := c.Seek(pulsar.NewMessageID(-1, -1, mark.Whole, index)); err != nil {
-			return fmt.Errorf("moving the hold back: %w", err)
-		}
-		return nil
-	})
+		return c.Seek(pulsar.NewMessageID(-1, -1, mark.Whole, index))
+	}))
 }

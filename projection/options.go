@@ -10,6 +10,7 @@ import (
 
 	"github.com/pulsarseek/pulsarseek/checkpoint"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/internal/retry"
 	"github.com/pulsarseek/pulsarseek/position"
 	"github.com/pulsarseek/pulsarseek/reader"
 	"github.com/pulsarseek/pulsarseek/seek"
@@ -144,13 +145,7 @@ type RetryPolicy func(attempts int, err error) (wait time.Duration, again bool)
 // Attempts is the policy that calls a handler at most n times, with waits that
 // double from 100 milliseconds to 5 seconds.
 func Attempts(n int) RetryPolicy {
-	return func(attempts int, _ error) (time.Duration, bool) { return pauseAfter(attempts), attempts < n }
-}
-
-// txStore is what HandleTx needs of a Store.
-type txStore interface {
-	Begin(ctx context.Context) (*sql.Tx, error)
-	In(tx *sql.Tx) checkpoint.Store
+	return func(attempts int, _ error) (time.Duration, bool) { return retry.Work().After(attempts), attempts < n }
 }
 
 func (o Options) view() checkpoint.View {
@@ -164,7 +159,7 @@ func (o Options) validate() error {
 			handlers++
 		}
 	}
-	_, transacts := o.Store.(txStore)
+	_, transacts := o.Store.(sqlStore)
 	switch r := o.Reader; {
 	case len(r.Topics) > 0 || !r.From.IsZero() || !r.Until.IsZero():
 		return errors.New("set Topics, From and Until in the projection's Options, not in Options.Reader")
@@ -186,7 +181,7 @@ func (o Options) validate() error {
 		return errors.New("HandleTx commits each batch in partition order: leave Flush and Order unset")
 	case o.Coalesce && o.Order == Unordered:
 		return errors.New("coalescing needs a key's messages on one worker: use ByKey or ByPartition")
-	case r.ClockSkew > 0 && hasTime(mark.Target(o.Until).Spec()):
+	case r.ClockSkew > 0 && len(mark.Target(o.Until).Spec().Times()) > 0:
 		return errors.New("with Reader.ClockSkew, a time as Until takes messages from beyond the checkpoint, " +
 			"which the next run would repeat: give Until as a position, or leave ClockSkew unset")
 	case o.Shared && !o.Until.IsZero():
@@ -202,15 +197,6 @@ func (o Options) validate() error {
 		}
 	}
 	return o.view().Check(o.view()) // checks the names
-}
-
-func hasTime(target mark.Spec) bool {
-	for _, each := range target.Each {
-		if hasTime(each) {
-			return true
-		}
-	}
-	return target.Kind == mark.Time || target.Others != nil && hasTime(*target.Others)
 }
 
 func (o Options) withDefaults() Options {

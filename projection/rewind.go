@@ -8,7 +8,6 @@ import (
 	"github.com/pulsarseek/pulsarseek/checkpoint"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/position"
-	"github.com/pulsarseek/pulsarseek/reader"
 	"github.com/pulsarseek/pulsarseek/seek"
 )
 
@@ -50,14 +49,12 @@ func (p *Projection) Rebuild(ctx context.Context, empty func(ctx context.Context
 
 // reset replaces the checkpoint, if the target is good and prepare succeeds.
 func (p *Projection) reset(ctx context.Context, doing string, to seek.Target, prepare func() error) (err error) {
-	if err := p.occupy(false); err != nil {
+	if err := p.occupy(resetting); err != nil {
 		return err
 	}
 	defer func() {
-		p.update(func() { p.busy = false })
-		if err != nil {
-			err = fmt.Errorf("%s view %q: %w", doing, p.opts.Name, err)
-		}
+		p.update(func(now *state) { now.phase = idle })
+		err = while(fmt.Sprintf("%s view %q", doing, p.opts.Name), err)
 	}()
 	set, err := p.resolve(ctx, to)
 	if err != nil {
@@ -70,11 +67,11 @@ func (p *Projection) reset(ctx context.Context, doing string, to seek.Target, pr
 		return p.opts.Store.Rewind(ctx, p.opts.view(), set)
 	}
 	// The hold goes all the way back first, so that it is never past the checkpoint.
-	h, err := openHold(ctx, p.client, p.opts.Name, partitionsOf(mark.Set(set)))
+	h, err := openHold(ctx, p.client, p.opts.Name, mark.Set(set).Names())
 	if err != nil {
 		return err
 	}
-	defer h.close(ctx)
+	defer h.Close(ctx)
 	if err := h.retreat(ctx); err != nil {
 		return err
 	}
@@ -83,16 +80,4 @@ func (p *Projection) reset(ctx context.Context, doing string, to seek.Target, pr
 	}
 	_ = h.advance(ctx, mark.Set(set)) // else the next run does
 	return nil
-}
-
-// resolve is reader.Resolve under this view's options, which can change the answer.
-func (p *Projection) resolve(ctx context.Context, to seek.Target) (position.Set, error) {
-	opts := p.opts.Reader
-	opts.Topics, opts.From = p.opts.Topics, to
-	r, err := reader.Open(ctx, p.client, opts)
-	if err != nil {
-		return position.Set{}, err
-	}
-	defer r.Close()
-	return r.Position(), nil
 }

@@ -3,54 +3,54 @@ package projection
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
 	"github.com/pulsarseek/pulsarseek/checkpoint"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/internal/retry"
 	"github.com/pulsarseek/pulsarseek/position"
+	"github.com/pulsarseek/pulsarseek/reader"
 )
 
-// count notes finished messages, and asks for a save when SaveEvery is crossed.
-func (s *session) count(messages int) {
-	every := int64(s.opts.SaveEvery)
-	if n := s.unsaved.Add(int64(messages)); n >= every && n-int64(messages) < every {
-		s.saveNow.ring()
+// done moves the watermark, and asks for a save when SaveEvery is crossed.
+func (s *session) done(messages []reader.Message) {
+	for _, m := range messages {
+		s.reader.Done(m)
+	}
+	every, added := int64(s.opts.SaveEvery), int64(len(messages))
+	if n := s.unsaved.Add(added); n >= every && n-added < every {
+		s.saveNow.send()
 	}
 }
 
 // keepSaving saves by interval and on request, until ctx ends.
 func (s *session) keepSaving(ctx context.Context) {
-	for failures := 0; ; {
-		if failures == 0 {
-			select {
-			case <-time.After(s.opts.SaveInterval):
-			case <-s.saveNow:
-			case <-ctx.Done():
-				return
-			}
-		} else if !sleep(ctx, pauseAfter(failures)) {
+	for {
+		select {
+		case <-time.After(s.opts.SaveInterval):
+		case <-s.saveNow:
+		case <-ctx.Done():
 			return
 		}
-		switch err := s.save(ctx); {
-		case err == nil:
-			failures = 0
-		case permanent(err):
-			s.end(s.p.classify(err))
+		if err := s.saveFirmly(ctx); retry.Permanent(err) {
+			s.end(s.classify(err))
 			return
-		default:
-			failures++
 		}
 	}
 }
 
 // saveLast is the save at a stop, tried for up to StopTimeout.
 func (s *session) saveLast(ctx context.Context) error {
-	ctx, cancel := s.p.afterStop(ctx)
+	ctx, cancel := s.afterStop(ctx)
 	defer cancel()
-	for failures := 1; ; failures++ {
-		if err := s.save(ctx); err == nil || permanent(err) || !sleep(ctx, pauseAfter(failures)) {
+	return s.saveFirmly(ctx)
+}
+
+// saveFirmly tries until a save succeeds, fails for good, or ctx ends.
+func (s *session) saveFirmly(ctx context.Context) error {
+	for backoff := retry.Work(); ; {
+		if err := s.save(ctx); err == nil || retry.Permanent(err) || !backoff.Wait(ctx) {
 			return err
 		}
 	}
@@ -60,78 +60,71 @@ func (s *session) saveLast(ctx context.Context) error {
 // so it covers nothing that the flush does not.
 func (s *session) save(ctx context.Context) error {
 	s.unsaved.Store(0)
-	now, _ := s.p.snapshot()
-	moved := subset(mark.Set(s.reader.Watermark()), func(part mark.Progress) bool {
+	now, _ := s.snapshot()
+	moved := mark.Set(s.reader.Watermark()).Filter(func(part mark.Progress) bool {
 		saved, _ := now.saved.Get(part.Partition)
-		return s.owns(part.Partition) && part != saved && part.Covers(saved)
+		return s.owns(part) && part != saved && part.Covers(saved)
 	})
 	if moved.Len() == 0 {
-		if now.saveErr != nil { // a commit has saved it since
-			s.p.update(func() { s.p.saveErr = nil })
+		if now.errs.save != nil { // a commit has saved it since
+			s.update(func(now *state) { now.errs.save = nil })
 		}
 		return nil
 	}
 	err := s.flush(ctx)
 	if err == nil {
-		err = s.store(ctx, moved)
+		err = s.store(ctx, s.tokensOf(moved), moved)
 	}
 	if err == nil || !errors.Is(ctx.Err(), context.Canceled) { // else the last save is about to follow
 		s.noteSave(moved, err)
 	}
 	if fenced := (*checkpoint.FencedError)(nil); errors.As(err, &fenced) && s.opts.Shared {
 		// The partitions that are still ours need not repeat their work.
-		kept := subset(moved, func(part mark.Progress) bool { return !slices.Contains(fenced.Partitions, part.Partition) })
-		if kept.Len() > 0 {
-			s.noteSave(kept, s.store(ctx, kept))
+		if kept := moved.Filter(func(part mark.Progress) bool { return !slices.Contains(fenced.Partitions, part.Partition) }); kept.Len() > 0 {
+			s.noteSave(kept, s.store(ctx, s.tokensOf(kept), kept))
 		}
 	}
 	return err
 }
 
 func (s *session) flush(ctx context.Context) (err error) {
-	if s.opts.Flush == nil {
+	if !s.buffers() {
 		return nil
 	}
 	s.gate.Lock()
 	defer s.gate.Unlock()
 	defer catch(&err)
-	if err := s.opts.Flush(ctx); err != nil {
-		return fmt.Errorf("flushing: %w", err)
-	}
-	return nil
+	return while("flushing", s.opts.Flush(ctx))
 }
 
-func (s *session) store(ctx context.Context, set mark.Set) error {
+func (p *Projection) store(ctx context.Context, tokens checkpoint.Tokens, set mark.Set) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	if err := s.opts.Store.Save(ctx, s.opts.Name, s.tokensOf(set), position.Set(set)); err != nil {
-		return fmt.Errorf("saving the checkpoint: %w", err)
-	}
-	return nil
+	return while("saving the checkpoint", p.opts.Store.Save(ctx, p.opts.Name, tokens, position.Set(set)))
 }
 
 // tokensOf picks the tokens that a save of set needs, so that it contends with no other.
 func (s *session) tokensOf(set mark.Set) checkpoint.Tokens {
 	tokens := make(checkpoint.Tokens, set.Len())
 	for part := range set.All() {
-		partition := s.partitions[s.index[mark.Key(part.Partition)]]
-		tokens[partition] = s.tokens[partition]
+		claimed, _ := s.owned.Get(part.Partition)
+		tokens[claimed.Partition] = s.tokens[claimed.Partition]
 	}
 	return tokens
 }
 
 func (s *session) noteSave(set mark.Set, err error) {
-	if s.opts.Hooks.Saved != nil {
-		s.opts.Hooks.Saved(err)
+	if tell(s.opts.Hooks.Saved, err); err != nil {
+		s.log.Warn("a save failed", "error", err)
 	}
-	if err != nil {
-		s.p.log.Warn("a save failed", "error", err)
-	}
-	s.p.update(func() {
-		if s.p.saveErr = err; err == nil {
-			s.p.saved, s.p.saves = advanced(s.p.saved, set), s.p.saves+1
+	s.update(func(now *state) {
+		if now.errs.save = err; err == nil {
+			now.saved, now.saves = advanced(now.saved, set), now.saves+1
 		}
 	})
+	if s.hold != nil && err == nil {
+		s.hold.due.send()
+	}
 }
 
 // advanced is what a store makes of saved when it is given next.

@@ -1,12 +1,14 @@
 package projection
 
 import (
+	"cmp"
 	"encoding/json"
 	"net/http"
 	"time"
 
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/position"
+	"github.com/pulsarseek/pulsarseek/projection/internal/caughtup"
 	"github.com/pulsarseek/pulsarseek/reader"
 )
 
@@ -21,7 +23,8 @@ type Status struct {
 	AsOf time.Time `json:"asOf,omitzero"`
 	// Partitions are those of the whole view, sorted by topic and then by index.
 	Partitions []PartitionStatus `json:"partitions"`
-	// Err is why Run stopped, or why it is starting again from the checkpoint.
+	// Err is why Run stopped, why it is starting again from the checkpoint, or why it
+	// cannot learn of new partitions, or of the head or progress of another process's.
 	Err error `json:"-"`
 	// SaveErr and HoldErr are the failures of the last save and of the last move of
 	// the hold, which are being retried.
@@ -62,15 +65,15 @@ type PartitionStatus struct {
 // Status returns the state of the view. After Run it says where that stopped.
 func (p *Projection) Status() Status {
 	now, _ := p.snapshot()
-	status := Status{
-		Name: p.opts.Name, Running: now.running, CaughtUp: now.caughtUp, Partitions: []PartitionStatus{},
-		Err: now.err, SaveErr: now.saveErr, HoldErr: now.holdErr,
-	}
 	var own reader.Status
 	if now.session != nil {
 		own = now.session.reader.Status()
-	} else if !now.running {
-		own = now.last
+	} else if now.phase != running {
+		own.Partitions = now.last.Partitions
+	}
+	status := Status{
+		Name: p.opts.Name, Running: now.phase == running, CaughtUp: now.verdict == caughtup.CaughtUp, Partitions: []PartitionStatus{},
+		Err: cmp.Or(now.errs.run, now.errs.load, now.errs.head, own.Err), SaveErr: now.errs.save, HoldErr: now.errs.hold,
 	}
 	read := make(map[string]reader.PartitionStatus, len(own.Partitions))
 	for _, part := range own.Partitions {
@@ -91,19 +94,26 @@ func (s state) partitionStatus(name string, read reader.PartitionStatus, buffers
 	head, _ := s.head.Get(name)
 	through := position.Position(saved.Through)
 	part := PartitionStatus{
-		Partition: name, Owned: s.session != nil && s.session.owns(name),
+		Partition: name, Owned: s.session != nil && has(s.session.owned, name),
 		Saved: through, Processed: further(through, read.Watermark), Head: further(position.Position(head.Through), read.Head),
-		Lag: read.Lag, AsOf: later(read.AsOf, s.reached.asked), Unfinished: read.Unfinished, Oldest: read.Oldest,
+		Lag: read.Lag, AsOf: later(read.AsOf, s.fresh.Processed.Asked), Unfinished: read.Unfinished, Oldest: read.Oldest,
 		UnknownGaps: read.UnknownGaps, LostGaps: read.LostGaps, Err: read.Err,
 	}
 	part.Received = further(part.Processed, read.LastDelivered)
 	if buffers {
-		part.AsOf = s.stored.asked
+		part.AsOf = s.fresh.Saved.Asked
 	}
 	if saved.Published != 0 {
 		part.AsOf = later(part.AsOf, time.UnixMilli(saved.Published))
 	}
 	return part
+}
+
+func later(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
 }
 
 func further(a, b position.Position) position.Position {

@@ -4,39 +4,43 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/apache/pulsar-client-go/pulsar"
 
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/position"
+	"github.com/pulsarseek/pulsarseek/projection/internal/caughtup"
 	"github.com/pulsarseek/pulsarseek/reader"
 )
 
-// pollInterval is how often a wait looks again at what gives no signal, such as
-// the progress of other processes.
-const pollInterval = 100 * time.Millisecond
+const (
+	// pollInterval is how often a wait looks again at what gives no signal, such as
+	// the progress of other processes.
+	pollInterval = 100 * time.Millisecond
+	restartGrace = time.Second
+)
 
 // WaitCaughtUp waits until the view is caught up. Its errors are those of WaitFor.
 func (p *Projection) WaitCaughtUp(ctx context.Context) error {
 	if !p.opts.Until.IsZero() {
 		return errors.New("a projection with an Until is never caught up: wait for Run to return")
 	}
-	err := p.poll(ctx, func(now state) (bool, error) { return now.caughtUp, nil })
+	err := p.poll(ctx, func(now state) (bool, error) { return now.verdict == caughtup.CaughtUp, nil })
 	now, _ := p.snapshot()
 	return p.explain(ctx, now.head, true, err)
 }
 
 // WaitFor waits until the view has processed all of set, and flushed it if there
-// is a Flush. It may be called before Run has begun.
+// is a Flush. It may be called before Run has begun. If an earlier Run has
+// returned, it gives the next one a second to begin.
 //
 // If ctx ends first the error is a *LaggingError, and if Run returns first it is
 // ErrStopped. A set that does not fit the topics is reader.ErrBadTarget.
 func (p *Projection) WaitFor(ctx context.Context, set position.Set) error {
 	want := mark.Set(set)
 	for part := range want.All() {
-		if !p.reads(part.Partition) {
+		if name := part.Partition; !p.topics.Names(name) && !p.topics.Names(mark.PartitionName(name, 0)) {
 			return fmt.Errorf("%w: view %q does not read %s", reader.ErrBadTarget, p.opts.Name, part.Partition)
 		}
 	}
@@ -58,62 +62,64 @@ func (p *Projection) WaitForHead(ctx context.Context) error {
 	return p.explain(ctx, head, p.buffers(), err)
 }
 
-// buffers reports whether a processed message may not show in the view until it is saved.
-func (p *Projection) buffers() bool { return p.opts.Flush != nil }
-
-func (p *Projection) reads(partition string) bool {
-	whole, _, _ := mark.SplitPartition(partition)
-	return slices.ContainsFunc(p.opts.Topics, func(topic string) bool {
-		topic, _ = mark.Canonical(topic) // New has checked it
-		return topic == whole || mark.Key(topic) == mark.Key(partition)
-	})
-}
-
 // await waits until want is processed, or saved. It asks for the save itself.
 func (p *Projection) await(ctx context.Context, want mark.Set, saved bool) error {
-	return p.poll(ctx, func(now state) (bool, error) {
-		if now.covers(want, saved) {
-			return true, nil
+	err := p.poll(ctx, func(now state) (bool, error) {
+		missing, own := caughtup.Missing(now.saved, want), mark.Set{}
+		if now.session != nil {
+			own = missing.Filter(now.session.owns)
 		}
-		if s := now.session; s != nil {
-			own := s.own(want)
-			if own.Len() > 0 {
-				if err := s.reader.WaitFor(ctx, position.Set(own)); errors.Is(err, reader.ErrBadTarget) {
-					return false, err
-				} else if err != nil {
-					return false, nil // the session skips it, or stops
-				}
+		if own.Len() > 0 {
+			if err := now.session.reader.WaitFor(ctx, position.Set(own)); errors.Is(err, reader.ErrBadTarget) {
+				return false, err
+			} else if err != nil {
+				return false, nil // the session skips it, or stops
 			}
-			if saved && !now.covers(own, true) {
-				s.saveNow.ring()
+			if saved {
+				now.session.saveNow.send()
 			}
 		}
-		if now.group != nil && (now.session == nil || now.session.own(want).Len() < want.Len()) {
-			now.group.refresh(ctx)
+		if now.shared != nil && own.Len() < missing.Len() {
+			now.shared.reload.send()
 		}
-		return now.covers(want, saved), nil
+		return missing.Len() == 0 || !saved && own.Len() == missing.Len(), nil
 	})
+	if now, _ := p.snapshot(); err != nil && caughtup.Covers(now.progress(saved), want) {
+		return nil // though ctx had ended
+	}
+	return err
 }
 
 // poll calls check with each new state, until it says yes or fails.
 func (p *Projection) poll(ctx context.Context, check func(state) (bool, error)) error {
-	for {
-		now, changed := p.snapshot()
+	first, changed := p.snapshot()
+	for now, began := first, time.Now(); ; now, changed = p.snapshot() {
 		if done, err := check(now); done || err != nil {
 			return err
 		}
-		if now.stopped != nil {
-			return now.stopped
+		// A Run that had returned before the wait began may be about to have a successor.
+		earlier := first.phase == stopped && first.runs == now.runs
+		if now.phase == stopped && (!earlier || time.Since(began) >= restartGrace) {
+			return now.stopErr()
 		}
 		select {
 		case <-changed:
 		case <-time.After(pollInterval):
 		case <-ctx.Done():
 		}
-		if err := ctx.Err(); err != nil {
+		if err := ctx.Err(); err != nil && now.phase == stopped {
+			return now.stopErr()
+		} else if err != nil {
 			return err
 		}
 	}
+}
+
+func (s state) stopErr() error {
+	if s.errs.run == nil {
+		return ErrStopped
+	}
+	return fmt.Errorf("%w: %w", ErrStopped, s.errs.run)
 }
 
 // explain turns the end of a wait's context into a *LaggingError.
@@ -131,16 +137,4 @@ func (s state) progress(saved bool) mark.Set {
 		return s.saved
 	}
 	return s.saved.Merge(mark.Set(s.session.reader.Watermark()))
-}
-
-// covers wants even an empty partition to be there: only a record of it shows
-// that the view has been started on it.
-func (s state) covers(want mark.Set, saved bool) bool {
-	have := s.progress(saved)
-	for part := range want.All() {
-		if got, ok := have.Get(part.Partition); !ok || !got.Covers(part) {
-			return false
-		}
-	}
-	return true
 }

@@ -108,3 +108,15 @@ func GaveUp(ctx context.Context, cause error) error {
 	}
 	return fmt.Errorf("%w; the last attempt failed: %w", ctx.Err(), cause)
 }
+
+// Detach calls f, which cannot be interrupted, and stops waiting for it when ctx ends.
+func Detach(ctx context.Context, f func() error) error {
+	result := make(chan error, 1)
+	go func() { result <- f() }()
+	select {
+	case err := <-result:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

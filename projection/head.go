@@ -1,0 +1,116 @@
+package projection
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/internal/retry"
+	"github.com/pulsarseek/pulsarseek/position"
+	"github.com/pulsarseek/pulsarseek/projection/internal/caughtup"
+	"github.com/pulsarseek/pulsarseek/reader"
+)
+
+// headRefresh is how often a long wait for a head looks at the topics again.
+const headRefresh = time.Second
+
+// watch runs the rounds that package caughtup judges, and tells of its verdict.
+func (p *Projection) watch(ctx context.Context) {
+	defer p.update(func(now *state) { now.verdict = caughtup.Starting })
+	var round caughtup.Round
+	for was := caughtup.Starting; ; {
+		if round = p.runRound(ctx, was, round.Head); ctx.Err() != nil {
+			return
+		}
+		is := was.After(round, p.opts.MaxLag)
+		p.update(func(now *state) { now.verdict = is })
+		switch {
+		case is == caughtup.CaughtUp && was != is:
+			p.log.Info("caught up")
+			tell(p.opts.OnCaughtUp, position.Set(round.Head))
+		case was == caughtup.CaughtUp && is != was:
+			if p.log.Warn("fell behind", "maxLag", p.opts.MaxLag); p.opts.OnFellBehind != nil {
+				p.opts.OnFellBehind()
+			}
+		}
+		if is == caughtup.CaughtUp || is == was && !round.Processed {
+			retry.Sleep(ctx, p.opts.headInterval())
+		}
+		was = is
+	}
+}
+
+func (p *Projection) runRound(ctx context.Context, verdict caughtup.State, head mark.Set) caughtup.Round {
+	began := time.Now()
+	var err error
+	switch now, _ := p.snapshot(); verdict {
+	case caughtup.Saving:
+		err = p.await(ctx, head, true)
+	case caughtup.CaughtUp:
+		ctx, cancel := context.WithTimeout(ctx, p.opts.MaxLag)
+		defer cancel()
+		// What a failing Flush still holds has not reached the view.
+		head, err = p.reachHead(ctx, p.buffers() && now.errs.save != nil)
+	default:
+		head, err = p.reachHead(ctx, false)
+	}
+	now, _ := p.snapshot()
+	return caughtup.Round{Head: head, Processed: err == nil, Took: time.Since(began), Saved: now.saved}
+}
+
+// reachHead takes the head and waits for it. It returns that head, also on failure.
+func (p *Projection) reachHead(ctx context.Context, saved bool) (mark.Set, error) {
+	head, err := p.takeHead(ctx)
+	for err == nil {
+		attempt, cancel := context.WithTimeout(ctx, headRefresh)
+		err = p.await(attempt, head.Set, saved)
+		if cancel(); err == nil {
+			p.update(func(now *state) { now.fresh.Note(head, now.saved) })
+			break
+		}
+		if ctx.Err() == nil && errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, ErrStopped) {
+			var fresh caughtup.Head
+			fresh, err = p.takeHead(ctx)
+			head.Set = caughtup.Lowered(head.Set, fresh.Set)
+		}
+	}
+	return head.Set, err
+}
+
+// takeHead asks the broker for the head of the whole view, until it gets one.
+// That is also how new partitions come to light.
+func (p *Projection) takeHead(ctx context.Context) (head caughtup.Head, _ error) {
+	err := p.poll(ctx, func(now state) (bool, error) {
+		if now.shared == nil && now.session == nil {
+			return false, nil
+		}
+		asked := time.Now()
+		set, err := now.askHead(ctx)
+		switch {
+		case err == nil:
+			head = caughtup.Head{Set: set, Asked: asked}
+			p.update(func(now *state) { now.head, now.errs.head = set, nil })
+		case ctx.Err() == nil && now.shared != nil && !errors.Is(err, reader.ErrClosed): // else it is the session's to report
+			p.update(func(now *state) {
+				if now.shared != nil {
+					now.errs.head = while("asking for the head", err)
+				}
+			})
+			retry.Sleep(ctx, pollInterval)
+		}
+		return err == nil, nil
+	})
+	return head, err
+}
+
+func (s state) askHead(ctx context.Context) (mark.Set, error) {
+	if s.shared != nil {
+		return s.shared.head(ctx, s)
+	}
+	head, err := s.session.reader.Head(ctx)
+	if mark.Set(head).Filter(s.session.owns).Len() < mark.Set(head).Len() {
+		s.session.end(setback{errReassigned})
+	}
+	return mark.Set(head), err
+}

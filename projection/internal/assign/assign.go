@@ -1,0 +1,100 @@
+// Package assign says which of a Shared view's partitions this process has.
+//
+// The broker makes one consumer active on each partition, and that is only advice:
+// two processes may both think so for a while, and the store's fencing decides.
+// The subscription is not durable, so it retains nothing.
+package assign
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/apache/pulsar-client-go/pulsar"
+	"github.com/apache/pulsar-client-go/pulsar/backoff"
+
+	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/internal/retry"
+	"github.com/pulsarseek/pulsarseek/internal/source"
+	"github.com/pulsarseek/pulsarseek/projection/internal/failover"
+)
+
+// settleTime is how long a share must stand before it is claimed. The broker
+// tells of each partition apart, and the last owner needs a moment to save.
+const settleTime = 250 * time.Millisecond
+
+// A Member is this process among those that run a view. It competes for the partitions that it enters.
+type Member struct {
+	*failover.Subscription
+
+	mu     sync.Mutex
+	active map[string]bool
+	// valid ends at the next change of active.
+	valid  context.Context
+	expire context.CancelFunc
+}
+
+// New has entered no partition yet.
+func New(client pulsar.Client, view string) *Member {
+	m := &Member{active: map[string]bool{}}
+	m.valid, m.expire = context.WithCancel(context.Background())
+	// The broker gives partitions to consumers sorted by name, so one name for all
+	// of ours makes the shares even.
+	name := rand.Text()
+	m.Subscription = failover.New(client, func(partition string) pulsar.ConsumerOptions {
+		return pulsar.ConsumerOptions{
+			SubscriptionName: failover.Name(view, "share"), SubscriptionMode: pulsar.NonDurable, Name: name,
+			EventListener: listener{m, partition},
+			BackOffPolicyFunc: func() backoff.Policy { // called as each reconnect begins, of which the listener is not told
+				m.set(partition, false)
+				return retry.Work()
+			},
+		}
+	}, func(partition string) { m.set(partition, false) })
+	return m
+}
+
+// Share waits until this process's partitions, which may be none, have stopped
+// changing. It returns them, and a context that ends when they change again.
+func (m *Member) Share(ctx context.Context) (partitions []string, valid context.Context, err error) {
+	for {
+		m.mu.Lock()
+		partitions, valid = slices.SortedFunc(maps.Keys(m.active), mark.ComparePartitions), m.valid
+		m.mu.Unlock()
+		select {
+		case <-valid.Done():
+		case <-ctx.Done():
+			return nil, nil, ctx.Err()
+		case <-time.After(settleTime):
+			if m.Orphaned() {
+				return nil, nil, fmt.Errorf("%w: %w", source.ErrReaderClosed, source.ErrClientClosed)
+			}
+			return partitions, valid, nil
+		}
+	}
+}
+
+func (m *Member) set(partition string, active bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.active[partition] == active {
+		return
+	}
+	if m.active[partition] = active; !active {
+		delete(m.active, partition)
+	}
+	m.expire()
+	m.valid, m.expire = context.WithCancel(context.Background())
+}
+
+type listener struct {
+	member    *Member
+	partition string
+}
+
+func (l listener) BecameActive(pulsar.Consumer, string, int32)   { l.member.set(l.partition, true) }
+func (l listener) BecameInactive(pulsar.Consumer, string, int32) { l.member.set(l.partition, false) }

@@ -1,0 +1,135 @@
+package projection
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/pulsarseek/pulsarseek/checkpoint"
+	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/internal/retry"
+	"github.com/pulsarseek/pulsarseek/internal/topics"
+	"github.com/pulsarseek/pulsarseek/position"
+	"github.com/pulsarseek/pulsarseek/projection/internal/assign"
+	"github.com/pulsarseek/pulsarseek/seek"
+)
+
+// shared is a Shared view's way to its share, and to the state of the partitions that others have.
+type shared struct {
+	*Projection
+	member *assign.Member
+	// directory gives heads without fetching messages, as a reader would.
+	directory *topics.Directory
+	// reload asks for the other processes' progress.
+	reload signal
+}
+
+// join makes sure that the view has a record, which fixes Options.From once for
+// every process, and then asks the broker for a share.
+func (r *runner) join(ctx context.Context) error {
+	partitions, err := r.list(ctx)
+	if err != nil {
+		return err
+	}
+	var start position.Set
+	if first, err := r.openIfNew(ctx, partitions, r.readerOptions(r.opts.From, seek.Target{})); err != nil {
+		return err
+	} else if first != nil {
+		start, _ = first.Position(), first.Close()
+	}
+	saved, _, err := r.claim(ctx, nil, start)
+	if err == nil {
+		saved, err = r.passGone(ctx, saved, placed(partitions, saved))
+	}
+	if err != nil {
+		return err
+	}
+	sh := &shared{Projection: r.Projection, member: assign.New(r.client, r.opts.Name), reload: make(signal, 1)}
+	if sh.directory, err = r.openDirectory(); err != nil {
+		return err
+	}
+	if err := sh.member.Enter(ctx, partitions); err != nil {
+		sh.leave(ctx)
+		return err
+	}
+	r.shared = sh
+	r.update(func(now *state) { now.shared, now.saved = sh, saved })
+	return nil
+}
+
+func (sh *shared) leave(ctx context.Context) {
+	sh.update(func(now *state) { now.shared = nil })
+	ctx, cancel := sh.afterStop(ctx)
+	defer cancel()
+	sh.member.Close(ctx)
+	sh.directory.Close()
+}
+
+// share is assign.Member.Share, for a share that is not empty.
+func (sh *shared) share(ctx context.Context) (partitions []string, valid context.Context, err error) {
+	for {
+		if partitions, valid, err = sh.member.Share(ctx); err != nil {
+			return nil, nil, err
+		} else if len(partitions) > 0 {
+			sh.log.Info("taking a share", "partitions", partitions)
+			return partitions, valid, nil
+		}
+		sh.update(func(now *state) { now.errs.run, now.errs.save, now.errs.hold = nil, nil, nil }) // a standby retries nothing
+	}
+}
+
+// head asks for the head of the whole view, and enters partitions that are new.
+// Where this process works on a partition, its own reader's word counts.
+func (sh *shared) head(ctx context.Context, now state) (mark.Set, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	others, err := sh.directory.List(ctx, 0)
+	if err == nil {
+		err = sh.member.Enter(ctx, others)
+	}
+	var own position.Set
+	if err == nil && now.session != nil {
+		own, err = now.session.reader.Head(ctx)
+		others = slices.DeleteFunc(others, func(partition string) bool { return has(now.session.owned, partition) })
+	}
+	if err != nil {
+		return mark.Set{}, err
+	}
+	theirs, err := sh.directory.Heads(ctx, others, 0)
+	heads := slices.Collect(theirs.All())
+	for i, head := range heads {
+		// Retention may have emptied a partition whose owner still has work in hand.
+		if saved, _ := now.saved.Get(head.Partition); head.Through.IsZero() && saved.Through.Compare(saved.Head) < 0 {
+			heads[i].Through = saved.Head
+		}
+	}
+	return mark.NewSet(slices.AppendSeq(heads, mark.Set(own).All())...), err
+}
+
+// pollStore reads the other processes' progress on request, and for as long as that
+// fails: at most once in pollInterval, however many callers wait.
+func (sh *shared) pollStore(ctx context.Context) {
+	for ; sh.reload.wait(ctx); retry.Sleep(ctx, pollInterval) {
+		before, _ := sh.snapshot()
+		record, err := sh.load(ctx)
+		switch {
+		case errors.Is(err, checkpoint.ErrNotFound), err == nil && record.Check(sh.opts.view()) != nil:
+			record.Set, err = position.Set{}, nil // deleted or rebuilt: what is there is not our view's progress
+		case ctx.Err() != nil:
+			return
+		case err != nil:
+			if sh.reload.send(); before.errs.load == nil {
+				sh.log.Warn("the progress of other processes is not known", "error", err)
+			}
+		}
+		sh.update(func(now *state) {
+			switch now.errs.load = err; {
+			case err != nil:
+			case now.saves == before.saves:
+				now.saved = mark.Set(record.Set) // which is behind only after a rewind
+			default:
+				now.saved = advanced(now.saved, mark.Set(record.Set))
+			}
+		})
+	}
+}

@@ -1,0 +1,163 @@
+package projection
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/pulsarseek/pulsarseek/checkpoint"
+	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/position"
+	"github.com/pulsarseek/pulsarseek/reader"
+	"github.com/pulsarseek/pulsarseek/seek"
+)
+
+// begin claims this process's partitions and opens a reader at their checkpoint.
+func (r *runner) begin(ctx context.Context) (_ *session, err error) {
+	s := &session{Projection: r.Projection, saveNow: make(signal, 1)}
+	var partitions []string
+	valid := context.Background()
+	if r.shared != nil {
+		partitions, valid, err = r.shared.share(ctx)
+	} else {
+		partitions, err = r.list(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	s.owned = placed(partitions, mark.Set{})
+	saved, err := r.open(ctx, s)
+	if err != nil {
+		s.close(ctx)
+		return nil, err
+	}
+	s.live, s.stop = context.WithCancel(ctx)
+	unwatch := context.AfterFunc(valid, func() { s.end(setback{errReassigned}) })
+	context.AfterFunc(s.live, func() { unwatch() })
+	r.update(func(now *state) {
+		now.session, now.saved, now.saves = s, saved, now.saves+1
+		now.errs.run, now.errs.save, now.errs.hold = nil, nil, nil
+	})
+	return s, nil
+}
+
+// placed has each of the partitions where saved has it, or else at its earliest.
+func placed(partitions []string, saved mark.Set) mark.Set {
+	parts := make([]mark.Progress, len(partitions))
+	for i, partition := range partitions {
+		parts[i], _ = saved.Get(partition)
+		parts[i].Partition = partition
+	}
+	return mark.NewSet(parts...)
+}
+
+func (r *runner) open(ctx context.Context, s *session) (saved mark.Set, err error) {
+	partitions, opts := s.owned.Names(), r.readerOptions(r.opts.From, r.until)
+	var start position.Set
+	if r.opts.Shared { // its record was made when it joined
+		opts.Topics = partitions
+	} else if err := r.checkOwner(ctx); err != nil {
+		return saved, err
+	} else if s.reader, err = r.openIfNew(ctx, partitions, opts); err != nil {
+		return saved, err
+	} else if s.reader != nil {
+		start = s.reader.Position()
+	}
+	saved, r.tokens, err = r.claim(ctx, partitions, start)
+	if s.tokens = r.tokens; err == nil && !r.opts.Shared {
+		saved, err = r.passGone(ctx, saved, s.owned)
+	}
+	if err == nil && r.opts.Hold {
+		s.hold, err = openHold(ctx, r.client, r.opts.Name, partitions)
+	}
+	switch {
+	case err != nil:
+		return saved, err
+	case s.reader == nil:
+	case saved.Covers(mark.Set(start)) && start.Covers(position.Set(saved)):
+		return saved, nil // it alone knows of a gap before the start
+	default:
+		_ = s.reader.Close() // another process made the record first
+	}
+	opts.From = seek.Resume(position.Set(placed(partitions, saved)))
+	s.reader, err = reader.Open(ctx, r.client, opts)
+	return saved, err
+}
+
+// openIfNew opens a reader only if the view has no checkpoint.
+func (p *Projection) openIfNew(ctx context.Context, partitions []string, opts reader.Options) (*reader.Reader, error) {
+	if _, err := p.load(ctx); !errors.Is(err, checkpoint.ErrNotFound) {
+		return nil, err
+	}
+	if err := p.restartHold(ctx, partitions); err != nil {
+		return nil, err
+	}
+	return reader.Open(ctx, p.client, opts)
+}
+
+func (p *Projection) load(ctx context.Context) (checkpoint.Record, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	record, err := p.opts.Store.Load(ctx, p.opts.Name)
+	return record, while("loading the checkpoint", err)
+}
+
+// checkOwner keeps a run that starts again from undoing a takeover or a delete.
+func (r *runner) checkOwner(ctx context.Context) error {
+	if r.tokens == nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, 2*callTimeout)
+	defer cancel()
+	return while("checking the claim", r.opts.Store.Save(ctx, r.opts.Name, r.tokens, position.Set{}))
+}
+
+// claim may have to wait for the database to end a frozen owner's transaction.
+func (p *Projection) claim(ctx context.Context, partitions []string, start position.Set) (mark.Set, checkpoint.Tokens, error) {
+	ctx, cancel := context.WithTimeout(ctx, 2*callTimeout)
+	defer cancel()
+	record, tokens, err := p.opts.Store.Claim(ctx, p.opts.view(), partitions, start)
+	return mark.Set(record.Set), tokens, while("claiming the checkpoint", err)
+}
+
+// passGone has a reader judge the saved partitions that no longer exist, as no
+// session reads those. It moves the checkpoint past the losses that the user skips.
+func (p *Projection) passGone(ctx context.Context, saved, listed mark.Set) (mark.Set, error) {
+	gone := saved.Filter(func(part mark.Progress) bool { return !has(listed, part.Partition) })
+	if gone.Len() == 0 {
+		return saved, nil
+	}
+	r, err := reader.Open(ctx, p.client, p.readerOptions(seek.Resume(position.Set(gone)), seek.Earliest()))
+	if err != nil {
+		return saved, err
+	}
+	defer r.Close()
+	var passed []mark.Progress
+	for _, err := r.Next(ctx); err != io.EOF; _, err = r.Next(ctx) { //nolint:errorlint // the cause of a failure may wrap one
+		if err := p.skipOr(r, err); err != nil {
+			return saved, err
+		}
+		if lost := (*reader.LostError)(nil); errors.As(err, &lost) && lost.Lost {
+			part, _ := gone.Get(lost.Partition)
+			passed = append(passed, mark.Progress{Partition: part.Partition, Through: part.Head, Head: part.Head})
+		}
+	}
+	if len(passed) == 0 {
+		return saved, nil
+	}
+	set := mark.NewSet(passed...)
+	_, tokens, err := p.claim(ctx, set.Names(), position.Set{})
+	if err == nil {
+		err = p.store(ctx, tokens, set)
+	}
+	if err != nil && !errors.Is(err, checkpoint.ErrFenced) { // else another process does the same
+		return saved, fmt.Errorf("skipping partitions that are gone: %w", err)
+	}
+	return advanced(saved, set), nil
+}
+
+func has(set mark.Set, partition string) bool {
+	_, ok := set.Get(partition)
+	return ok
+}

@@ -1,0 +1,87 @@
+package projection
+
+import (
+	"context"
+	"maps"
+
+	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/internal/source"
+	"github.com/pulsarseek/pulsarseek/internal/topics"
+	"github.com/pulsarseek/pulsarseek/position"
+	"github.com/pulsarseek/pulsarseek/reader"
+	"github.com/pulsarseek/pulsarseek/seek"
+)
+
+// This file asks the broker about the view's topics, always under Options.Reader.
+
+func (p *Projection) readerOptions(from, until seek.Target) reader.Options {
+	opts := p.opts.Reader
+	opts.Topics, opts.From, opts.Until, opts.TrackDone = p.opts.Topics, from, until, true
+	return opts
+}
+
+func (p *Projection) openDirectory() (*topics.Directory, error) {
+	o := p.opts.Reader
+	return topics.Open(p.client, p.topics, source.Config{
+		Name: o.Name, SubscriptionPrefix: o.SubscriptionRolePrefix, Properties: o.Properties, ReadCompacted: o.ReadCompacted, Logger: p.log,
+	}, nil)
+}
+
+// list asks for the heads too. Only that shows that a plain topic exists, before a hold would create it.
+func (p *Projection) list(ctx context.Context) ([]string, error) {
+	directory, err := p.openDirectory()
+	if err != nil {
+		return nil, err
+	}
+	defer directory.Close()
+	partitions, err := directory.List(ctx, topics.FirstPatience)
+	if err == nil {
+		_, err = directory.Heads(ctx, partitions, topics.OpenPatience)
+	}
+	return partitions, err
+}
+
+// resolve is reader.Resolve under this view's options, which can change the answer.
+func (p *Projection) resolve(ctx context.Context, to seek.Target) (position.Set, error) {
+	r, err := reader.Open(ctx, p.client, p.readerOptions(to, seek.Target{}))
+	if err != nil {
+		return position.Set{}, err
+	}
+	defer r.Close()
+	return r.Position(), nil
+}
+
+// fixUntil resolves an Until that would otherwise move with the head.
+func (p *Projection) fixUntil(ctx context.Context) (seek.Target, error) {
+	resolved := map[string]position.Set{}
+	until, err := pinned(mark.Target(p.opts.Until).Spec(), func(part seek.Target) (set position.Set, err error) {
+		set, known := resolved[part.String()]
+		if !known {
+			set, err = p.resolve(ctx, part)
+			resolved[part.String()] = set
+		}
+		return set, err
+	})
+	return seek.Target(mark.NewTarget(until)), err
+}
+
+// pinned replaces the parts of target that depend on the head with where they are now.
+func pinned(target mark.Spec, resolve func(seek.Target) (position.Set, error)) (mark.Spec, error) {
+	if target.Kind == mark.Latest || target.Kind == mark.Last {
+		set, err := resolve(seek.Target(mark.NewTarget(target)))
+		return mark.Target(seek.Resume(set)).Spec(), err
+	}
+	var err error
+	target.Each = maps.Clone(target.Each)
+	for name, each := range target.Each {
+		if target.Each[name], err = pinned(each, resolve); err != nil {
+			return target, err
+		}
+	}
+	if target.Others != nil {
+		others, err := pinned(*target.Others, resolve)
+		target.Others = &others
+		return target, err
+	}
+	return target, nil
+}
