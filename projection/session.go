@@ -7,10 +7,10 @@ import (
 	"io"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/pulsarseek/pulsarseek/checkpoint"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/internal/retry"
 	"github.com/pulsarseek/pulsarseek/internal/runs"
 	"github.com/pulsarseek/pulsarseek/projection/internal/dispatch"
 	"github.com/pulsarseek/pulsarseek/reader"
@@ -54,10 +54,13 @@ func (s *session) run(ctx context.Context) error {
 		Filter: o.Filter, Apply: s.apply, Done: s.done, Fail: s.end,
 	})
 	s.end(s.read(d))
-	overdue := time.AfterFunc(o.StopTimeout, abort)
-	if d.Stop(); !overdue.Stop() {
-		s.log.Warn("work was still unfinished at StopTimeout, and will be repeated")
-	}
+	background.Go(func() {
+		if retry.Sleep(work, o.StopTimeout) {
+			s.log.Warn("work was still unfinished at StopTimeout, and will be repeated")
+			abort()
+		}
+	})
+	d.Stop()
 	abort()
 	background.Wait()
 
