@@ -16,7 +16,7 @@ import (
 
 func TestAMessageThatTheWatermarkRefusesIsAnErrorAndIsNotDropped(t *testing.T) {
 	ctx := t.Context()
-	client, err := pulsar.NewClient(pulsartest.New(t, pulsartest.Options{}).ClientOptions())
+	client, err := pulsar.NewClient(pulsar.ClientOptions{URL: pulsartest.New(t, pulsartest.Options{}).URL()})
 	require.NoError(t, err)
 	defer client.Close()
 	producer, err := client.CreateProducer(pulsar.ProducerOptions{Topic: "orders"})

@@ -35,7 +35,7 @@ func (a *app) headCommand() *cobra.Command {
 		Example: `  pulsarseek head orders
   pulsarseek head --pattern 'orders-.*' --format json`,
 		RunE: a.action(func(ctx context.Context, args []string) error {
-			c, places, err := a.survey(ctx, &selected, args, seek.Latest())
+			c, places, err := a.resolve(ctx, &selected, args, seek.Latest())
 			if err != nil {
 				return err
 			}
@@ -72,8 +72,8 @@ func (c *cluster) messageAt(ctx context.Context, partition string, target seek.T
 	return id{m.Position()}, render.TimeOf(m.PublishTime()), nil
 }
 
-// survey connects, and resolves target in the selected partitions. The caller closes the cluster.
-func (a *app) survey(ctx context.Context, s *selection, args []string, target seek.Target) (*cluster, position.Set, error) {
+// resolve connects, and resolves target in the selected partitions. The caller closes the cluster.
+func (a *app) resolve(ctx context.Context, s *selection, args []string, target seek.Target) (*cluster, position.Set, error) {
 	if err := s.check(args, a.console); err != nil {
 		return nil, position.Set{}, err
 	}

@@ -38,7 +38,7 @@ A partition with no such message shows "-".
 			if err != nil {
 				return err
 			}
-			c, places, err := a.survey(ctx, &selected, args, target)
+			c, places, err := a.resolve(ctx, &selected, args, target)
 			if err != nil {
 				return err
 			}

@@ -78,7 +78,7 @@ func (a *app) set(ctx context.Context, run checkpointRun, f *setFlags) error {
 			return usagef("the checkpoint is for a pattern, so -p needs --topic")
 		}
 	}
-	c, moved, err := a.survey(ctx, &f.selection, f.names, target)
+	c, moved, err := a.resolve(ctx, &f.selection, f.names, target)
 	if err != nil {
 		return err
 	}

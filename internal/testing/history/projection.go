@@ -43,7 +43,7 @@ func checkProjection(t *truth, events []Event) *Violation {
 		case Handle:
 			moments = append(moments, moment{e.Begin, e, w.handle})
 		case Durable:
-			moments = append(moments, moment{e.End, e, w.persist})
+			moments = append(moments, moment{e.End, e, w.save})
 		case Save:
 			moments = append(moments, moment{e.Begin, e, w.saving}, moment{e.End, e, w.saved})
 		case CaughtUp:
@@ -94,7 +94,7 @@ func (w *view) handle(e *Event) *Violation {
 	return nil
 }
 
-func (w *view) persist(e *Event) *Violation {
+func (w *view) save(e *Event) *Violation {
 	part := w.parts[e.Partition]
 	for _, m := range e.Messages {
 		part.durable[part.through(m.At)-1] = true
