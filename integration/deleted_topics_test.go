@@ -195,6 +195,23 @@ func TestAPatternReadsATopicThatComesBackFromItsBeginning(t *testing.T) {
 	}
 }
 
+func TestAPatternReadsATopicThatComesBackBetweenTwoListings(t *testing.T) {
+	scenario.RunWithoutAutoCreation(t, func(t *testing.T, s *scenario.Stage, prefix string) {
+		topic := prefix + "orders"
+		s.CreateTopic(t, topic, 0)
+		s.Send(t, topic, testbroker.Messages{Count: 2})
+		r := openReplay(t, s, "", reader.Options{Pattern: prefix + ".*", PollInterval: time.Hour})
+		require.Len(t, r.drain(), 2)
+		deleteUnseen(t, s, topic)
+		viewtest.Await(t, "the topic is missed", func() bool { return len(r.gaps()) > 0 })
+
+		s.CreateTopic(t, topic, 0)
+		s.Send(t, topic, testbroker.Messages{First: 10, Count: 4})
+		assert.Equal(t, testbroker.Numbers(10, 14), r.drain())
+		r.waitFor(r.head())
+	})
+}
+
 func TestAPatternReadsATerminatedTopicThatComesBack(t *testing.T) {
 	scenario.RunWithoutAutoCreation(t, func(t *testing.T, s *scenario.Stage, prefix string) {
 		r, _, topic := readTerminated(t, s, prefix)

@@ -41,14 +41,14 @@ func (s *session) commit(ctx context.Context, batch []reader.Message, through ma
 	for {
 		tx, err := beginSQL(ctx, &s.opts)
 		if err != nil {
-			return s.concludeCommit(ctx, 0, through, err)
+			return s.concludeCommit(ctx, through, err, nil)
 		}
 		at, failure, err := s.transact(ctx, tx, batch, step, through)
-		if err != nil && !retry.Permanent(err) {
-			err = refusal{error: err, partition: first.Topic(), at: first.Position()}
-		}
 		if failure == nil {
-			return s.concludeCommit(ctx, len(batch), through, err)
+			if err = s.concludeCommit(ctx, through, err, &first); err == nil {
+				tell(s.opts.Hooks.Handled, len(batch))
+			}
+			return err
 		}
 		failures[at]++
 		switch again, abandoned := s.retry(failures[at], failure); {
@@ -85,15 +85,18 @@ func (s *session) transact(ctx context.Context, tx transaction, batch []reader.M
 	return 0, nil, tx.Commit(ctx, s.tokensOf(through), position.Set(through))
 }
 
-func (s *session) concludeCommit(ctx context.Context, messages int, through mark.Set, err error) error {
+// concludeCommit takes the database's word. first is the batch's, if a transaction began.
+func (s *session) concludeCommit(ctx context.Context, through mark.Set, err error, first *reader.Message) error {
 	if err != nil && ctx.Err() != nil {
 		return dispatch.ErrAbandoned
 	}
-	if s.noteSave(through, err); err != nil {
-		return s.classify(while("committing a batch", err))
+	if s.noteSave(through, err); err == nil {
+		return nil
 	}
-	tell(s.opts.Hooks.Handled, messages)
-	return nil
+	if first != nil && !retry.Permanent(err) {
+		err = refusal{error: err, partition: first.Topic(), at: first.Position()}
+	}
+	return s.classify(while("committing a batch", err))
 }
 
 // minRefusals is how often a batch may be refused whatever the RetryPolicy says,

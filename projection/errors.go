@@ -92,7 +92,8 @@ var errReassigned = errors.New("the partitions have changed")
 
 // classify marks a store or reader error as a setback if a new session may get past it.
 func (p *Projection) classify(err error) error {
-	if retry.Permanent(err) && (!p.opts.Shared || !errors.Is(err, checkpoint.ErrFenced)) {
+	var lost *reader.LostError
+	if errors.As(err, &lost) || retry.Permanent(err) && (!p.opts.Shared || !errors.Is(err, checkpoint.ErrFenced)) {
 		return err
 	}
 	return setback{err}

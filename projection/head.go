@@ -15,33 +15,33 @@ import (
 // headRefresh is how often a long wait for a head looks at the topics again.
 const headRefresh = time.Second
 
-// watch runs the rounds that package caughtup judges, and tells of its verdict.
+// watch runs the waits that package caughtup judges, and tells of its verdict.
 func (p *Projection) watch(ctx context.Context) {
 	defer p.update(func(now *state) { now.verdict = caughtup.Starting })
-	var round caughtup.Round
+	var wait caughtup.Wait
 	for was := caughtup.Starting; ; {
-		if round = p.runRound(ctx, was, round.Head); ctx.Err() != nil {
+		if wait = p.waitOnce(ctx, was, wait.Head); ctx.Err() != nil {
 			return
 		}
-		is := was.After(round, p.opts.MaxLag)
+		is := was.After(wait, p.opts.MaxLag)
 		p.update(func(now *state) { now.verdict = is })
 		switch {
 		case is == caughtup.CaughtUp && was != is:
 			p.log.Info("caught up")
-			tell(p.opts.OnCaughtUp, position.Set(round.Head))
+			tell(p.opts.OnCaughtUp, position.Set(wait.Head))
 		case was == caughtup.CaughtUp && is != was:
 			if p.log.Warn("fell behind", "maxLag", p.opts.MaxLag); p.opts.OnFellBehind != nil {
 				p.opts.OnFellBehind()
 			}
 		}
-		if is == caughtup.CaughtUp || is == was && !round.Processed {
+		if is == caughtup.CaughtUp || is == was && !wait.Processed {
 			retry.Sleep(ctx, p.opts.headInterval())
 		}
 		was = is
 	}
 }
 
-func (p *Projection) runRound(ctx context.Context, verdict caughtup.State, head mark.Set) caughtup.Round {
+func (p *Projection) waitOnce(ctx context.Context, verdict caughtup.State, head mark.Set) caughtup.Wait {
 	began := time.Now()
 	var err error
 	switch now, _ := p.snapshot(); verdict {
@@ -56,7 +56,7 @@ func (p *Projection) runRound(ctx context.Context, verdict caughtup.State, head 
 		head, err = p.reachHead(ctx, false)
 	}
 	now, _ := p.snapshot()
-	return caughtup.Round{Head: head, Processed: err == nil, Took: time.Since(began), Saved: now.saved}
+	return caughtup.Wait{Head: head, Processed: err == nil, Took: time.Since(began), Saved: now.saved}
 }
 
 // reachHead takes the head and waits for it. It returns that head, also on failure.

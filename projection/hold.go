@@ -29,8 +29,8 @@ var errHoldSilent = errors.New("moving the hold: the broker does not answer")
 // It is meant for tools: the Pulsar client never ends three idle goroutines of a
 // consumer that has unsubscribed, so each call leaves those for each partition.
 func ReleaseHold(ctx context.Context, client pulsar.Client, name string, names []string) error {
-	if client == nil || name == "" {
-		return errors.New("releasing a hold needs a client and the view's name")
+	if client == nil || name == "" || len(names) == 0 {
+		return errors.New("releasing a hold needs a client, and the view's name and topics")
 	}
 	selection, err := topics.Select(names, "")
 	if err == nil {

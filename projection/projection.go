@@ -39,8 +39,8 @@ type Projection struct {
 // state is what the parts of a Run publish, for Status and the waits. Each Run starts it afresh.
 type state struct {
 	phase phase
-	// runs counts the calls of Run, Rewind and Rebuild.
-	runs int
+	// calls counts those of Run, Rewind and Rebuild.
+	calls int
 	// session is nil between sessions, and shared unless the view is Shared.
 	session *session
 	shared  *shared
@@ -110,7 +110,7 @@ func (p *Projection) occupy(as phase) (err error) {
 		if s.phase == running || s.phase == resetting {
 			err = ErrRunning
 		} else {
-			*s = state{phase: as, runs: s.runs + 1}
+			*s = state{phase: as, calls: s.calls + 1}
 		}
 	})
 	return err

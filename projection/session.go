@@ -42,6 +42,8 @@ type session struct {
 func (s *session) run(ctx context.Context) error {
 	// Work outlasts ctx, so that a clean stop leaves nothing half done.
 	work, abort := context.WithCancel(context.WithoutCancel(ctx))
+	defer abort()
+	defer s.stop()
 	var background sync.WaitGroup
 	background.Go(func() { s.keepSaving(work) })
 	if s.hold != nil {

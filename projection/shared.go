@@ -83,6 +83,10 @@ func (sh *shared) share(ctx context.Context) (partitions []string, valid context
 func (sh *shared) head(ctx context.Context, now state) (mark.Set, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
+	for _, topic := range sh.opts.Topics {
+		topic, _ = mark.Canonical(topic) // New has checked it
+		sh.directory.Recheck(topic)      // no stream would tell that it was created again
+	}
 	others, err := sh.directory.List(ctx, 0)
 	if err == nil {
 		err = sh.member.Enter(ctx, others)

@@ -98,7 +98,7 @@ func (p *Projection) poll(ctx context.Context, check func(state) (bool, error)) 
 			return err
 		}
 		// A Run that had returned before the wait began may be about to have a successor.
-		earlier := first.phase == stopped && first.runs == now.runs
+		earlier := first.phase == stopped && first.calls == now.calls
 		if now.phase == stopped && (!earlier || time.Since(began) >= restartGrace) {
 			return now.stopErr()
 		}

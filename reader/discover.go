@@ -77,7 +77,7 @@ func (g *generation) addListed(names []string) (found []string) {
 // revive reads on in a partition that had come to an end, and is there again.
 func (p *partition) revive(name string) {
 	p.name, p.feed.phase = name, reading
-	p.heads.answered = 0 // what it said was of the topic that is gone
+	p.heads.forget() // what it said was of the topic that is gone
 	p.gen.changed(p)
 	go (&pump{partition: p, name: name}).run()
 }

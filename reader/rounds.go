@@ -26,16 +26,24 @@ type query struct {
 	request func(ctx context.Context) (tell func(), err error)
 	// The newest rounds that want an answer, have got one, and were refused one.
 	wanted, answered, refused uint64
-	// err is why the last attempt failed.
-	err error
+	// err is why the last attempt failed, and refusal why the last was refused.
+	err, refusal error
 }
 
 func (q *query) busy() bool { return q.wanted > max(q.answered, q.refused) }
 
+// forget voids the answer. It leaves busy as it was, as that says whether a request is under way.
+func (q *query) forget() {
+	if !q.busy() {
+		q.wanted = 0
+	}
+	q.answered = 0
+}
+
 // result says whether a round has its answer, or why it never will.
 func (q *query) result(round uint64) (answered bool, refusal error) {
 	if q.answered < round && q.refused >= round {
-		return false, q.err
+		return false, q.refusal
 	}
 	return q.answered >= round, nil
 }
@@ -75,7 +83,7 @@ func (g *generation) attempt(q *query, backoff *retry.Backoff) {
 	case err == nil:
 		q.answered, backoff = round, nil
 	case source.Lasting(err):
-		q.refused, g.rounds.refused, backoff = round, max(g.rounds.refused, round), nil
+		q.refused, q.refusal, g.rounds.refused, backoff = round, err, max(g.rounds.refused, round), nil
 	case backoff == nil:
 		backoff = retry.Broker()
 	}

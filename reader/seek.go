@@ -129,14 +129,9 @@ func (r *Reader) planAll(ctx context.Context, from mark.Spec) (names []string, p
 			}
 		}
 	}
-	opening := r.gen == nil
-	r.mu.Unlock()
-	defer r.mu.Lock()
-
-	var gone []string
+	var gone, listed []string
 	if !closed || len(r.unlisted(from.Set, names)) > 0 {
-		listed, err := r.topics.List(ctx, patience)
-		if err != nil {
+		if r.unlocked(func() { listed, err = r.topics.List(ctx, patience) }); err != nil {
 			return nil, nil, err
 		}
 		if !closed {
@@ -145,7 +140,7 @@ func (r *Reader) planAll(ctx context.Context, from mark.Spec) (names []string, p
 		gone = r.unlisted(from.Set, slices.Concat(names, listed))
 	}
 	var ends []mark.Spec
-	if opening {
+	if r.gen == nil {
 		if ends, err = assign(mark.Target(r.opts.Until).Spec(), names); err != nil {
 			return nil, nil, err
 		}

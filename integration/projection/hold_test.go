@@ -71,6 +71,7 @@ func TestAHoldKeepsWhatTheViewNeedsUnderZeroRetention(t *testing.T) {
 		require.Contains(t, subscriptions(t, s.Real, partition), holdName)
 		assert.Zero(t, subscriptions(t, s.Real, partition)[holdName].MsgOutCounter)
 		require.ErrorContains(t, projection.ReleaseHold(ctx, s.Client, viewtest.Name, opts.Topics), "must not be running")
+		require.ErrorContains(t, projection.ReleaseHold(ctx, s.Client, viewtest.Name, nil), "topics")
 
 		v.Stop(t)
 		for range 2 {

@@ -1,10 +1,12 @@
 package projection_test
 
 import (
+	"context"
 	"maps"
 	"slices"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -91,5 +93,53 @@ func TestAViewMaySkipUnreadPartitionsThatAreGone(t *testing.T) {
 		opts.SkipLost = nil // what was skipped is behind the checkpoint
 		viewtest.CatchUp(t, s.Client, opts).Stop(t)
 		assert.Len(t, tally.Numbers(), 4)
+	})
+}
+
+func TestAViewThatStartsAgainStopsAtUnreadPartitionsThatAreGone(t *testing.T) {
+	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
+		topic := s.PartitionedTopic(t, 3)
+		s.Send(t, testbroker.Partition(topic, 2), testbroker.Messages{Count: 2})
+		stuck := make(chan struct{})
+		opts := viewtest.Options(topic, func(ctx context.Context, m reader.Message) error {
+			if testbroker.Number(m) == 1 {
+				close(stuck)
+				<-ctx.Done()
+			}
+			return ctx.Err()
+		})
+		store := &unreadableStore{Store: opts.Store}
+		opts.Store, opts.StopTimeout, opts.Reader.PollInterval = store, 100*time.Millisecond, 100*time.Millisecond
+		v := viewtest.Start(t, s.Client, opts)
+		viewtest.Receive(t, stuck)
+		store.down.Store(true)
+		s.GrowTopic(t, topic, 4)
+		viewtest.Await(t, "the view tries to start again", func() bool { return store.refused.Load() > 0 })
+
+		s.Proxy.Down()
+		s.Delete(t, topic)
+		s.CreateTopic(t, topic, 2)
+		s.Proxy.Up()
+		store.down.Store(false)
+		var lost *reader.LostError
+		require.ErrorAs(t, v.Result(t), &lost)
+		assert.Equal(t, testbroker.Partition(topic, 2), lost.Partition)
+	})
+}
+
+func TestASharedViewFindsThePartitionsOfAPlainTopicThatWasCreatedAgain(t *testing.T) {
+	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
+		topic := s.Topic(t)
+		var tally viewtest.Tally
+		opts := viewtest.Options(topic, tally.Handle)
+		opts.Shared = true
+		v := viewtest.CatchUp(t, s.Client, opts)
+		s.Proxy.Down()
+		viewtest.Await(t, "the view has given up its share", func() bool { return !v.Status().Partitions[0].Owned })
+		s.Delete(t, topic)
+		s.CreateTopic(t, topic, 2)
+		s.Proxy.Up()
+		s.Send(t, testbroker.Partition(topic, 1), testbroker.Messages{Count: 1})
+		viewtest.Await(t, "the message is handled", func() bool { return len(tally.Numbers()) == 1 })
 	})
 }

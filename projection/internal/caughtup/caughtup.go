@@ -25,8 +25,8 @@ const (
 	Behind
 )
 
-// A Round is one wait for a head. In Saving it is for the head of the round before.
-type Round struct {
+// A Wait is for one head to be processed. In Saving it is for the head before to be saved.
+type Wait struct {
 	Head      mark.Set
 	Processed bool
 	Took      time.Duration
@@ -34,16 +34,16 @@ type Round struct {
 	Saved mark.Set
 }
 
-// After gives the state after a round.
-func (s State) After(r Round, maxLag time.Duration) State {
+// After gives the state after a Wait.
+func (s State) After(w Wait, maxLag time.Duration) State {
 	switch {
-	case s == CaughtUp && r.Processed:
+	case s == CaughtUp && w.Processed:
 		return CaughtUp // the wait ends at maxLag
-	case s == Starting && !r.Processed:
+	case s == Starting && !w.Processed:
 		return Starting
-	case !r.Processed, s == Behind && r.Took > maxLag/2:
+	case !w.Processed, s == Behind && w.Took > maxLag/2:
 		return Behind
-	case Covers(r.Saved, r.Head):
+	case Covers(w.Saved, w.Head):
 		return CaughtUp
 	}
 	return Saving

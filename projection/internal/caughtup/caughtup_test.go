@@ -23,24 +23,24 @@ func through(entries ...int64) mark.Set {
 	return mark.NewSet(parts...)
 }
 
-func TestEveryStateAfterEveryRound(t *testing.T) {
+func TestEveryStateAfterEveryWait(t *testing.T) {
 	head, unsaved := through(5, 5), through(5, 4)
 	for name, c := range map[string]struct {
-		round                              Round
+		wait                               Wait
 		starting, saving, caughtUp, behind State
 	}{
-		"not processed":             {Round{head, false, 0, head}, Starting, Behind, Behind, Behind},
-		"no head":                   {Round{Took: maxLag}, Starting, Behind, Behind, Behind},
-		"in half the time, saved":   {Round{head, true, maxLag / 2, head}, CaughtUp, CaughtUp, CaughtUp, CaughtUp},
-		"in half the time, unsaved": {Round{head, true, maxLag / 2, unsaved}, Saving, Saving, CaughtUp, Saving},
-		"slowly, saved":             {Round{head, true, maxLag/2 + 1, head}, CaughtUp, CaughtUp, CaughtUp, Behind},
-		"slowly, unsaved":           {Round{head, true, maxLag/2 + 1, unsaved}, Saving, Saving, CaughtUp, Behind},
-		"saved beyond the head":     {Round{head, true, 0, through(6, 9)}, CaughtUp, CaughtUp, CaughtUp, CaughtUp},
-		"empty, with no record":     {Round{through(5, -1), true, 0, through(5)}, Saving, Saving, CaughtUp, Saving},
-		"empty, with a record":      {Round{through(5, -1), true, 0, through(5, -1)}, CaughtUp, CaughtUp, CaughtUp, CaughtUp},
+		"not processed":             {Wait{head, false, 0, head}, Starting, Behind, Behind, Behind},
+		"no head":                   {Wait{Took: maxLag}, Starting, Behind, Behind, Behind},
+		"in half the time, saved":   {Wait{head, true, maxLag / 2, head}, CaughtUp, CaughtUp, CaughtUp, CaughtUp},
+		"in half the time, unsaved": {Wait{head, true, maxLag / 2, unsaved}, Saving, Saving, CaughtUp, Saving},
+		"slowly, saved":             {Wait{head, true, maxLag/2 + 1, head}, CaughtUp, CaughtUp, CaughtUp, Behind},
+		"slowly, unsaved":           {Wait{head, true, maxLag/2 + 1, unsaved}, Saving, Saving, CaughtUp, Behind},
+		"saved beyond the head":     {Wait{head, true, 0, through(6, 9)}, CaughtUp, CaughtUp, CaughtUp, CaughtUp},
+		"empty, with no record":     {Wait{through(5, -1), true, 0, through(5)}, Saving, Saving, CaughtUp, Saving},
+		"empty, with a record":      {Wait{through(5, -1), true, 0, through(5, -1)}, CaughtUp, CaughtUp, CaughtUp, CaughtUp},
 	} {
 		for from, want := range map[State]State{Starting: c.starting, Saving: c.saving, CaughtUp: c.caughtUp, Behind: c.behind} {
-			assert.Equal(t, want, from.After(c.round, maxLag), "%s, from state %d", name, from)
+			assert.Equal(t, want, from.After(c.wait, maxLag), "%s, from state %d", name, from)
 		}
 	}
 }
