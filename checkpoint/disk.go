@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"sync"
+	"syscall"
 
 	"github.com/gofrs/flock"
 	"github.com/rogpeppe/go-internal/robustio"
@@ -79,7 +80,7 @@ func (f *lockedFile) acquire() error {
 	}
 	lock := flock.New(target+".lock", flock.SetPermissions(0o666))
 	if locked, err := lock.TryLock(); err != nil {
-		return fmt.Errorf("cannot lock it: %w", err)
+		return fmt.Errorf("cannot lock it: %w; on a network file system, turn its locking on, or use package sqlstore", err)
 	} else if !locked {
 		return fmt.Errorf("%w: stop that one first, or use another file", ErrLocked)
 	}
@@ -174,5 +175,8 @@ func syncEntry(path string) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(file.Sync(), file.Close())
+	if err = file.Sync(); errors.Is(err, syscall.EINVAL) || errors.Is(err, errors.ErrUnsupported) {
+		err = nil // some network file systems have no such call, and do it as they rename
+	}
+	return errors.Join(err, file.Close())
 }
