@@ -22,7 +22,8 @@ type Set mark.Set
 
 // SetOf returns the Set that has read a topic through id, such as the ID that a
 // producer's Send returned. A "-partition-N" suffix on the topic says which
-// partition that is; without one, the ID's own index does. Placeholders, such
+// partition that is; without one, the ID's own index does. An entry of -1, as the
+// admin API gives for an idle cursor, is the start of its ledger. Placeholders, such
 // as the (-1,-1) of an empty topic or of a deduplicated send, are errors.
 func SetOf(topic string, id pulsar.MessageID) (Set, error) {
 	name, err := mark.Canonical(topic)
@@ -33,7 +34,7 @@ func SetOf(topic string, id pulsar.MessageID) (Set, error) {
 		return Set{}, fmt.Errorf("%s: the message ID is nil: pass the ID of a message that was sent or read", name)
 	}
 	through := mark.ID(Of(id))
-	if through.IsZero() || through.Entry() < 0 {
+	if through.IsZero() {
 		return Set{}, fmt.Errorf("%s: ID %d:%d is a placeholder and names no message: pass the ID of a message that was stored",
 			name, id.LedgerID(), id.EntryID())
 	}

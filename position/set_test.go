@@ -39,8 +39,15 @@ func TestSetOfNamesThePartition(t *testing.T) {
 	}
 }
 
+func TestSetOfTakesTheStartOfALedger(t *testing.T) {
+	set, err := position.SetOf("orders", pulsar.NewMessageID(521, -1, -1, 0))
+	require.NoError(t, err)
+	assert.True(t, set.Covers(setOf(t, "orders", "520:99")))
+	assert.False(t, set.Covers(setOf(t, "orders", "521:0")))
+}
+
 func TestSetOfRefusesWhatNamesNoMessage(t *testing.T) {
-	for _, id := range []pulsar.MessageID{pulsar.EarliestMessageID(), pulsar.LatestMessageID(), pulsar.NewMessageID(7, -1, -1, 0)} {
+	for _, id := range []pulsar.MessageID{pulsar.EarliestMessageID(), pulsar.LatestMessageID(), pulsar.NewMessageID(-1, -1, -1, 0)} {
 		_, err := position.SetOf("orders", id)
 		assert.ErrorContains(t, err, "placeholder")
 	}
