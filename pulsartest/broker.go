@@ -43,6 +43,8 @@ type Options struct {
 	// NoAutoCreate refuses a topic that CreateTopic has not made. Otherwise a
 	// producer or consumer creates it, without partitions.
 	NoAutoCreate bool
+	// MaxSubscriptions is the broker's maxSubscriptionsPerTopic. Zero means no limit.
+	MaxSubscriptions int
 }
 
 // A Broker is a running in-memory broker, from [New] or [Start]. It is safe for

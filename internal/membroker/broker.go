@@ -19,10 +19,11 @@ import (
 
 // Config is pulsartest.Options.
 type Config struct {
-	EntryIndex     bool
-	LedgerEntries  int
-	MaxMessageSize int
-	NoAutoCreate   bool
+	EntryIndex       bool
+	LedgerEntries    int
+	MaxMessageSize   int
+	NoAutoCreate     bool
+	MaxSubscriptions int
 }
 
 // A Broker is safe for concurrent use.
@@ -47,6 +48,8 @@ func Start(config Config) (*Broker, error) {
 	switch {
 	case config.LedgerEntries < 0:
 		return nil, fmt.Errorf("LedgerEntries is %d: give a positive number, or 0 for no limit", config.LedgerEntries)
+	case config.MaxSubscriptions < 0:
+		return nil, fmt.Errorf("MaxSubscriptions is %d: give a positive number, or 0 for no limit", config.MaxSubscriptions)
 	case config.MaxMessageSize < 0 || config.MaxMessageSize > 1<<30:
 		return nil, fmt.Errorf("MaxMessageSize is %d: give at most 1 GiB, or 0 for 5 MiB", config.MaxMessageSize)
 	case config.MaxMessageSize == 0:

@@ -71,7 +71,9 @@ func (c *conn) subscribe(m *wire.Subscribe) error {
 		start = &ID{m.Start.Ledger, m.Start.Entry}
 	}
 	s, failover := p.subscriptions[m.Subscription], m.Kind == wire.Failover
-	switch {
+	switch limit := c.broker.config.MaxSubscriptions; {
+	case limit > 0 && !s.counts() && p.countSubscriptions() >= limit:
+		return refuse(wire.NotAllowed, "Exceed the maximum number of subscriptions of the topic: %s", p.name)
 	case s == nil:
 		s = &subscription{partition: p, name: m.Subscription, durable: !m.NonDurable}
 		s.reset(p.startAfter(start, m.Initial == wire.Earliest, m.ReadCompacted))
@@ -90,6 +92,18 @@ func (c *conn) subscribe(m *wire.Subscribe) error {
 		compacted: m.ReadCompacted, fromEarliest: start != nil && *start == none,
 	})
 	return nil
+}
+
+// counts is false for none, and for the cursor that a seek has left for the next consumer of its name.
+func (s *subscription) counts() bool { return s != nil && (s.durable || len(s.consumers) > 0) }
+
+func (p *partition) countSubscriptions() (n int) {
+	for _, s := range p.subscriptions {
+		if s.counts() {
+			n++
+		}
+	}
+	return n
 }
 
 func (c *conn) acknowledge(m *wire.Ack) {

@@ -32,6 +32,16 @@ type Config struct {
 	brief bool
 }
 
+func (c Config) indexSettings() []string {
+	if !c.EntryIndex {
+		return nil
+	}
+	return []string{
+		"brokerEntryMetadataInterceptors=org.apache.pulsar.common.intercept.AppendIndexMetadataInterceptor",
+		"exposingBrokerEntryMetadataToClientEnabled=true",
+	}
+}
+
 // A site is a broker's folder, ports and settings, however it is then run.
 type site struct {
 	dir           string
@@ -66,11 +76,7 @@ func newSite(cfg Config) (*site, error) {
 		adminURL:   fmt.Sprintf("http://127.0.0.1:%d", ports[1]),
 		settings:   []string{fmt.Sprint("brokerServicePort=", ports[0]), fmt.Sprint("webServicePort=", ports[1])},
 	}
-	if cfg.EntryIndex {
-		s.settings = append(s.settings,
-			"brokerEntryMetadataInterceptors=org.apache.pulsar.common.intercept.AppendIndexMetadataInterceptor",
-			"exposingBrokerEntryMetadataToClientEnabled=true")
-	}
+	s.settings = append(s.settings, cfg.indexSettings()...)
 	if cfg.Transactions {
 		s.settings = append(s.settings, "transactionCoordinatorEnabled=true")
 	}

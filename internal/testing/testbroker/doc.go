@@ -19,6 +19,9 @@
 // runs, and otherwise Java 17 and Maven. With neither, a test skips, unless CI
 // is set: then it fails. Programs without a test use [Connect] and [Start].
 //
+// [NewCluster] starts ZooKeeper, a bookie and several brokers, each of which can be
+// stopped, killed and frozen.
+//
 // A broker never outlives the process that started it, even one that is killed.
 //
 // Tests on one broker stay apart by using topics of their own, and by staging

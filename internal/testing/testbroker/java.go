@@ -61,7 +61,7 @@ func fetchJars(ctx context.Context, jars string) error {
 		return err
 	}
 	mvn := exec.CommandContext(ctx, "mvn", "-B", "-q", "dependency:copy-dependencies",
-		"-DincludeScope=runtime", "-DoutputDirectory=lib")
+		"-Dpulsar.version="+Version, "-DincludeScope=runtime", "-DoutputDirectory=lib")
 	mvn.Dir = work
 	if out, err := mvn.CombinedOutput(); err != nil {
 		return fmt.Errorf("fetching Pulsar %s with Maven: %w\n%s", Version, err, out)

@@ -22,7 +22,7 @@ while read -r line; do pid=$line; done
 if [ -n "$pid" ]; then kill -9 "$pid"; sleep 1; fi
 rm -rf "$1"`
 
-// A javaServer runs the broker as a child process.
+// A javaServer runs the standalone broker, or one node of a cluster, as a child process.
 type javaServer struct {
 	dir        string
 	flags      []string
@@ -38,18 +38,11 @@ func newJavaServer(ctx context.Context, s *site) (server, error) {
 	if err != nil {
 		return nil, err
 	}
-	interfaces, err := net.Interfaces()
+	loopback, err := loopbackName()
 	if err != nil {
 		return nil, err
 	}
-	loopback := slices.IndexFunc(interfaces, func(i net.Interface) bool { return i.Flags&net.FlagLoopback != 0 })
-	if loopback < 0 {
-		return nil, errors.New("this machine has no loopback interface")
-	}
-	if err := errors.Join(
-		s.writeConf("listeningInterface="+interfaces[loopback].Name),
-		os.WriteFile(filepath.Join(s.dir, "log4j2.properties"), logProperties, 0o600),
-	); err != nil {
+	if err := s.writeConf("listeningInterface=" + loopback); err != nil {
 		return nil, err
 	}
 	flags := append(javaFlags(jars), "-Xms1g", "-Xmx2g", "-XX:MaxDirectMemorySize=2g", "-XX:+UseParallelGC",
@@ -60,7 +53,27 @@ func newJavaServer(ctx context.Context, s *site) (server, error) {
 	flags = append(flags, "org.apache.pulsar.PulsarStandaloneStarter", "--config", "standalone.conf",
 		"--no-functions-worker", "--no-stream-storage", "--metadata-dir", "data/meta", "--bookkeeper-dir", "data/bk",
 		"--bookkeeper-port", strconv.Itoa(s.bookiePort))
-	j := &javaServer{dir: s.dir, flags: flags, watchdog: exec.Command("sh", "-c", watchdogScript, "watchdog", s.dir)}
+	return newProcess(s.dir, flags)
+}
+
+func loopbackName() (string, error) {
+	interfaces, err := net.Interfaces()
+	if err != nil {
+		return "", err
+	}
+	loopback := slices.IndexFunc(interfaces, func(i net.Interface) bool { return i.Flags&net.FlagLoopback != 0 })
+	if loopback < 0 {
+		return "", errors.New("this machine has no loopback interface")
+	}
+	return interfaces[loopback].Name, nil
+}
+
+// newProcess starts only the watchdog, which takes over dir.
+func newProcess(dir string, flags []string) (j *javaServer, err error) {
+	if err := os.WriteFile(filepath.Join(dir, "log4j2.properties"), logProperties, 0o600); err != nil {
+		return nil, err
+	}
+	j = &javaServer{dir: dir, flags: flags, watchdog: exec.Command("sh", "-c", watchdogScript, "watchdog", dir)}
 	if j.toWatchdog, err = j.watchdog.StdinPipe(); err != nil {
 		return nil, err
 	}

@@ -46,16 +46,21 @@ func (b *Broker) Proxy(t testing.TB) *Proxy {
 	return p
 }
 
-// NewProxy starts a proxy to a pulsar:// URL with one host. The caller closes it.
+// NewProxy starts a proxy to a pulsar:// URL. The caller closes it.
 func NewProxy(url string) (*Proxy, error) {
 	p := &Proxy{fronts: map[string]string{}}
 	p.life, p.end = context.WithCancel(context.Background())
 	p.links, p.drop = context.WithCancel(p.life)
-	var err error
-	if p.URL, err = p.front(url); err != nil {
-		p.Close()
-		return nil, err
+	var hosts []string
+	for host := range strings.SplitSeq(strings.TrimPrefix(url, "pulsar://"), ",") {
+		front, err := p.front("pulsar://" + host)
+		if err != nil {
+			p.Close()
+			return nil, err
+		}
+		hosts = append(hosts, strings.TrimPrefix(front, "pulsar://"))
 	}
+	p.URL = "pulsar://" + strings.Join(hosts, ",")
 	return p, nil
 }
 

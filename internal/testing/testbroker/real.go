@@ -1,6 +1,7 @@
 package testbroker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,8 +15,8 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// Version is the Apache Pulsar that is started.
-const Version = "4.2.4"
+// Version is the Apache Pulsar that is started. TEST_PULSAR_VERSION chooses another.
+var Version = cmp.Or(os.Getenv("TEST_PULSAR_VERSION"), "4.2.4")
 
 // startTimeout leaves room for the first download of the jars or the image.
 const startTimeout = 10 * time.Minute
@@ -101,7 +102,7 @@ func newReal(url, adminURL, token string) (*Real, error) {
 	if err != nil {
 		return nil, err
 	}
-	api := &rest{url: adminURL, token: token}
+	api := &rest{url: func() string { return adminURL }, token: token}
 	return &Real{Broker: Broker{URL: url, Controls: api, Token: token}, AdminURL: adminURL, Admin: admin, rest: api}, nil
 }
 

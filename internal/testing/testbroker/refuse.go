@@ -16,6 +16,7 @@ const (
 	MetadataError       Refusal = 1
 	AuthenticationError Refusal = 3
 	AuthorizationError  Refusal = 4
+	ServiceNotReady     Refusal = 6
 	InvalidTopicName    Refusal = 17
 	IncompatibleSchema  Refusal = 18
 	NotAllowed          Refusal = 22
@@ -40,8 +41,11 @@ func (p *Proxy) Refuse(why Refusal, match func(Frame) bool) {
 
 // Refuse answers a request as a broker that refuses it would. The filter that
 // calls it then loses the frame.
-func (f Frame) Refuse(why Refusal) {
-	const message, failed = "refused by the test's proxy", 1
+func (f Frame) Refuse(why Refusal) { f.RefuseWith(why, "refused by the test's proxy") }
+
+// RefuseWith is Refuse with the broker's own words.
+func (f Frame) RefuseWith(why Refusal, message string) {
+	const failed = 1
 	kind, body := commandError, appendText(appendNumber(appendNumber(nil, 1, f.requestID()), 2, uint64(why)), 3, message)
 	if f.Command == CommandPartitions {
 		body = appendNumber(appendNumber(nil, 2, f.requestID()), 3, failed)

@@ -10,12 +10,14 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 )
 
 // rest stages Controls through a real broker's admin API. The admin client has no
 // call for trimming, and none that terminates a partitioned topic.
 type rest struct {
-	url, token string
+	url   func() string
+	token string
 }
 
 // call sends body as JSON, and decodes the answer into result. Either may be nil.
@@ -27,7 +29,12 @@ func (r *rest) call(ctx context.Context, method, path string, body, result any) 
 			return err
 		}
 	}
-	url := strings.TrimSuffix(r.url, "/") + "/admin/v2/" + strings.Replace(path, "://", "/", 1)
+	if !strings.HasPrefix(path, "/") {
+		path = "/admin/v2/" + path
+	}
+	url := strings.TrimSuffix(r.url(), "/") + strings.ReplaceAll(strings.Replace(path, "://", "/", 1), "+", "%2B")
+	ctx, cancel := context.WithTimeout(ctx, time.Minute) // a redirect may lead to a broker that is frozen
+	defer cancel()
 	req, err := http.NewRequestWithContext(ctx, method, url, bytes.NewReader(content))
 	if err != nil {
 		return err
@@ -49,6 +56,10 @@ func (r *rest) call(ctx context.Context, method, path string, body, result any) 
 	case resp.StatusCode >= http.StatusMultipleChoices:
 		return fmt.Errorf("%s %s: %s: %.500s", method, path, resp.Status, answer)
 	case result == nil || len(answer) == 0:
+		return nil
+	}
+	if text, ok := result.(*string); ok {
+		*text = strings.Trim(string(answer), `"`) // the broker does not quote all its strings
 		return nil
 	}
 	return json.Unmarshal(answer, result)
