@@ -21,6 +21,8 @@
 //   - A corrupt or encrypted entry is a *reader.UnreadableError, and a schema
 //     that cannot be parsed is an error from GetSchemaValue.
 //   - Prefetch is bounded in bytes.
+//   - One subscription for each partition is enough, where the broker limits them.
+//   - A topic that has been migrated to another cluster ends with an error that names it.
 //
 // # Connections
 //
@@ -28,8 +30,9 @@
 // stock client's. These pulsar.ClientOptions apply to it: URL (with several
 // hosts, or a proxy's), ListenerName, LookupProperties, Authentication, every
 // TLS option, Description, OperationTimeout, ConnectionMaxIdleTime,
-// ConnectionTimeout (10 seconds if zero) and KeepAliveInterval. A broker that is
-// silent for two such intervals is given up.
+// ConnectionTimeout (10 seconds if zero) and KeepAliveInterval (7.5 seconds if
+// zero). A broker that is silent for two such intervals is given up. Of several
+// hosts, one that is silent for 2 seconds is passed over.
 //
 // A reader takes the stock path instead if the URL is http:// or https://, or if
 // it has the Decryption option. Its Status says so, and why.

@@ -7,7 +7,7 @@ import (
 
 	"github.com/pulsarseek/pulsarseek/checkpoint"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
-	"github.com/pulsarseek/pulsarseek/internal/retry"
+	"github.com/pulsarseek/pulsarseek/internal/source"
 	"github.com/pulsarseek/pulsarseek/position"
 	"github.com/pulsarseek/pulsarseek/reader"
 )
@@ -93,7 +93,7 @@ var errReassigned = errors.New("the partitions have changed")
 // classify marks a store or reader error as a setback if a new session may get past it.
 func (p *Projection) classify(err error) error {
 	var lost *reader.LostError
-	if errors.As(err, &lost) || retry.Permanent(err) && (!p.opts.Shared || !errors.Is(err, checkpoint.ErrFenced)) {
+	if errors.As(err, &lost) || source.Lasting(err) && (!p.opts.Shared || !errors.Is(err, checkpoint.ErrFenced)) {
 		return err
 	}
 	return setback{err}

@@ -30,7 +30,7 @@ func (p *Projection) watch(ctx context.Context) {
 			p.log.Info("caught up")
 			tell(p.opts.OnCaughtUp, position.Set(wait.Head))
 		case was == caughtup.CaughtUp && is != was:
-			if p.log.Warn("fell behind", "maxLag", p.opts.MaxLag); p.opts.OnFellBehind != nil {
+			if p.log.Warn("fell behind", "maxLag", p.opts.MaxLag, "error", p.Status().Err); p.opts.OnFellBehind != nil {
 				p.opts.OnFellBehind()
 			}
 		}
@@ -92,11 +92,7 @@ func (p *Projection) takeHead(ctx context.Context) (head caughtup.Head, _ error)
 			head = caughtup.Head{Set: set, Asked: asked}
 			p.update(func(now *state) { now.head, now.errs.head = set, nil })
 		case ctx.Err() == nil && now.shared != nil && !errors.Is(err, reader.ErrClosed): // else it is the session's to report
-			p.update(func(now *state) {
-				if now.shared != nil {
-					now.errs.head = while("asking for the head", err)
-				}
-			})
+			now.shared.noteHead(err)
 			retry.Sleep(ctx, pollInterval)
 		}
 		return err == nil, nil

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/apache/pulsar-client-go/pulsar"
-	"github.com/apache/pulsar-client-go/pulsar/backoff"
 
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/retry"
@@ -45,7 +44,7 @@ func (p *Projection) releaseHold(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	h, err := openHold(ctx, p.client, p.opts.Name, partitions)
+	h, err := openHold(ctx, p.client, p.opts.Name, partitions, nil)
 	if err != nil {
 		return err
 	}
@@ -61,18 +60,19 @@ type hold struct {
 	partitions []string
 	// at is the checkpoint that it was last moved to.
 	at mark.Set
-	// due asks follow to look at the checkpoint and the consumers.
+	// due asks follow to look at the checkpoint.
 	due signal
 }
 
-func openHold(ctx context.Context, client pulsar.Client, name string, partitions []string) (*hold, error) {
+// openHold passes lost to failover.New.
+func openHold(ctx context.Context, client pulsar.Client, name string, partitions []string, lost func(string)) (*hold, error) {
 	h := &hold{partitions: partitions, due: make(signal, 1)}
 	h.Subscription = failover.New(client, func(string) pulsar.ConsumerOptions {
 		return pulsar.ConsumerOptions{
 			SubscriptionName: failover.Name(name, "hold"), SubscriptionInitialPosition: pulsar.SubscriptionPositionEarliest,
-			AckWithResponse: true, BackOffPolicyFunc: func() backoff.Policy { return retry.Work() },
+			AckWithResponse: true, Name: topics.ConsumerName(),
 		}
-	}, func(string) { h.due.send() })
+	}, lost)
 	if err := h.Enter(ctx, partitions); err != nil {
 		h.Close(ctx)
 		return nil, fmt.Errorf("holding retention: %w", err)
@@ -89,7 +89,7 @@ func (p *Projection) restartHold(ctx context.Context, partitions []string) error
 	// The broker refuses while another process that is starting does the same.
 	const attempts = 6
 	for failures := 1; ; failures++ {
-		h, err := openHold(ctx, p.client, p.opts.Name, partitions)
+		h, err := openHold(ctx, p.client, p.opts.Name, partitions, nil)
 		if err == nil {
 			err = h.retreat(ctx)
 			h.Close(ctx)
@@ -106,7 +106,7 @@ func (h *hold) follow(ctx context.Context, p *Projection) {
 		now, _ := p.snapshot()
 		// A call that is given up would go on, and the next one pile up behind it.
 		overdue := time.AfterFunc(callTimeout, func() { p.update(func(now *state) { now.errs.hold = errHoldSilent }) })
-		err := errors.Join(h.Enter(ctx, h.partitions), h.advance(ctx, now.saved))
+		err := h.advance(ctx, now.saved)
 		if late := !overdue.Stop(); ctx.Err() == nil && (late || err != nil || now.errs.hold != nil) {
 			p.update(func(now *state) { now.errs.hold = err })
 		}
@@ -114,6 +114,19 @@ func (h *hold) follow(ctx context.Context, p *Projection) {
 			h.due.send()
 		}
 	}
+}
+
+// keep replaces the consumers that lose their connection, until ctx ends.
+func (h *hold) keep(ctx context.Context, p *Projection) {
+	h.Keep(ctx, func(ctx context.Context) ([]string, error) {
+		directory, err := p.openDirectory()
+		if err != nil {
+			return nil, err
+		}
+		defer directory.Close()
+		listed, err := directory.List(ctx, 0, mark.Set{})
+		return slices.DeleteFunc(listed, func(name string) bool { return !slices.Contains(h.partitions, name) }), err
+	}, func(err error) { p.update(func(now *state) { now.errs.hold = while("holding retention", err) }) })
 }
 
 func (h *hold) advance(ctx context.Context, saved mark.Set) error {

@@ -67,7 +67,7 @@ func (p *Projection) reset(ctx context.Context, doing string, to seek.Target, pr
 		return p.opts.Store.Rewind(ctx, p.opts.view(), set)
 	}
 	// The hold goes all the way back first, so that it is never past the checkpoint.
-	h, err := openHold(ctx, p.client, p.opts.Name, mark.Set(set).Names())
+	h, err := openHold(ctx, p.client, p.opts.Name, mark.Set(set).Names(), nil)
 	if err != nil {
 		return err
 	}

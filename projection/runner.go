@@ -41,6 +41,7 @@ func (r *runner) run(ctx context.Context) (err error) {
 	if r.shared != nil {
 		defer r.shared.leave(ctx)
 		background.Go(func() { r.shared.pollStore(watching) })
+		background.Go(func() { r.shared.member.Keep(watching, r.shared.relist, r.shared.noteHead) })
 	}
 	if r.opts.Until.IsZero() {
 		background.Go(func() { r.watch(watching) })

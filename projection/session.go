@@ -48,6 +48,7 @@ func (s *session) run(ctx context.Context) error {
 	background.Go(func() { s.keepSaving(work) })
 	if s.hold != nil {
 		background.Go(func() { s.hold.follow(work, s.Projection) })
+		background.Go(func() { s.hold.keep(work, s.Projection) })
 	}
 	o := &s.opts
 	d := dispatch.Start(work, dispatch.Options{

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/pulsarseek/pulsarseek/checkpoint"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
@@ -20,6 +21,8 @@ type shared struct {
 	member *assign.Member
 	// directory gives heads without fetching messages, as a reader would.
 	directory *topics.Directory
+	// absent is the checkpoint of the partitions that did not exist when it joined.
+	absent mark.Set
 	// reload asks for the other processes' progress.
 	reload signal
 }
@@ -45,6 +48,8 @@ func (r *runner) join(ctx context.Context) error {
 		return err
 	}
 	sh := &shared{Projection: r.Projection, member: assign.New(r.client, r.opts.Name), reload: make(signal, 1)}
+	listed := placed(partitions, saved)
+	sh.absent = saved.Filter(func(part mark.Progress) bool { return !has(listed, part.Partition) })
 	if sh.directory, err = r.openDirectory(); err != nil {
 		return err
 	}
@@ -78,16 +83,33 @@ func (sh *shared) share(ctx context.Context) (partitions []string, valid context
 	}
 }
 
+// relist fails for a topic that has been deleted during this Run, as a start has to judge what was lost with it.
+func (sh *shared) relist(ctx context.Context) ([]string, error) {
+	for _, topic := range sh.opts.Topics {
+		topic, _ = mark.Canonical(topic) // New has checked it
+		sh.directory.Recheck(topic)      // no stream would tell that it was created again
+	}
+	return sh.directory.List(ctx, 0, sh.absent)
+}
+
+// noteHead shows why the state of the whole view is not to be had, or that it is.
+func (sh *shared) noteHead(err error) {
+	sh.update(func(now *state) {
+		if now.shared == sh {
+			now.errs.head = while("asking the broker about the whole view", err)
+		}
+	})
+}
+
+var errSilent = errors.New("no answer within 5s: the broker or its metadata store may be down")
+
 // head asks for the head of the whole view, and enters partitions that are new.
 // Where this process works on a partition, its own reader's word counts.
 func (sh *shared) head(ctx context.Context, now state) (mark.Set, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	for _, topic := range sh.opts.Topics {
-		topic, _ = mark.Canonical(topic) // New has checked it
-		sh.directory.Recheck(topic)      // no stream would tell that it was created again
-	}
-	others, err := sh.directory.List(ctx, 0)
+	defer time.AfterFunc(5*time.Second, func() { sh.noteHead(errSilent) }).Stop()
+	others, err := sh.relist(ctx)
 	if err == nil {
 		err = sh.member.Enter(ctx, others)
 	}

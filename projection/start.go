@@ -65,11 +65,12 @@ func (r *runner) open(ctx context.Context, s *session) (saved mark.Set, err erro
 		start = s.reader.Position()
 	}
 	saved, r.tokens, err = r.claim(ctx, partitions, start)
-	if s.tokens = r.tokens; err == nil && !r.opts.Shared {
-		saved, err = r.passGone(ctx, saved, s.owned)
+	var deleted mark.Set
+	if s.tokens = r.tokens; err == nil {
+		saved, deleted, err = r.judgeMissing(ctx, saved, partitions)
 	}
 	if err == nil && r.opts.Hold {
-		s.hold, err = openHold(ctx, r.client, r.opts.Name, partitions)
+		s.hold, err = openHold(ctx, r.client, r.opts.Name, partitions, func(string) {})
 	}
 	switch {
 	case err != nil:
@@ -80,9 +81,31 @@ func (r *runner) open(ctx context.Context, s *session) (saved mark.Set, err erro
 	default:
 		_ = s.reader.Close() // another process made the record first
 	}
-	opts.From = seek.Resume(position.Set(placed(partitions, saved)))
+	opts.From = seek.Resume(position.Set(placed(partitions, saved).Merge(deleted)))
 	s.reader, err = reader.Open(ctx, r.client, opts)
 	return saved, err
+}
+
+// judgeMissing is passGone for a session that has listed, or been given, its partitions.
+// deleted are those of whole topics, which its reader reports, and then waits for.
+func (r *runner) judgeMissing(ctx context.Context, saved mark.Set, listed []string) (_, deleted mark.Set, err error) {
+	if r.shared != nil {
+		if listed, err = r.shared.relist(ctx); err == nil {
+			saved, err = r.passGone(ctx, saved, placed(append(listed, r.shared.absent.Names()...), saved))
+		}
+		return saved, deleted, err
+	}
+	exists := map[string]bool{}
+	for _, name := range listed {
+		exists[mark.TopicOf(name)] = true
+	}
+	isDeleted := func(part mark.Progress) bool { return !exists[mark.TopicOf(part.Partition)] }
+	// Only passGone can save that a loss was skipped.
+	read := saved.Filter(func(part mark.Progress) bool {
+		return isDeleted(part) && part.Covers(mark.Progress{Through: part.Head})
+	})
+	saved, err = r.passGone(ctx, saved, placed(append(read.Names(), listed...), saved))
+	return saved, saved.Filter(isDeleted), err
 }
 
 // openIfNew opens a reader only if the view has no checkpoint.

@@ -19,6 +19,9 @@ type Status struct {
 	// Running is true during Run, and CaughtUp only then.
 	Running  bool `json:"running"`
 	CaughtUp bool `json:"caughtUp"`
+	// Terminated says that all the topics have been ended for good, so the view can
+	// never advance again. A process that has no share of a topic cannot tell.
+	Terminated bool `json:"terminated,omitempty"`
 	// AsOf is the earliest AsOf of the partitions, or zero if one is not known.
 	AsOf time.Time `json:"asOf,omitzero"`
 	// Partitions are those of the whole view, sorted by topic and then by index.
@@ -58,6 +61,8 @@ type PartitionStatus struct {
 	// UnknownGaps and LostGaps count the gaps found since the partition was claimed.
 	UnknownGaps int `json:"unknownGaps"`
 	LostGaps    int `json:"lostGaps"`
+	// Terminated says that the topic has been ended for good.
+	Terminated bool `json:"terminated,omitempty"`
 	// Err is why the partition is not being read just now, or nil.
 	Err error `json:"-"`
 }
@@ -76,14 +81,19 @@ func (p *Projection) Status() Status {
 		Err: cmp.Or(now.errs.run, now.errs.load, now.errs.head, own.Err), SaveErr: now.errs.save, HoldErr: now.errs.hold,
 	}
 	read := make(map[string]reader.PartitionStatus, len(own.Partitions))
+	ended := map[string]bool{} // by topic
 	for _, part := range own.Partitions {
 		read[mark.Key(part.Partition)] = part
+		earlier, others := ended[mark.TopicOf(part.Partition)]
+		ended[mark.TopicOf(part.Partition)] = part.Terminated && (earlier || !others)
 	}
+	status.Terminated = len(ended) > 0
 	for known := range now.saved.Merge(now.head).All() {
 		part := now.partitionStatus(known.Partition, read[mark.Key(known.Partition)], p.buffers())
 		if len(status.Partitions) == 0 || part.AsOf.Before(status.AsOf) {
 			status.AsOf = part.AsOf
 		}
+		status.Terminated = status.Terminated && ended[mark.TopicOf(part.Partition)]
 		status.Partitions = append(status.Partitions, part)
 	}
 	return status
@@ -97,7 +107,7 @@ func (s state) partitionStatus(name string, read reader.PartitionStatus, buffers
 		Partition: name, Owned: s.session != nil && has(s.session.owned, name),
 		Saved: through, Processed: further(through, read.Watermark), Head: further(position.Position(head.Through), read.Head),
 		Lag: read.Lag, AsOf: later(read.AsOf, s.fresh.Processed.Asked), Unfinished: read.Unfinished, Oldest: read.Oldest,
-		UnknownGaps: read.UnknownGaps, LostGaps: read.LostGaps, Err: read.Err,
+		UnknownGaps: read.UnknownGaps, LostGaps: read.LostGaps, Terminated: read.Terminated, Err: read.Err,
 	}
 	part.Received = further(part.Processed, read.LastDelivered)
 	if buffers {
@@ -151,13 +161,13 @@ func text(err error) string {
 }
 
 // ServeHTTP is a readiness probe: it answers with Status as JSON, and 200 if the
-// view is caught up or else 503. The answer can hold message keys and error
+// view is caught up and not Terminated, or else 503. The answer can hold message keys and error
 // texts, so do not serve it to the public.
 func (p *Projection) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
 	status := p.Status()
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("Cache-Control", "no-store")
-	if !status.CaughtUp {
+	if !status.CaughtUp || status.Terminated {
 		w.WriteHeader(http.StatusServiceUnavailable)
 	}
 	encoder := json.NewEncoder(w)

@@ -2,6 +2,7 @@ package projection
 
 import (
 	"context"
+	"errors"
 	"maps"
 
 	"github.com/pulsarseek/pulsarseek/internal/mark"
@@ -34,9 +35,14 @@ func (p *Projection) list(ctx context.Context) ([]string, error) {
 		return nil, err
 	}
 	defer directory.Close()
-	partitions, err := directory.List(ctx, topics.FirstPatience)
+	partitions, err := directory.List(ctx, topics.FirstPatience, mark.Set{})
+	if errors.Is(err, reader.ErrNotFound) && p.opts.Store != nil {
+		if record, failure := p.load(ctx); failure == nil { // the name is right if the view has read the topic before
+			partitions, err = directory.List(ctx, topics.FirstPatience, mark.Set(record.Set))
+		}
+	}
 	if err == nil {
-		_, err = directory.Heads(ctx, partitions, topics.OpenPatience)
+		_, err = directory.Heads(ctx, partitions, topics.OpenPatience(ctx))
 	}
 	return partitions, err
 }

@@ -31,6 +31,8 @@ const compatPatience = 30 * time.Second
 //   - Next returns a *LostError or an *UnreadableError once, and reading goes on.
 //   - One message's ID as the start of several partitions is an error, and so is a
 //     non-persistent topic.
+//   - On a client from direct.NewClient, a topic that does not exist is ErrNotFound,
+//     where the stock reader would create it. Create it first, or use pulsar.NewClient.
 func Compat(client pulsar.Client, opts pulsar.ReaderOptions) (pulsar.Reader, error) {
 	if opts.StartMessageID == nil {
 		return nil, errors.New("StartMessageID is required: use pulsar.EarliestMessageID(), pulsar.LatestMessageID() or a message's ID")
@@ -55,7 +57,10 @@ func Compat(client pulsar.Client, opts pulsar.ReaderOptions) (pulsar.Reader, err
 	if opts.BackoffPolicyFunc != nil {
 		s.backoff = opts.BackoffPolicyFunc
 	}
-	if c.reader, err = open(context.Background(), client, s); err != nil {
+	if c.reader, err = open(context.Background(), client, s); errors.Is(err, ErrNotFound) {
+		return nil, fmt.Errorf("%w; where the namespace allows, the stock reader would have created the topic, "+
+			"which a direct client never does: create it first, or pass a client from pulsar.NewClient", err)
+	} else if err != nil {
 		return nil, err
 	}
 	return c, nil

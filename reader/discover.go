@@ -13,7 +13,7 @@ import (
 var errRepartitioned = fmt.Errorf("%w: it was deleted, and created again with other partitions; seek, or open a new reader", ErrNotFound)
 
 // discover is the request of the listing: it follows partitions as they come and go.
-func (g *generation) discover(ctx context.Context) (tell func(), err error) {
+func (g *generation) discover(ctx context.Context) (after func(), err error) {
 	if g.until.Closed() {
 		return nil, nil
 	}

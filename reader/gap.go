@@ -2,6 +2,7 @@ package reader
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/pulsarseek/pulsarseek/internal/mark"
@@ -64,9 +65,19 @@ func (r *Reader) fetch(ctx context.Context, name string, e *loss.Evidence, fact 
 		})
 	case loss.Oldest:
 		e.Oldest, err = source.First(ctx, r.topics.Partition(name), mark.ID{}, e.Head)
+	case loss.Holes:
+		from := e.From.Through.WithSlot(mark.Whole, 0)
+		next := source.LookBack(from).Entry()
+		err = source.Scan(ctx, r.topics.Partition(name), source.LookBack(from), from, func(entry source.Entry) bool {
+			e.Holes, next = entry.Sparse || entry.ID.Entry() != next, next+1
+			return !e.Holes
+		})
+	case loss.Lacking:
+		e.Lacking = slices.ContainsFunc(e.Between(), func(ledger int64) bool { return r.topics.Lacks(ctx, name, ledger) })
+		err = ctx.Err()
 	case loss.Storage:
-		if e.Storage, err = r.topics.Storage(ctx, name); err != nil && ctx.Err() == nil {
-			r.opts.Logger.Warn("judging a gap without the admin API", "partition", name, "error", err)
+		if e.Storage, e.NoStorage = r.topics.Storage(ctx, name, e.Question == loss.StartTime); e.NoStorage != nil && ctx.Err() == nil {
+			r.opts.Logger.Warn("judging a gap without the admin API", "partition", name, "error", e.NoStorage)
 		}
 		err = ctx.Err()
 	}

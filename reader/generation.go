@@ -30,8 +30,10 @@ type generation struct {
 	// forgotten is the furthest that any partition had got which was dropped as deleted.
 	forgotten mark.Cut
 	until     until.Range
-	turns     turns
-	rounds    rounds
+	// timed says that a time decides what is read, and that nothing has yet shown times to be out of order.
+	timed  bool
+	turns  turns
+	rounds rounds
 }
 
 func (r *Reader) newGeneration(from mark.Spec, ends until.Range) *generation {
@@ -39,6 +41,7 @@ func (r *Reader) newGeneration(from mark.Spec, ends until.Range) *generation {
 		reader: r, from: from, until: ends, forgotten: mark.Start, byKey: map[string]*partition{},
 		budget: source.NewBudget(r.opts.PrefetchBytes, r.opts.TimeOrder),
 	}
+	g.timed = len(from.Times())+len(mark.Target(r.opts.Until).Spec().Times()) > 0
 	g.life, g.end = context.WithCancel(r.life)
 	g.rounds.listing.request = g.discover
 	if r.opts.TimeOrder {
@@ -80,7 +83,7 @@ func (g *generation) exhausted() bool {
 		return false
 	}
 	// A terminated topic gains no partitions.
-	return g.until.Closed() || g.turns.count[finished] == 0 && !g.reader.topics.HasPattern()
+	return g.until.Closed() || g.turns.count[final] > 0 && g.turns.count[finished] == 0 && !g.reader.topics.HasPattern()
 }
 
 // trouble is some reason why the reader is not getting on, or nil.

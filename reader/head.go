@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/pulsarseek/pulsarseek/internal/mark"
-	"github.com/pulsarseek/pulsarseek/internal/source"
 	"github.com/pulsarseek/pulsarseek/internal/topics"
 	"github.com/pulsarseek/pulsarseek/position"
 	"github.com/pulsarseek/pulsarseek/reader/internal/loss"
@@ -40,18 +39,18 @@ func (r *Reader) Head(ctx context.Context) (position.Set, error) {
 }
 
 // askHead is the request of p.heads.
-func (p *partition) askHead(ctx context.Context) (err error) {
+func (p *partition) askHead(ctx context.Context) (after func(), err error) {
 	if p.feed.phase == deleted {
-		return nil // to ask through a stock client would create it again
+		return nil, nil // to ask through a stock client would create it again
 	}
 	r, name, a := p.gen.reader, p.name, answer{askedAt: time.Now()}
 	polling, before := p.heads.answered < p.gen.rounds.polled, p.cursor.InBroker()
 	r.unlocked(func() { a.head, err = r.topics.Head(ctx, name) })
 	switch read := p.cursor.Ended() || p.feed.phase == terminated; {
 	case p.feed.phase == deleted, errors.Is(err, ErrNotFound) && (read || !r.topics.Names(name)):
-		return nil // either nothing more is wanted of it, or its pump tells of the gap
+		return nil, nil // either nothing more is wanted of it, or its pump tells of the gap
 	case err != nil:
-		return topics.Named(name, err)
+		return nil, topics.Named(name, err)
 	}
 	p.answered(a)
 	if p.feed.phase == terminated && p.cursor.Behind() {
@@ -69,13 +68,15 @@ func (p *partition) askHead(ctx context.Context) (err error) {
 			p.fail(err)
 		}
 	case polling && !countable && r.opts.Admin != nil:
-		var storage source.Storage
-		var failure error // only lag depends on this, and it can stay unknown
-		if r.unlocked(func() { storage, failure = r.topics.Storage(ctx, name) }); failure == nil {
-			p.storage = storage
+		after = func() { // only lag depends on this, and it can stay unknown
+			if storage, err := r.topics.Storage(ctx, name, false); err == nil {
+				r.mu.Lock()
+				defer r.mu.Unlock()
+				p.storage = storage
+			}
 		}
 	}
-	return topics.Named(name, err)
+	return after, topics.Named(name, err)
 }
 
 func (p *partition) examineEmptied(ctx context.Context) error {

@@ -40,6 +40,7 @@ func (p *partition) status(now time.Time) PartitionStatus {
 		LastDelivered: position.Position(p.cursor.LastMessage()),
 		Head:          position.Position(p.cursor.Head()),
 		Lag:           p.lag(now),
+		Terminated:    p.feed.phase == terminated,
 		Err:           p.err(),
 	}
 	s.UnknownGaps, s.LostGaps = p.watch.Gaps()

@@ -51,7 +51,7 @@ type Options struct {
 	Admin pulsaradmin.Client
 
 	// Name, Properties, SubscriptionRolePrefix, Schema and Decryption mean what
-	// they do in pulsar.ReaderOptions.
+	// they do in pulsar.ReaderOptions. The default Name begins with "pulsarseek-".
 	Name                   string
 	Properties             map[string]string
 	SubscriptionRolePrefix string

@@ -15,8 +15,12 @@ import (
 	"github.com/pulsarseek/pulsarseek/reader/internal/loss"
 )
 
-// A stream that lasts steadyLife, or brings something new, resets the backoff.
-const steadyLife = 5 * time.Second
+const (
+	// A stream that lasts steadyLife, or brings something new, resets the backoff.
+	steadyLife = 5 * time.Second
+	// minDenials is how often in a row access must be denied. An authorizer that fails may only say no.
+	minDenials = 6
+)
 
 var (
 	errEnded      = errors.New("nothing more is wanted of the partition")
@@ -30,6 +34,7 @@ type pump struct {
 	// plan is set until the start is resolved, and atStart until its verdict is told.
 	plan    *plan
 	atStart *finding
+	denials int
 }
 
 // run replaces a stream that fails with a fresh one, for as long as it takes.
@@ -121,6 +126,9 @@ func (p *pump) gone(err error) bool {
 func (p *pump) streamOver(ctx context.Context, err error) bool {
 	defer p.gen.changed(p.partition)
 	p.watch.Away()
+	if p.denials++; !errors.Is(err, ErrDenied) {
+		p.denials = 0
+	}
 	switch {
 	case p.feed.phase == failed, errors.Is(err, source.ErrReplace):
 	case errors.Is(err, errEnded):
@@ -133,7 +141,7 @@ func (p *pump) streamOver(ctx context.Context, err error) bool {
 			p.cursor.Pass(p.cursor.InBroker(), mark.ID{})
 		}
 		return false
-	case source.Lasting(err):
+	case source.Lasting(err) && (p.denials == 0 || p.denials >= minDenials):
 		p.gen.reader.topics.Recheck(p.name)
 		p.fail(err)
 	default:
@@ -187,6 +195,9 @@ func (p *pump) take(ctx context.Context, run source.Run, first bool) error {
 	}()
 	now := time.Now()
 	for i := range run.Entries {
+		if p.gen.timed {
+			p.checkTimes(&run.Entries[i])
+		}
 		if err := p.takeEntry(ctx, &run.Entries[i], first && i == 0, now); err != nil {
 			return err
 		}
@@ -198,6 +209,21 @@ func (p *pump) take(ctx context.Context, run source.Run, first bool) error {
 		p.cursor.Pass(head, run.Replay)
 	}
 	return nil
+}
+
+// checkTimes warns, once, if publish times may be out of order by more than ClockSkew.
+func (p *pump) checkTimes(e *source.Entry) {
+	r, sign := p.gen.reader, "publish times go back"
+	switch before := p.cursor.Received().Published; {
+	case r.opts.ClockSkew == 0 && len(e.Messages) > 0 && e.Messages[0] != nil && e.Messages[0].IsReplicated():
+		sign = "replicated messages keep the publish times of their own cluster"
+	case p.cursor.Repeats(e) || e.Published == 0 || e.Published >= before-r.opts.skew():
+		return
+	}
+	p.gen.timed = false
+	r.unlocked(func() {
+		r.opts.Logger.Warn(sign+", so a range by time may miss messages: set ClockSkew to the most that they lag", "partition", p.name)
+	})
 }
 
 func (p *pump) takeEntry(ctx context.Context, e *source.Entry, first bool, now time.Time) (err error) {

@@ -35,7 +35,8 @@ type Reader struct {
 type runSource = runs.Func[Message]
 
 // Open starts reading. It returns once From and Until are resolved and every
-// partition is subscribed, and fails if the broker cannot be reached. From then
+// partition is subscribed, and fails if no broker can be reached. It waits out a
+// failover until ctx's deadline, or for 90 seconds if there is none. From then
 // on the reader reconnects for as long as it takes. ctx bounds only the call.
 //
 // Any pulsar.Client will do. One from direct.NewClient is faster and more exact.

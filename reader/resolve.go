@@ -32,7 +32,7 @@ func Resolve(ctx context.Context, client pulsar.Client, names []string, t seek.T
 		return position.Set{}, err
 	}
 	defer directory.Close()
-	partitions, err := directory.List(ctx, topics.FirstPatience)
+	partitions, err := directory.List(ctx, topics.FirstPatience, mark.Set{})
 	if err != nil {
 		return position.Set{}, err
 	}
@@ -40,12 +40,15 @@ func Resolve(ctx context.Context, client pulsar.Client, names []string, t seek.T
 	if err != nil {
 		return position.Set{}, err
 	}
-	places := make([]mark.Progress, len(partitions))
+	places, find := make([]mark.Progress, len(partitions)), locator{directory, s}
 	err = topics.Each(ctx, partitions, func(ctx context.Context, i int, name string) error {
-		return topics.Named(name, retry.For(ctx, topics.OpenPatience, func() error {
+		return topics.Named(name, retry.For(ctx, topics.OpenPatience(ctx), func() error {
 			head, err := directory.Head(ctx, name)
 			if err == nil {
-				places[i], err = locator{directory, s}.locate(ctx, name, targets[i], head)
+				places[i], err = find.locate(ctx, name, targets[i], head)
+			}
+			if err == nil {
+				places[i].Fingerprint = find.fingerprint(ctx, targets[i], places[i])
 			}
 			return err
 		}))
@@ -81,6 +84,14 @@ func (l locator) locate(ctx context.Context, name string, target mark.Spec, head
 	src := l.topics.Partition(name)
 	_, index, _ := mark.SplitPartition(name)
 	place := mark.Progress{Head: head, NotBefore: max(target.Time.UnixMilli(), 0)}
+	// An idle cursor stands at the start of the open ledger, past the last message. No reader saves such a place.
+	id := target.ID
+	if saved, _ := target.Set.Get(name); target.Kind == mark.Resume && saved.Head.IsZero() {
+		id = saved.Through
+	}
+	if !head.IsZero() && !id.IsZero() && id.Entry() < 0 && head.Compare(id) < 0 {
+		target.Kind = mark.Latest
+	}
 	var err error
 	switch target.Kind {
 	case mark.Latest:
@@ -88,7 +99,6 @@ func (l locator) locate(ctx context.Context, name string, target mark.Spec, head
 	case mark.After:
 		place.Through, err = target.ID, l.checkWithin(target.ID, head)
 	case mark.At:
-		id := target.ID
 		place.Through, place.Replay, err = id.Previous(), id.FirstChunk(), l.checkWithin(id, head)
 		if !l.topics.Direct && id.Slot() == mark.Whole && place.Replay.IsZero() && id.Entry() > 0 {
 			place.Replay = source.LookBack(id) // it may be a chunked message
@@ -134,6 +144,25 @@ func (l locator) checkWithin(id, head mark.ID) error {
 	}
 	return fmt.Errorf("%w: position %s is past the last message, %s; check that it is from this topic, partition and cluster",
 		ErrBadTarget, id, head)
+}
+
+// fingerprintPatience bounds the wait for an entry that a stock client hides.
+const fingerprintPatience = 2 * time.Second
+
+// fingerprint reads the message that place has passed, so that another cluster can tell that
+// it is not its own. It is 0 if there is none to be had: the place is right all the same.
+func (l locator) fingerprint(ctx context.Context, target mark.Spec, place mark.Progress) uint32 {
+	at := place.Through
+	if target.Kind == mark.Resume || at.IsZero() || at.Entry() < 0 {
+		return place.Fingerprint
+	}
+	ctx, cancel := context.WithTimeout(ctx, fingerprintPatience)
+	defer cancel()
+	e, _ := source.First(ctx, l.topics.Partition(place.Partition), at.FirstEntry(), at)
+	if slot := int(max(at.Slot(), 0)); e.ID.Ledger() == at.Ledger() && e.ID.Entry() == at.Entry() && slot < len(e.Messages) && e.Messages[slot] != nil {
+		return cursor.Fingerprint(e.Messages[slot], e.Published)
+	}
+	return 0
 }
 
 // checkFingerprint refuses a saved position whose message is not the one that was read.

@@ -1,7 +1,9 @@
 package reader
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/pulsarseek/pulsarseek/internal/retry"
@@ -22,8 +24,8 @@ type rounds struct {
 // A query is one of those questions. It has at most one request under way, and
 // its failures hold up only those who wait for its answer.
 type query struct {
-	// request makes one attempt. It may leave something to tell once the lock is free.
-	request func(ctx context.Context) (tell func(), err error)
+	// request makes one attempt. It may leave something to do after the answer is in, without the lock.
+	request func(ctx context.Context) (after func(), err error)
 	// The newest rounds that want an answer, have got one, and were refused one.
 	wanted, answered, refused uint64
 	// err is why the last attempt failed, and refusal why the last was refused.
@@ -75,8 +77,17 @@ func (g *generation) attempt(q *query, backoff *retry.Backoff) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	round := g.rounds.newest
-	tell, err := q.request(g.life)
-	if g.life.Err() != nil {
+	pending := true
+	overdue := time.AfterFunc(answerPatience, func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		if pending {
+			q.err = cmp.Or(q.err, g.silence(q))
+		}
+	})
+	after, err := q.request(g.life)
+	overdue.Stop()
+	if pending = false; g.life.Err() != nil {
 		return
 	}
 	switch q.err = err; {
@@ -91,9 +102,19 @@ func (g *generation) attempt(q *query, backoff *retry.Backoff) {
 		go g.attempt(q, backoff)
 	}
 	r.wakeAll()
-	if tell != nil {
-		r.unlocked(tell)
+	if after != nil {
+		r.unlocked(after)
 	}
+}
+
+// answerPatience is how long a request may take before Status shows it. It goes on, as a large listing is slow.
+const answerPatience = 5 * time.Second
+
+func (g *generation) silence(q *query) error {
+	if q == &g.rounds.listing {
+		return fmt.Errorf("the partitions have not been listed within %v: the broker or its metadata store may be down", answerPatience)
+	}
+	return fmt.Errorf("the broker has not given the head within %v", answerPatience)
 }
 
 // A round is one caller's wait for answers that are newer than it.

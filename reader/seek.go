@@ -58,7 +58,7 @@ func (r *Reader) replaceGeneration(ctx context.Context, to seek.Target) (untold 
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	began, from := time.Now(), mark.Target(to).Spec()
-	ends, patience := until.NewRange(mark.Target(r.opts.Until).Spec(), r.opts.skew()), topics.OpenPatience
+	ends, patience := until.NewRange(mark.Target(r.opts.Until).Spec(), r.opts.skew()), topics.OpenPatience(ctx)
 	if r.gen != nil {
 		ends, patience = r.gen.until, retry.Forever
 	}
@@ -131,7 +131,7 @@ func (r *Reader) planAll(ctx context.Context, from mark.Spec) (names []string, p
 	}
 	var gone, listed []string
 	if !closed || len(r.unlisted(from.Set, names)) > 0 {
-		if r.unlocked(func() { listed, err = r.topics.List(ctx, patience) }); err != nil {
+		if r.unlocked(func() { listed, err = r.topics.List(ctx, patience, from.Set) }); err != nil {
 			return nil, nil, err
 		}
 		if !closed {

@@ -28,7 +28,7 @@ var errGone = errors.New("the partition no longer exists")
 // Until it has, it stands at its saved position, or else at the earliest.
 func (g *generation) add(name string, plan plan, bound until.Bound) *pump {
 	p := &partition{gen: g, name: name}
-	p.heads.request = func(ctx context.Context) (func(), error) { return nil, p.askHead(ctx) }
+	p.heads.request = p.askHead
 	p.turn.cleared, p.turn.pending = mark.Start, mark.Start
 	if g.reader.opts.TrackDone {
 		p.done = newTracker(g.reader)
@@ -137,8 +137,10 @@ func (p *pump) resolve(ctx context.Context, storage source.Storage) (at place, e
 	}
 	find := locator{r.topics, r.opts}
 	if plan.until != nil {
-		if at.storage, err = r.topics.Storage(ctx, p.name); err != nil {
+		if at.storage, err = r.topics.Storage(ctx, p.name, false); errors.Is(err, ErrDenied) {
 			return at, err
+		} else if err != nil && ctx.Err() == nil {
+			r.opts.Logger.Warn("starting without the admin API", "partition", p.name, "error", err)
 		}
 		if at.bound, err = find.end(ctx, p.name, *plan.until, at.head); err != nil {
 			return at, err
@@ -146,6 +148,10 @@ func (p *pump) resolve(ctx context.Context, storage source.Storage) (at place, e
 	}
 	if at.from, err = find.locate(ctx, p.name, plan.from, at.head); at.from.Created == 0 {
 		at.from.Created = at.storage.Created
+	}
+	// After a seek to an earlier place, the first message brings a fingerprint a moment later.
+	if atHead := !at.from.Through.After().Before(at.head.After()); err == nil && (plan.until != nil || atHead) {
+		at.from.Fingerprint = find.fingerprint(ctx, plan.from, at.from)
 	}
 	return at, err
 }

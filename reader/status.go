@@ -73,6 +73,8 @@ type PartitionStatus struct {
 	// UnknownGaps and LostGaps count the gaps found since Start.
 	UnknownGaps int `json:"unknownGaps"`
 	LostGaps    int `json:"lostGaps"`
+	// Terminated says that the topic has been ended for good, and that all of it has been received.
+	Terminated bool `json:"terminated,omitempty"`
 	// Err is why the partition is not being read just now, or its head is not
 	// to be had, or nil.
 	Err error `json:"-"`

@@ -2,7 +2,7 @@ package source
 
 import (
 	"errors"
-	"fmt"
+	"strings"
 
 	"github.com/pulsarseek/pulsarseek/internal/retry"
 )
@@ -16,12 +16,21 @@ var (
 	ErrRejected     = retry.NewPermanent("the broker rejected the reader")
 )
 
-// ErrCredentials is the ErrDenied of a connection that is not let in.
-var ErrCredentials = fmt.Errorf("%w", ErrDenied)
+// These end an Open. A reader that is already open waits them out: it was let in
+// once, and tokens get renewed, authorizers recover, and other consumers leave.
+var (
+	// ErrCredentials is the ErrDenied of a connection that is not let in, or of an authorizer that has failed.
+	ErrCredentials error = provisional{ErrDenied}
+	// ErrLimit is the ErrRejected of a topic with no room for another subscription or consumer.
+	ErrLimit error = provisional{ErrRejected}
+)
 
-// Lasting is retry.Permanent for a reader that is already open. Its credentials
-// were good once, and tokens and certificates get renewed, so it tries those again.
-func Lasting(err error) bool { return retry.Permanent(err) && !errors.Is(err, ErrCredentials) }
+type provisional struct{ error }
+
+func (p provisional) Unwrap() error { return p.error }
+
+// Lasting is retry.Permanent for a reader that is already open.
+func Lasting(err error) bool { return retry.Permanent(err) && !errors.As(err, new(provisional)) }
 
 // ErrReplace ends a healthy Stream that wants a fresh one in its place. The
 // reader opens it at once, and counts no reconnect.
@@ -29,3 +38,17 @@ var ErrReplace = errors.New("the stream asked to be replaced")
 
 // ErrNoSchema is why a message of a topic without a schema has no schema value.
 var ErrNoSchema = errors.New("the message was written with no schema")
+
+// FormatProperty is how a protocol handler marks an entry that it stores in its own protocol's format.
+const FormatProperty = "entry.format"
+
+// ErrFormat is why such an entry cannot be read.
+var ErrFormat = errors.New("a protocol handler wrote it in Kafka's format: read it with a Kafka client, or have the handler write entryFormat=pulsar")
+
+// CheckFormat takes the value of FormatProperty.
+func CheckFormat(format string) error {
+	if strings.EqualFold(format, "kafka") || strings.EqualFold(format, "mixed_kafka") {
+		return ErrFormat
+	}
+	return nil
+}

@@ -12,6 +12,7 @@ type Storage struct {
 	Ledgers    []Ledger // retained, oldest first
 	Confirmed  mark.ID  // the last entry written, even if it is a marker or trimmed
 	Terminated bool
+	Untrimmed  bool // no ledger has ever been removed
 }
 
 // A Ledger is one of a partition's, and how many entries it holds.

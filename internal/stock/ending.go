@@ -132,16 +132,21 @@ func (p *partition) proveDead(ctx context.Context, from, at mark.Cut, limit time
 	return since, false, nil
 }
 
+// offerPatience ends the wait for an answer to a producer, which a migrated topic never gives.
+const offerPatience = 5 * time.Second
+
 // askTerminated uses the admin API if there is one. Otherwise it offers to
 // produce, which a terminated topic refuses by name, and sends nothing. A role
-// that may not produce is left with an experiment.
+// that may not produce is left with an experiment, as is an offer with no answer.
 func (p *partition) askTerminated(ctx context.Context) (bool, error) {
 	if ask := p.source.config.Terminated; ask != nil {
 		if terminated, err := ask(ctx, p.name); err == nil {
 			return terminated, nil
 		}
 	}
-	refusal, err := call(ctx, p.source, func() (string, error) {
+	offer, cancel := context.WithTimeout(ctx, offerPatience)
+	defer cancel()
+	refusal, err := call(offer, p.source, func() (string, error) {
 		producer, err := p.source.client.CreateProducer(pulsar.ProducerOptions{Topic: p.name, DisableBatching: true})
 		if err != nil {
 			return err.Error(), nil
@@ -149,13 +154,18 @@ func (p *partition) askTerminated(ctx context.Context) (bool, error) {
 		producer.Close()
 		return "", nil
 	}, nil)
-	if err != nil || !strings.Contains(refusal, "AuthorizationError") {
+	silent := offer.Err() != nil && ctx.Err() == nil
+	if !silent && (err != nil || !strings.Contains(refusal, "AuthorizationError")) {
 		return strings.Contains(refusal, "TopicTerminated"), err
 	}
 	last, err := p.Last(ctx)
 	if err != nil {
 		return false, err
 	}
-	found, err := p.try(ctx, experiment{at: last.After(), from: last.After(), limit: 150 * time.Millisecond, rounds: 8})
+	e := experiment{at: last.After(), from: last.After(), limit: 150 * time.Millisecond, rounds: 8}
+	if silent && !last.IsZero() { // a migrated topic lets in only a reader with a backlog
+		e.from, e.limit = mark.Cut{Ledger: last.Ledger(), Entry: last.Entry() - 1}, time.Second
+	}
+	found, err := p.try(ctx, e)
 	return found == nothing, err
 }

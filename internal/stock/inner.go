@@ -69,7 +69,7 @@ func (p *partition) openInner(ctx context.Context, opts innerOptions) (*inner, e
 	if opts.chunkExpiry == 0 {
 		opts.chunkExpiry = config.ChunkExpiry
 	}
-	return p.source.newInner(ctx, func(in *inner) (err error) {
+	return p.source.newInner(ctx, p.name, func(in *inner) (err error) {
 		in.reader, err = p.source.client.CreateReader(pulsar.ReaderOptions{
 			Topic:                       p.name,
 			Name:                        config.Name,
@@ -96,32 +96,44 @@ func (p *partition) openInner(ctx context.Context, opts innerOptions) (*inner, e
 // for that case, because the client's metrics count its Close and not its start.
 func (p *partition) openIdle(ctx context.Context) (*inner, error) {
 	config := p.source.config
-	return p.source.newInner(ctx, func(in *inner) (err error) {
+	return p.source.newInner(ctx, p.name, func(in *inner) (err error) {
 		in.idle, err = p.source.client.Subscribe(pulsar.ConsumerOptions{
-			Topic:                   p.name,
-			Name:                    config.Name,
-			Properties:              config.Properties,
-			SubscriptionName:        p.source.subscriptionName(),
-			SubscriptionMode:        pulsar.NonDurable,
-			EnableZeroQueueConsumer: true,
-			ReadCompacted:           config.ReadCompacted,
-			Schema:                  config.Schema,
-			BackOffPolicyFunc:       in.hook,
+			Topic:                       p.name,
+			Name:                        config.Name,
+			Properties:                  config.Properties,
+			SubscriptionName:            p.source.subscriptionName(),
+			SubscriptionMode:            pulsar.NonDurable,
+			EnableZeroQueueConsumer:     true,
+			SubscriptionInitialPosition: pulsar.SubscriptionPositionEarliest, // a migrated topic does not answer one with no backlog
+			ReadCompacted:               config.ReadCompacted,
+			Schema:                      config.Schema,
+			BackOffPolicyFunc:           in.hook,
 		})
 		return err
 	})
 }
 
-func (s *stockSource) newInner(ctx context.Context, subscribe func(*inner) error) (*inner, error) {
-	// Life begins first: a hook armed afterwards could miss a reconnect.
-	in := &inner{source: s, inNext: make(chan struct{}, 1)}
-	in.life, in.end = context.WithCancelCause(context.Background())
-	return call(ctx, s, func() (*inner, error) {
-		began := time.Now()
-		err := subscribe(in)
-		in.opened, in.opening = time.Now(), time.Since(began)
-		return in, err
-	}, (*inner).close)
+// limitGrace is how long the broker may take to forget an inner that was closed.
+const limitGrace = time.Second
+
+func (s *stockSource) newInner(ctx context.Context, topic string, subscribe func(*inner) error) (*inner, error) {
+	attempt := func(ctx context.Context) (*inner, error) {
+		// Life begins first: a hook armed afterwards could miss a reconnect.
+		in := &inner{source: s, inNext: make(chan struct{}, 1)}
+		in.life, in.end = context.WithCancelCause(context.Background())
+		return call(ctx, s, func() (*inner, error) {
+			began := time.Now()
+			err := subscribe(in)
+			in.opened, in.opening = time.Now(), time.Since(began)
+			return in, err
+		}, (*inner).close)
+	}
+	for began, backoff := time.Now(), retry.Broker(); ; {
+		in, err := pastBadHosts(ctx, s, topic, attempt, (*inner).close)
+		if !errors.Is(err, source.ErrLimit) || time.Since(began) > limitGrace || !backoff.Wait(ctx) {
+			return in, err
+		}
+	}
 }
 
 func (in *inner) lastID() (pulsar.MessageID, error) {

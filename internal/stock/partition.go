@@ -3,6 +3,7 @@ package stock
 import (
 	"context"
 	"errors"
+	"strings"
 	"sync"
 	"time"
 
@@ -23,7 +24,7 @@ type partition struct {
 	// control is an idle reader for asking the last ID. The reader that delivers
 	// cannot: the request calls the hook that tells of a reconnect.
 	control *inner
-	// cutOff says that the last control lost its connection before it had answered once.
+	// cutOff says that the last control lost its connection before it had answered once, or was never let in.
 	cutOff bool
 	closed bool
 	head   mark.ID // the latest answer of Last
@@ -48,6 +49,9 @@ func (p *partition) Last(ctx context.Context) (mark.ID, error) {
 	if fresh {
 		var err error
 		if control, err = p.openControl(ctx, head, terminated || cutOff); err != nil {
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			p.cutOff = cutOff || strings.Contains(err.Error(), "request timed out")
 			return mark.ID{}, err
 		}
 	}

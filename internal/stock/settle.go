@@ -72,8 +72,34 @@ func (s *stream) settle(ctx context.Context) (source.Run, error) {
 			if err := s.rewind(ctx); err != nil {
 				return source.Run{}, err
 			}
+		case s.part.source.config.ReadCompacted && wait > chunkGrace:
+			if run, err := s.passLastChunk(ctx, last, wait); len(run.Entries) > 0 || err != nil {
+				return run, err
+			}
 		}
 	}
+}
+
+var errLastChunkOnly = errors.New("it is the last chunk of a message whose others compaction has removed: " +
+	"use direct.NewClient, which takes them from the original log, or read without ReadCompacted")
+
+// passLastChunk is for a compacted tail, over whose holes no probe's acknowledgements
+// run on. Fresh readers have by now been sent nothing for seconds. If the last entry
+// alone passes only as an orphan, it is a chunk, and the Run says so.
+func (s *stream) passLastChunk(ctx context.Context, last mark.ID, wait time.Duration) (source.Run, error) {
+	for _, ackOrphans := range []bool{false, true} {
+		opts := innerOptions{start: pulsar.LatestMessageID(), ackOrphans: ackOrphans}
+		found, err := s.part.look(ctx, opts, wait/2, func(r pulsar.Reader) error { return r.Seek(startAt(last)) })
+		if err != nil || (found == nothing) != ackOrphans {
+			return source.Run{}, err
+		}
+	}
+	if run, err := s.read(ctx, time.Millisecond); !errors.Is(err, errQuiet) {
+		return run, err
+	}
+	entry := source.Entry{ID: last.WithSlot(mark.Whole, 0), Err: errLastChunkOnly}
+	s.at, s.next = entry.End(), mark.NewID(last.Ledger(), last.Entry()+1, mark.Whole, s.part.index)
+	return source.Run{Entries: []source.Entry{entry}}, nil
 }
 
 // rewind is for a tail that the probe cannot get past: chunks whose start it has

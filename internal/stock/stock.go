@@ -30,6 +30,7 @@ type stockSource struct {
 	experiment chan struct{}
 	// requests is acquired once for each request in flight, and wholly by Close.
 	requests *semaphore.Weighted
+	hosts    hosts
 }
 
 // New returns a Source for one reader.
@@ -49,6 +50,10 @@ func (s *stockSource) Close() {
 }
 
 func (s *stockSource) Partitions(ctx context.Context, topic string) ([]string, error) {
+	return pastBadHosts(ctx, s, topic, func(ctx context.Context) ([]string, error) { return s.askPartitions(ctx, topic) }, nil)
+}
+
+func (s *stockSource) askPartitions(ctx context.Context, topic string) ([]string, error) {
 	return call(ctx, s, func() ([]string, error) { return s.client.TopicPartitions(topic) }, nil)
 }
 
@@ -84,7 +89,7 @@ func call[T any](ctx context.Context, s *stockSource, work func() (T, error), di
 	}()
 	select {
 	case r := <-done:
-		return r.value, classify(r.err)
+		return r.value, Classify(r.err)
 	case <-ctx.Done():
 		return none, ctx.Err()
 	}
@@ -95,35 +100,26 @@ func connectionClosed(err error) bool {
 	return err != nil && strings.Contains(err.Error(), "connection closed")
 }
 
-// refusals are the broker's answers that a retry cannot mend. The client gives them only as text.
-var refusals = []struct {
-	text   string
-	kind   error
-	remedy string
-}{
-	{"AuthorizationError", source.ErrDenied, "grant the client's role the consume permission"},
-	{"AuthenticationError", source.ErrDenied, "check the client's credentials"},
-	{"Code: 401", source.ErrDenied, "check the client's credentials"},
-	{"Code: 403", source.ErrDenied, "grant the client's role the consume permission"},
-	{"TopicNotFound", source.ErrNotFound, "check the name, or create the topic"},
-	{"Code: 404", source.ErrNotFound, "check the name, or create the topic"},
-	{"Namespace not found", source.ErrNotFound, "check the tenant and the namespace"},
-	{"InvalidTopicName", source.ErrRejected, "check the name"},
-	{"IncompatibleSchema", source.ErrRejected, "use the topic's schema, or none"},
-	{"NotAllowedError", source.ErrRejected, "check the namespace's policies"},
-}
+// statuses are the lasting answers to a lookup over HTTP, as the codes that say the same.
+var statuses = map[string]string{"Code: 401": "AuthenticationError", "Code: 403": "AuthorizationError", "Code: 404": "TopicNotFound"}
 
-// classify never wraps the client's own errors: they hold the
-// context.DeadlineExceeded of its operation timeout, which would pass for the caller's.
-func classify(err error) error {
+// Classify takes an error of the client's, and never wraps it: it may hold the
+// context.DeadlineExceeded of the operation timeout, which would pass for the caller's.
+func Classify(err error) error {
 	if err == nil || retry.Permanent(err) {
 		return err
 	}
 	text := strings.ReplaceAll(err.Error(), "\n", ": ")
-	for _, r := range refusals {
-		if strings.Contains(text, r.text) {
-			return fmt.Errorf("%w: %s; %s", r.kind, text, r.remedy)
+	for status, code := range statuses {
+		if strings.Contains(text, status) {
+			text = code + ": " + text
 		}
+	}
+	if refusal := source.RefusalIn(text); refusal != nil {
+		return refusal
+	}
+	if strings.Contains(text, "strconv.Atoi") {
+		return fmt.Errorf(`%w: a stock client cannot parse a name that has "-partition-" and does not end in a number: use direct.NewClient`, source.ErrRejected)
 	}
 	if strings.Contains(text, "connection error") {
 		text += "; check the URL, the credentials and the trusted certificates (the client logs the cause)"

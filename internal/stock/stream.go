@@ -140,6 +140,10 @@ func (s *stream) receive(ctx context.Context, patience time.Duration) (source.En
 		s.queue.leaked += max(encrypted.BatchSize-1, 0)
 		return s.undecrypted(entry, first), nil
 	}
+	if err := source.CheckFormat(first.Properties()[source.FormatProperty]); err != nil && len(entry.Messages) == 1 {
+		entry.ID, entry.Messages, entry.Err = entry.ID.WithSlot(mark.Whole, 0), nil, err
+		return entry, nil
+	}
 	var stray bool
 	take := func(m pulsar.Message) bool {
 		at := m.ID()

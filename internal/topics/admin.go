@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
+	"time"
 
 	"github.com/apache/pulsar-client-go/pulsaradmin/pkg/rest"
 	"github.com/apache/pulsar-client-go/pulsaradmin/pkg/utils"
@@ -14,22 +16,57 @@ import (
 	"github.com/pulsarseek/pulsarseek/position"
 )
 
+const (
+	// adminPatience is how long the admin API may hold up a start or a verdict. Once it
+	// has been silent for that long, it is not asked for adminRest.
+	adminPatience = 5 * time.Second
+	adminRest     = 30 * time.Second
+)
+
+var (
+	errAdminSilent = fmt.Errorf("admin API: no answer within %v; check Options.Admin", adminPatience)
+	errAdminPlus   = errors.New(`admin API: the broker reads a "+" in a topic's name as a space; give Options.Admin a transport that sends it as %2B`)
+)
+
 // Storage is zero without an admin client, and for a partition that has never been used.
-func (d *Directory) Storage(ctx context.Context, partition string) (source.Storage, error) {
+// origin asks for one request more, to learn whether anything has ever been trimmed.
+func (d *Directory) Storage(ctx context.Context, partition string, origin bool) (source.Storage, error) {
 	if d.admin == nil {
 		return source.Storage{}, nil
 	}
+	d.mu.Lock()
+	resting := time.Since(d.adminSilent) < adminRest
+	d.mu.Unlock()
+	if resting {
+		return source.Storage{}, errAdminSilent
+	}
+	bounded, cancel := context.WithTimeout(ctx, adminPatience)
+	defer cancel()
+	s, err := d.askAdmin(bounded, partition, origin)
+	if refusal := (rest.Error{}); errors.As(err, &refusal) && refusal.Code == http.StatusNotFound && strings.Contains(partition, "+") {
+		return s, errAdminPlus
+	}
+	if err == nil || bounded.Err() == nil || ctx.Err() != nil {
+		return s, adminError(err)
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.adminSilent = time.Now()
+	return s, errAdminSilent
+}
+
+func (d *Directory) askAdmin(ctx context.Context, partition string, origin bool) (source.Storage, error) {
 	name, err := utils.GetTopicName(partition)
 	if err != nil {
-		return source.Storage{}, adminError(err)
+		return source.Storage{}, err
 	}
 	internal, err := d.admin.Topics().GetInternalStatsWithContext(ctx, *name)
 	if err != nil {
-		return source.Storage{}, adminError(err)
+		return source.Storage{}, err
 	}
 	stats, err := d.admin.Topics().GetStatsWithContext(ctx, *name)
 	if err != nil {
-		return source.Storage{}, adminError(err)
+		return source.Storage{}, err
 	}
 	// A partition that has never been written has a placeholder here.
 	confirmed, _ := position.Parse(internal.LastConfirmedEntry)
@@ -37,10 +74,31 @@ func (d *Directory) Storage(ctx context.Context, partition string) (source.Stora
 	for _, ledger := range internal.Ledgers {
 		s.Ledgers = append(s.Ledgers, source.Ledger{ID: ledger.LedgerID, Entries: ledger.Entries})
 	}
+	if origin {
+		// The version of the list of ledgers rises with each that is added or removed. A metadata
+		// store that numbers its versions in another way gives higher ones, which prove nothing.
+		info, err := d.admin.Topics().GetInternalInfoWithContext(ctx, *name)
+		s.Untrimmed = err == nil && 0 < info.Version && info.Version <= len(info.Ledgers)
+	}
 	return s, nil
 }
 
+// Lacks reports whether the admin API shows that the bookies no longer have a ledger which the topic lists.
+func (d *Directory) Lacks(ctx context.Context, partition string, ledger int64) bool {
+	ctx, cancel := context.WithTimeout(ctx, adminPatience)
+	defer cancel()
+	name, err := utils.GetTopicName(partition)
+	if err == nil {
+		_, err = d.admin.Subscriptions().GetMessagesByIDWithContext(ctx, *name, ledger, 0)
+	}
+	var refusal rest.Error
+	return errors.As(err, &refusal) && (strings.Contains(refusal.Reason, "Message id not found") || strings.Contains(refusal.Reason, "No such ledger"))
+}
+
 func adminError(err error) error {
+	if err == nil {
+		return nil
+	}
 	var refusal rest.Error
 	if errors.As(err, &refusal) {
 		switch refusal.Code {
@@ -54,6 +112,6 @@ func adminError(err error) error {
 }
 
 func (d *Directory) terminated(ctx context.Context, partition string) (bool, error) {
-	s, err := d.Storage(ctx, partition)
+	s, err := d.Storage(ctx, partition, false)
 	return s.Terminated, err
 }

@@ -5,10 +5,12 @@ package topics
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -29,9 +31,17 @@ const (
 	// FirstPatience is how long to try for a broker's first answer. It is not zero,
 	// because the client may hold a connection that has just died.
 	FirstPatience = 250 * time.Millisecond
-	// OpenPatience is how long a start keeps trying, once the broker has answered at all.
-	OpenPatience = 15 * time.Second
+	// failoverPatience is three times what a failover takes with the default session timeout.
+	failoverPatience = 90 * time.Second
 )
+
+// OpenPatience is how long a start keeps trying, once a broker has answered at all.
+func OpenPatience(ctx context.Context) time.Duration {
+	if _, bounded := ctx.Deadline(); bounded {
+		return retry.Forever
+	}
+	return failoverPatience
+}
 
 // A Directory gives access to the partitions of a Selection. It is safe for concurrent use.
 type Directory struct {
@@ -48,7 +58,12 @@ type Directory struct {
 	mu      sync.Mutex
 	handles map[string]source.Partition // nil once closed
 	plain   map[string]bool             // names that cannot gain partitions, and so need no request
+	// adminSilent is when the admin API last left a request unanswered.
+	adminSilent time.Time
 }
+
+// ConsumerName is one that an operator can recognise. The broker's limit on the rate of subscribing goes by it, so it is new each time.
+func ConsumerName() string { return "pulsarseek-" + strings.ToLower(rand.Text()[:10]) }
 
 // Open touches no network. admin may be nil.
 func Open(client pulsar.Client, selection Selection, config source.Config, admin pulsaradmin.Client) (*Directory, error) {
@@ -60,6 +75,7 @@ func Open(client pulsar.Client, selection Selection, config source.Config, admin
 		handles: map[string]source.Partition{}, plain: map[string]bool{},
 	}
 	config.SubscriptionPrefix = cmp.Or(config.SubscriptionPrefix, "reader")
+	config.Name = cmp.Or(config.Name, ConsumerName())
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
 	if admin != nil {
 		config.Terminated = d.terminated
@@ -77,12 +93,24 @@ func Open(client pulsar.Client, selection Selection, config source.Config, admin
 	return d, nil
 }
 
-// List returns all the partitions, in order, or the first failure.
-func (d *Directory) List(ctx context.Context, patience time.Duration) (names []string, err error) {
-	err = retry.For(ctx, patience, func() (err error) {
-		names, err = d.list(ctx, func(_ int, err error) error { return err })
+// List returns all the partitions, in order, or the first failure. A topic that saved has may
+// have been deleted since, and then has none. A broker that answers "not yet" gets OpenPatience at least.
+func (d *Directory) List(ctx context.Context, patience time.Duration, saved mark.Set) (names []string, err error) {
+	attempt := func() (err error) {
+		names, err = d.list(ctx, func(i int, err error) error {
+			if i < len(d.names) && errors.Is(err, source.ErrNotFound) && slices.ContainsFunc(saved.Names(), func(name string) bool {
+				return name == d.names[i] || mark.TopicOf(name) == d.names[i]
+			}) {
+				return nil
+			}
+			return err
+		})
 		return err
-	})
+	}
+	err = retry.For(ctx, patience, attempt)
+	if refusal := (*source.Refusal)(nil); errors.As(err, &refusal) && !retry.Permanent(err) && ctx.Err() == nil && patience > 0 {
+		err = retry.For(ctx, OpenPatience(ctx), attempt)
+	}
 	return names, err
 }
 

@@ -71,8 +71,12 @@ func parsePattern(text string) (*pattern, error) {
 	return p, nil
 }
 
+// systemTopic is SystemTopicNames.isSystemTopic of Pulsar 4.2.
+var systemTopic = regexp.MustCompile(`/(__change_events|__transaction_buffer_snapshot(_segments|_indexes)?)$|__transaction_pending_ack$|` +
+	`^persistent://pulsar/system/(transaction_coordinator_assign|__transaction_log_)`)
+
 // matches leaves out the broker's own topics, as the Java client does.
 func (p *pattern) matches(partition string) bool {
 	topic := mark.TopicOf(partition)
-	return p.whole.MatchString(topic) && !strings.HasPrefix(topic, "persistent://"+p.namespace+"/__")
+	return p.whole.MatchString(topic) && !systemTopic.MatchString(topic)
 }

@@ -49,6 +49,7 @@ var commands = map[protowire.Number]func() Command{
 	38: func() Command { return new(AckResponse) },
 	39: func() Command { return new(GetOrCreateSchema) },
 	40: func() Command { return new(GetOrCreateSchemaResponse) },
+	68: func() Command { return new(TopicMigrated) },
 }
 
 var numbers = func() map[reflect.Type]protowire.Number {

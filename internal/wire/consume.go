@@ -202,6 +202,20 @@ func (m *EndOfTopic) fields(c *coder) {
 	num(c, 1, &m.ConsumerID, required)
 }
 
+// TopicMigrated sends a producer or a consumer to another cluster. It also takes the place of the answer to a Subscribe.
+type TopicMigrated struct {
+	ResourceID  uint64
+	Resource    int32 // 0 is a producer, and 1 a consumer
+	URL, TLSURL string
+}
+
+func (m *TopicMigrated) fields(c *coder) {
+	num(c, 1, &m.ResourceID, required)
+	num(c, 2, &m.Resource, required)
+	text(c, 3, &m.URL, optional)
+	text(c, 4, &m.TLSURL, optional)
+}
+
 // CloseConsumer detaches a consumer. Either side may send it.
 type CloseConsumer struct {
 	ConsumerID uint64

@@ -129,7 +129,7 @@ func (s *stream) join(e *entry) (place, error) {
 	if p.first == start || tooLarge != nil {
 		if p.first != start {
 			e.err = tooLarge
-		} else if slices.Contains(s.givenUp, p.uuid) {
+		} else if s.config.ReadCompacted || slices.Contains(s.givenUp, p.uuid) {
 			e.err = errFirstChunkGone
 		}
 		s.account.refund(cost)
@@ -195,7 +195,7 @@ func (s *stream) roomFor(weight int64) (charge, error) {
 // ended at an earlier copy of that chunk. If the chunks have gone meanwhile it
 // ends the stream, so that the reader goes back to Entry.Replay and finds the gap.
 func (s *stream) reread(last *entry, first place) (*partial, error) {
-	again, err := s.scan(s.life, first, s.config.ReadCompacted)
+	again, err := s.scan(s.life, first, false)
 	if err != nil {
 		return nil, err
 	}
@@ -210,7 +210,8 @@ func (s *stream) reread(last *entry, first place) (*partial, error) {
 		if e == nil || last.at.before(e.at) {
 			// Trimming may have overtaken the scan. Only if the beginning is
 			// still there now did the producer leave a chunk out.
-			if e, err = s.peek(s.life, first, first, s.config.ReadCompacted); e != nil || err != nil {
+			again.close()
+			if e, err = s.peek(s.life, first, first, false); e != nil || err != nil {
 				return nil, err
 			}
 			return nil, source.ErrReplace
@@ -225,7 +226,8 @@ func (s *stream) reread(last *entry, first place) (*partial, error) {
 }
 
 // findFirstChunk looks for the beginning of the message that e belongs to, in
-// ever longer stretches before it. It returns start if that is gone.
+// ever longer stretches before it. It returns start if that is gone. It looks in
+// the original log, as compaction keeps only a message's last chunk.
 func (s *stream) findFirstChunk(e *entry) (place, error) {
 	searched := e.at // nothing from here on is the first chunk
 	entries, ledgers := 2*int64(max(e.Chunk.Value, 1)), int64(1)
@@ -256,7 +258,7 @@ type stretch struct {
 
 func (s *stream) searchChunks(of *entry, from, until place) (stretch, error) {
 	found := stretch{begins: until, first: start}
-	again, err := s.scan(s.life, from, s.config.ReadCompacted)
+	again, err := s.scan(s.life, from, false)
 	if err != nil {
 		return found, err
 	}

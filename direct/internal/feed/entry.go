@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 
 	"github.com/apache/pulsar-client-go/pulsar"
 
 	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/internal/source"
 	"github.com/pulsarseek/pulsarseek/internal/wire"
 )
 
@@ -87,6 +89,8 @@ func newEntry(o *origin, m *wire.Message, payload []byte) *entry {
 		e.Entry = wire.Entry{} // a damaged time could end a range, or hide the error
 	} else if e.EncryptionKey != nil {
 		e.err = errEncrypted
+	} else if at := slices.IndexFunc(e.Properties, func(p wire.Property) bool { return string(p.Key) == source.FormatProperty }); at >= 0 {
+		e.err = source.CheckFormat(string(e.Properties[at].Value))
 	}
 	e.slots = max(e.BatchSize.Value, 1)
 	e.weigh(len(payload))

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/pulsarseek/pulsarseek/direct/internal/link"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
@@ -20,12 +21,15 @@ type partition struct {
 	*directSource
 	*origin
 	finding chan struct{} // held while a standby is being made
+	claims  atomic.Int32  // subscriptions being made that others give way to
+	limited atomic.Bool   // the broker has refused one for want of room
 
-	mu      sync.Mutex
-	owner   *link.Conn      // as of the last lookup
-	streams []*subscription // which Last may ask
-	standby *subscription   // for Last, when there is no stream
-	closed  bool
+	mu       sync.Mutex
+	owner    *link.Conn      // as of the last lookup
+	streams  []*subscription // which Last may ask
+	standby  *subscription   // for Last, when there is no stream
+	attached []*subscription // all, and some that are over
+	closed   bool
 }
 
 // subscribe attaches sub, under a new name unless it has one. It never creates the topic.
@@ -37,7 +41,7 @@ func (p *partition) subscribe(ctx context.Context, sub *subscription) error {
 	if sub.wake == nil {
 		sub.wake = make(signal, 1)
 	}
-	err := p.attach(ctx, sub)
+	err := p.attachInTurn(ctx, sub)
 	if errors.Is(err, source.ErrNotFound) {
 		if declared, askErr := p.isDeclared(ctx, p.name); askErr != nil {
 			return askErr
@@ -54,8 +58,7 @@ func (p *partition) attach(ctx context.Context, sub *subscription) error {
 	p.mu.Unlock()
 	if conn != nil && conn.Err() == nil {
 		err := sub.attach(ctx, conn, &p.config)
-		var refusal *link.Refusal
-		if moved := errors.As(err, &refusal) && refusal.Code == wire.ServiceNotReady; !moved {
+		if moved := link.Refused(err, wire.ServiceNotReady); !moved {
 			return p.noteOwner(conn, err)
 		}
 	}
@@ -70,7 +73,7 @@ func (p *partition) attach(ctx context.Context, sub *subscription) error {
 func (p *partition) noteOwner(conn *link.Conn, err error) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.owner = conn; err != nil {
+	if p.owner = conn; err != nil && !errors.Is(err, source.ErrLimit) {
 		p.owner = nil
 	}
 	return err
@@ -101,7 +104,9 @@ func (p *partition) Close() {
 func (p *partition) Last(ctx context.Context) (mark.ID, error) {
 	for {
 		sub, existed, err := p.anySubscription(ctx)
-		if errors.Is(err, errUnwritten) {
+		if errors.Is(err, errNeedless) {
+			continue
+		} else if errors.Is(err, errUnwritten) {
 			return mark.ID{}, nil
 		} else if err != nil {
 			return mark.ID{}, err
@@ -139,8 +144,12 @@ func (p *partition) anySubscription(ctx context.Context) (sub *subscription, exi
 	if sub := p.liveSubscription(); sub != nil {
 		return sub, true, nil
 	}
-	sub = &subscription{from: latest, compacted: p.config.ReadCompacted}
-	if err := p.subscribe(ctx, sub); err != nil {
+	sub = &subscription{role: forStandby, from: latest, compacted: p.config.ReadCompacted}
+	if err = p.subscribe(ctx, sub); errors.Is(err, link.ErrMigrated) {
+		sub = &subscription{role: forStandby, from: start, compacted: p.config.ReadCompacted} // with a backlog it may stay
+		err = p.subscribe(ctx, sub)
+	}
+	if err != nil {
 		return nil, false, err
 	}
 	p.mu.Lock()

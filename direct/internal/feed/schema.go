@@ -59,6 +59,8 @@ func (s *schemas) find(m *wire.Metadata) (pulsar.Schema, error) {
 	stored, err := s.fetch(version)
 	if version == nil && errors.Is(err, source.ErrNotFound) {
 		known.err = fmt.Errorf("%s: %w: set the Schema option, or use its payload", s.partition, source.ErrNoSchema)
+	} else if errors.Is(err, source.ErrNotFound) { // the broker has no other code for it
+		return nil, fmt.Errorf("%s: the message's schema is no longer in the registry: decode the payload yourself", s.partition)
 	} else if err != nil {
 		return nil, fmt.Errorf("%s: cannot fetch the message's schema: %w", s.partition, err)
 	} else if known.schema, err = parseSchema(stored); err != nil {

@@ -52,28 +52,51 @@ func (s *stream) wait(head place, state subscriptionState) error {
 	return nil
 }
 
+// suspect reports whether a hole before e may be the work of an operator or a time to
+// live, which move cursors. Compaction leaves too many holes to probe each.
+func (s *stream) suspect(e *entry) bool {
+	return s.config.ReadCompacted && !s.probe && s.vouched.before(e.at) && s.seen.next().before(e.at)
+}
+
+// vouch settles that for all that is in the queue, by where the broker has the cursor.
+func (s *stream) vouch() error {
+	through := s.sub.back()
+	found, answered, err := s.askEnd()
+	if err == nil && (!answered || s.seen.before(found.passed)) {
+		return s.resubscribe(s.life)
+	}
+	s.vouched = through
+	return err
+}
+
 // mayLag notes that the cursor may have stood still while compaction went past it.
 func (s *stream) mayLag() { s.deadTail = s.config.ReadCompacted && !s.probe }
 
 // passDeadTail acknowledges the entries at the end that compaction has removed.
 // While they count as backlog, the broker never says that the topic is terminated.
 func (s *stream) passDeadTail() error {
-	raw := &subscription{from: latest}
-	if err := s.subscribe(s.life, raw); err != nil {
-		return err
+	if s.stored == nil {
+		raw := &subscription{from: latest}
+		if err := s.subscribe(s.life, raw); err != nil {
+			return err
+		}
+		stored, err := raw.askEnd(s.life)
+		if raw.close(); err != nil {
+			return err
+		}
+		s.stored = &stored.last
 	}
-	defer raw.close()
-	stored, err := raw.askEnd(s.life)
-	if err != nil {
-		return err
-	}
-	// Asked second, this covers all that was stored.
+	// Asked second, this covers all that was stored. If the stream has given way to raw, its next cursor asks.
 	found, answered, err := s.askEnd()
-	if s.deadTail = !answered || s.seen.before(found.last); !s.deadTail && s.acked.before(stored.last) {
-		s.acked = stored.last
-		s.sub.acknowledge(stored.last)
+	if !answered {
+		return err
 	}
-	return err
+	if s.deadTail = s.seen.before(found.last); !s.deadTail && s.acked.before(*s.stored) {
+		s.acked = *s.stored
+		s.sub.acknowledge(s.acked)
+	}
+	s.stored = nil
+	return nil
 }
 
 // startTimer leaves a running timer alone, so that wake-ups do not put it off.

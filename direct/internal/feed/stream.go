@@ -31,10 +31,12 @@ type stream struct {
 	begun    bool  // whether any has been taken
 	wanted   place // an entry that found no room and is to come again, or start
 	acked    place
-	known    place // the furthest head that the stream has asked for itself
-	proved   place // nothing more will come up to here
-	reported place // the last Run.Passed
-	deadTail bool  // the cursor may stand before entries that compaction has removed
+	vouched  place  // no hole up to here is the work of a moved cursor; latest before a cursor's first entry
+	known    place  // the furthest head that the stream has asked for itself
+	proved   place  // nothing more will come up to here
+	reported place  // the last Run.Passed
+	deadTail bool   // the cursor may stand before entries that compaction has removed
+	stored   *place // the end of the original log, while a dead tail is being passed
 	sparse   bool
 	draining bool // the topic is terminated, and known is its end
 	pace     pace
@@ -74,14 +76,22 @@ func (p *partition) Open(ctx context.Context, opts source.StreamOptions) (source
 
 // resubscribe opens a cursor after the last entry taken, unless the partition is yet to be made.
 func (s *stream) resubscribe(ctx context.Context) error {
+	role := forStream
+	if s.probe {
+		role = forProbe
+	} else if s.sub != nil {
+		if _, state := s.sub.front(); state.gaveWay {
+			role = forReturn
+		}
+	}
 	s.unsubscribe()
-	sub := &subscription{from: s.seen.next(), compacted: s.config.ReadCompacted, account: s.account, wake: s.wake}
+	sub := &subscription{role: role, from: s.seen.next(), compacted: s.config.ReadCompacted, account: s.account, wake: s.wake}
 	if err := s.subscribe(ctx, sub); errors.Is(err, errUnwritten) && !s.begun {
 		return nil
 	} else if err != nil {
 		return err
 	}
-	s.acked = s.seen
+	s.acked, s.vouched = s.seen, latest
 	s.mayLag()
 	s.mu.Lock()
 	s.sub = sub
@@ -159,6 +169,9 @@ func (s *stream) step() (source.Run, error) {
 	}
 	if e != nil {
 		s.patience, s.timing = firstPatience, false
+		if s.suspect(e) {
+			return source.Run{}, s.vouch()
+		}
 		return s.takeRun(e)
 	}
 
@@ -182,7 +195,7 @@ func (s *stream) step() (source.Run, error) {
 			s.wanted = state.refusedAt
 		}
 		err = s.fetchRefused(state.refused)
-	case state.miscounted:
+	case state.miscounted, state.gaveWay:
 		err = s.resubscribe(s.life)
 	case state.terminated && !s.draining:
 		// The broker judges this by acknowledgements, and is early if the cursor was moved.
@@ -211,7 +224,7 @@ func (s *stream) takeRun(e *entry) (run source.Run, err error) {
 			}
 			run.Entries, total, weight = append(run.Entries, taken), total.plus(cost), weight+int64(taken.Bytes)
 		}
-		if e, _ = sub.front(); e != nil && (weight+e.weight > runBytes || e.isChunk()) {
+		if e, _ = sub.front(); e != nil && (weight+e.weight > runBytes || e.isChunk() || s.suspect(e)) {
 			break
 		}
 	}
@@ -233,7 +246,9 @@ func (s *stream) takeRun(e *entry) (run source.Run, err error) {
 // take turns the next entry into what the reader sees, and returns what that is charged.
 func (s *stream) take(e *entry) (source.Entry, charge, error) {
 	s.sparse = s.sparse || e.TxnMost.Set || e.Marker.Set
-	s.seen, s.begun = e.at, true
+	if s.seen, s.begun = e.at, true; s.vouched == latest {
+		s.vouched = e.at
+	}
 	s.pace.observe(e)
 	s.expireChunks(e)
 

@@ -32,6 +32,7 @@ type subscription struct {
 	name      string
 	from      place // inclusive
 	compacted bool
+	role      role
 	account   *account // nil if permits alone bound the queue
 	wake      signal
 	origin    *origin
@@ -42,6 +43,8 @@ type subscription struct {
 	queue  []*entry
 	state  subscriptionState
 	closed bool
+	// abort ends the wait for the answer to Subscribe, which a migrated topic never sends.
+	abort context.CancelCauseFunc
 }
 
 type subscriptionState struct {
@@ -54,14 +57,17 @@ type subscriptionState struct {
 	// miscounted says that an entry was too damaged to show how many permits it
 	// used. The broker may be owed any number, so only a new cursor is sure to go on.
 	miscounted bool
+	gaveWay    bool // it has closed itself for the sake of another
 	terminated bool
 	err        error // why nothing more will be queued
 }
 
 func (s *subscription) attach(ctx context.Context, conn *link.Conn, config *source.Config) error {
 	id := conn.NewID()
+	ctx, abort := context.WithCancelCause(ctx)
+	defer abort(nil)
 	s.mu.Lock()
-	s.conn, s.id, s.state = conn, id, subscriptionState{}
+	s.conn, s.id, s.state, s.abort = conn, id, subscriptionState{}, abort
 	s.mu.Unlock()
 	from, initial := wire.EntryID(s.from.ledger, s.from.entry), wire.Latest
 	if s.from == start {
@@ -75,7 +81,7 @@ func (s *subscription) attach(ctx context.Context, conn *link.Conn, config *sour
 			ConsumerName: config.Name, Properties: wire.Properties(config.Properties), Schema: declared(config.Schema),
 		}
 	})
-	if refusal := (*link.Refusal)(nil); errors.As(err, &refusal) {
+	if refusal := (*source.Refusal)(nil); errors.As(err, &refusal) {
 		conn.Detach(id)
 	} else if err != nil {
 		s.detach() // the broker may yet accept it
@@ -137,7 +143,7 @@ func (s *subscription) Receive(m *wire.Message, payload []byte) {
 	s.queue = append(s.queue, e)
 	s.state.queued += int64(e.slots)
 	s.state.permits -= int64(e.slots)
-	s.state.miscounted = s.state.miscounted || e.err != nil && !errors.Is(e.err, errEncrypted)
+	s.state.miscounted = s.state.miscounted || e.err != nil && !errors.Is(e.err, errEncrypted) && !errors.Is(e.err, source.ErrFormat)
 }
 
 func (s *subscription) EndOfTopic() {
@@ -152,6 +158,7 @@ func (s *subscription) Detached(cause error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.state.err = cause
+	s.abort(cause)
 }
 
 // front returns the first entry of the queue, or nil, and the state at that moment.
@@ -162,6 +169,16 @@ func (s *subscription) front() (*entry, subscriptionState) {
 		return nil, s.state
 	}
 	return s.queue[0], s.state
+}
+
+// back is the last entry of the queue, or start.
+func (s *subscription) back() place {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.queue) == 0 {
+		return start
+	}
+	return s.queue[len(s.queue)-1].at
 }
 
 // pop removes the front, and reports whether close has not done so already.

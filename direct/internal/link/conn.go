@@ -1,6 +1,7 @@
 package link
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -193,6 +194,11 @@ func (c *Conn) dispatch(command wire.Command) error {
 		if r := c.Detach(m.ConsumerID); r != nil {
 			r.Detached(errConsumerClosed)
 		}
+	case *wire.TopicMigrated:
+		if r := c.Detach(m.ResourceID); r != nil {
+			r.Detached(fmt.Errorf("%w to the cluster at %q, where positions from this one mean nothing: read it there from the earliest",
+				ErrMigrated, cmp.Or(m.URL, m.TLSURL)))
+		}
 	case *wire.Ping:
 		c.Send(&wire.Pong{})
 	case *wire.AuthChallenge:
@@ -255,6 +261,15 @@ func (c *Conn) writeLoop() {
 				c.lose(err)
 			}
 		}
+	}
+}
+
+// leave ends a connection that has no consumer, so that the next dial may reach another broker behind the address.
+func (c *Conn) leave() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.receivers) == 0 {
+		c.lose(errors.New("the broker is not ready"))
 	}
 }
 

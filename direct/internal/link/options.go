@@ -15,7 +15,12 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar/auth"
 )
 
-const clientVersion = "pulsarseek"
+const (
+	clientVersion = "pulsarseek"
+	// defaultKeepAlive gives a frozen broker up before another can have its topics. With a
+	// session of 30 seconds, renewed every 10, that is 20 seconds after it froze.
+	defaultKeepAlive = 7500 * time.Millisecond
+)
 
 // settings are pulsar.ClientOptions with the defaults filled in.
 type settings struct {
@@ -31,7 +36,7 @@ func newSettings(opts pulsar.ClientOptions) (*settings, error) {
 	s := &settings{ClientOptions: opts, auth: auth.NewAuthDisabled(), version: clientVersion}
 	s.ConnectionTimeout = cmp.Or(max(opts.ConnectionTimeout, 0), 10*time.Second)
 	s.OperationTimeout = cmp.Or(max(opts.OperationTimeout, 0), 30*time.Second)
-	s.KeepAliveInterval = cmp.Or(max(opts.KeepAliveInterval, 0), 30*time.Second)
+	s.KeepAliveInterval = cmp.Or(max(opts.KeepAliveInterval, 0), defaultKeepAlive)
 	s.ConnectionMaxIdleTime = cmp.Or(opts.ConnectionMaxIdleTime, 3*time.Minute)
 	if opts.Description != "" {
 		s.version += "-" + opts.Description

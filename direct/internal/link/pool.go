@@ -4,11 +4,14 @@
 package link
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/apache/pulsar-client-go/pulsar"
 
@@ -17,7 +20,11 @@ import (
 	"github.com/pulsarseek/pulsarseek/internal/wire"
 )
 
-const maxRedirects = 20
+const (
+	maxRedirects = 20
+	// hostPatience is how long one of several hosts may be silent before the next is tried.
+	hostPatience = 2 * time.Second
+)
 
 // A Pool is the connections of one client. It is safe for concurrent use.
 type Pool struct {
@@ -95,24 +102,51 @@ func (p *Pool) try(a *attempt, to route) {
 
 // Service returns a connection to one of the URL's hosts.
 func (p *Pool) Service(ctx context.Context) (*Conn, error) {
+	return p.inTurn(ctx, func(context.Context, *Conn) error { return nil })
+}
+
+// inTurn makes a request of the URL's hosts until one serves it, and returns that one.
+// Of several, each first gets a short while, and then those that were silent get all they need.
+func (p *Pool) inTurn(ctx context.Context, request func(context.Context, *Conn) error) (*Conn, error) {
+	first := int(p.host.Load())
+	hosts := slices.Concat(p.settings.hosts[first:], p.settings.hosts[:first])
 	var failures []error
-	hosts, first := p.settings.hosts, int(p.host.Load())
-	for i := range hosts {
-		at := (first + i) % len(hosts)
-		conn, err := p.connect(ctx, route{address: hosts[at]})
-		if err == nil {
-			p.host.Store(int32(at))
-			return conn, nil
+	for turn, hurried := 0, len(hosts); turn < len(hosts) && (turn == 0 || ctx.Err() == nil); turn++ {
+		attempt, cancel := ctx, func() {}
+		if turn < hurried && hurried > 1 {
+			attempt, cancel = context.WithTimeout(ctx, hostPatience)
 		}
-		p.passOver(hosts[at])
-		if failures = append(failures, err); retry.Permanent(err) {
+		conn, err := p.askHost(attempt, hosts[turn], request)
+		silent := attempt.Err() != nil && ctx.Err() == nil
+		if cancel(); err == nil {
+			p.host.Store(int32(slices.Index(p.settings.hosts, hosts[turn])))
+		}
+		if err == nil || retry.Permanent(err) {
+			return conn, err
+		}
+		if p.passOver(hosts[turn]); silent {
+			hosts = append(hosts, hosts[turn])
+		} else {
+			failures = append(failures, err)
+		}
+	}
+	return nil, cmp.Or(errors.Join(failures...), context.Cause(ctx))
+}
+
+// askHost makes the request once more if the connection is lost, as a pooled one may have died unnoticed.
+func (p *Pool) askHost(ctx context.Context, address string, request func(context.Context, *Conn) error) (conn *Conn, err error) {
+	for range 2 {
+		if conn, err = p.connect(ctx, route{address: address}); err != nil {
 			return nil, err
 		}
-		if ctx.Err() != nil {
+		if err = request(ctx, conn); err == nil || conn.Err() == nil {
 			break
 		}
 	}
-	return nil, errors.Join(failures...)
+	if Refused(err, wire.ServiceNotReady) {
+		conn.leave()
+	}
+	return conn, err
 }
 
 // passOver has the next call begin at another host, if address is the one in use.
@@ -122,47 +156,34 @@ func (p *Pool) passOver(address string) {
 	}
 }
 
-// noteFailure passes over a host that takes connections and does not serve.
-func (p *Pool) noteFailure(conn *Conn, err error) {
-	if err != nil && !retry.Permanent(err) {
-		p.passOver(conn.route.address)
-	}
-}
-
-// Ask is Call on a Service connection. A pooled one may have died unnoticed, so
-// if it is lost, the request is made once more.
+// Ask is Call on one of the URL's hosts.
 func Ask[Reply wire.Command](ctx context.Context, p *Pool, build func(id uint64) wire.Command) (reply Reply, err error) {
-	for range 2 {
-		var conn *Conn
-		if conn, err = p.Service(ctx); err != nil {
-			break
-		}
+	_, err = p.inTurn(ctx, func(ctx context.Context, conn *Conn) (err error) {
 		reply, err = Call[Reply](ctx, conn, build)
-		if p.noteFailure(conn, err); err == nil || conn.Err() == nil {
-			break
-		}
-	}
+		return err
+	})
 	return reply, err
 }
 
 // Owner returns a connection to the broker that serves a partition.
 func (p *Pool) Owner(ctx context.Context, partition string) (*Conn, error) {
-	conn, err := p.Service(ctx)
-	if err != nil {
-		return nil, err
-	}
-	authoritative := false
-	for range maxRedirects {
-		reply, err := Call[*wire.LookupResponse](ctx, conn, func(id uint64) wire.Command {
+	var reply *wire.LookupResponse
+	var authoritative bool
+	lookUp := func(ctx context.Context, conn *Conn) (err error) {
+		reply, err = Call[*wire.LookupResponse](ctx, conn, func(id uint64) wire.Command {
 			return &wire.Lookup{
 				RequestID: id, Topic: partition, Authoritative: authoritative,
 				Listener: p.settings.ListenerName, Properties: wire.Properties(p.settings.LookupProperties),
 			}
 		})
-		if p.noteFailure(conn, err); err != nil {
-			return nil, err
+		return err
+	}
+	conn, err := p.inTurn(ctx, lookUp)
+	for range maxRedirects {
+		var to route
+		if err == nil {
+			to, err = p.routeOf(reply, conn.route.address)
 		}
-		to, err := p.routeOf(reply, conn.route.address)
 		if err != nil {
 			return nil, err
 		}
@@ -170,6 +191,7 @@ func (p *Pool) Owner(ctx context.Context, partition string) (*Conn, error) {
 			return conn, err
 		}
 		authoritative = reply.Authoritative
+		err = lookUp(ctx, conn)
 	}
 	return nil, fmt.Errorf("the lookup was redirected %d times: check the brokers' advertised addresses", maxRedirects)
 }

@@ -90,7 +90,7 @@ func (m *Meter) Collect(emit Emit) {
 		collectProjection(p.Status(), emit)
 	} else if r := m.Reader.Load(); r != nil {
 		for _, part := range r.Status().Partitions {
-			collectAge(part.Partition, part.AsOf, emit)
+			collectState(part.Partition, part.AsOf, part.Terminated, emit)
 			collectWork(part.Partition, part.Lag, part.Unfinished, part.Oldest, emit)
 		}
 	}
@@ -120,14 +120,17 @@ func collectProjection(status projection.Status, emit Emit) {
 		emit(caughtUp, 0)
 	}
 	for _, part := range status.Partitions {
-		collectAge(part.Partition, part.AsOf, emit)
+		collectState(part.Partition, part.AsOf, part.Terminated, emit)
 		if part.Owned {
 			collectWork(part.Partition, part.Lag, part.Unfinished, part.Oldest, emit)
 		}
 	}
 }
 
-func collectAge(partition string, asOf time.Time, emit Emit) {
+func collectState(partition string, asOf time.Time, ended bool, emit Emit) {
+	if ended {
+		emit(terminated, 1, partition)
+	}
 	if !asOf.IsZero() {
 		emit(watermarkAge, max(time.Since(asOf), 0).Seconds(), partition) // a producer's clock may be ahead
 	}

@@ -38,10 +38,11 @@ var (
 	unfinished   = &Metric{"unfinished.messages", "", false, byPartition, "Messages delivered and not yet finished."}
 	oldestAge    = &Metric{"unfinished.age", "s", false, byPartition, "Time for which the oldest unfinished message has been waiting, or 0."}
 	caughtUp     = &Metric{"caught_up", "", false, nil, "1 if the view is caught up, else 0."}
+	terminated   = &Metric{"terminated", "", false, byPartition, "1 for a partition that has been ended for good, and otherwise absent."}
 )
 
 // Metrics lists all that Collect can give.
 var Metrics = []*Metric{
 	messages, payload, reconnects, gaps, seeks, handled, failures, skips, saves,
-	lagTime, lagEntries, lagMessages, watermarkAge, unfinished, oldestAge, caughtUp,
+	lagTime, lagEntries, lagMessages, watermarkAge, unfinished, oldestAge, caughtUp, terminated,
 }

@@ -7,7 +7,6 @@ package assign
 
 import (
 	"context"
-	"crypto/rand"
 	"fmt"
 	"maps"
 	"slices"
@@ -15,11 +14,10 @@ import (
 	"time"
 
 	"github.com/apache/pulsar-client-go/pulsar"
-	"github.com/apache/pulsar-client-go/pulsar/backoff"
 
 	"github.com/pulsarseek/pulsarseek/internal/mark"
-	"github.com/pulsarseek/pulsarseek/internal/retry"
 	"github.com/pulsarseek/pulsarseek/internal/source"
+	"github.com/pulsarseek/pulsarseek/internal/topics"
 	"github.com/pulsarseek/pulsarseek/projection/internal/failover"
 )
 
@@ -44,15 +42,11 @@ func New(client pulsar.Client, view string) *Member {
 	m.valid, m.expire = context.WithCancel(context.Background())
 	// The broker gives partitions to consumers sorted by name, so one name for all
 	// of ours makes the shares even.
-	name := rand.Text()
+	name := topics.ConsumerName()
 	m.Subscription = failover.New(client, func(partition string) pulsar.ConsumerOptions {
 		return pulsar.ConsumerOptions{
 			SubscriptionName: failover.Name(view, "share"), SubscriptionMode: pulsar.NonDurable, Name: name,
 			EventListener: listener{m, partition},
-			BackOffPolicyFunc: func() backoff.Policy { // called as each reconnect begins, of which the listener is not told
-				m.set(partition, false)
-				return retry.Work()
-			},
 		}
 	}, func(partition string) { m.set(partition, false) })
 	return m

@@ -4,16 +4,21 @@ package failover
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/apache/pulsar-client-go/pulsar"
+	"github.com/apache/pulsar-client-go/pulsar/backoff"
 
 	"github.com/pulsarseek/pulsarseek/internal/retry"
+	"github.com/pulsarseek/pulsarseek/internal/source"
+	"github.com/pulsarseek/pulsarseek/internal/stock"
 	"github.com/pulsarseek/pulsarseek/internal/topics"
 )
 
@@ -37,18 +42,85 @@ func Name(view, purpose string) string {
 type Subscription struct {
 	client  pulsar.Client
 	options func(partition string) pulsar.ConsumerOptions
-	// dropped is called when a consumer has given up reconnecting. Enter replaces it.
-	dropped  func(partition string)
+	// lost hears of each consumer that loses its connection, and dropped gets a token then.
+	lost     func(partition string)
+	dropped  chan struct{}
 	orphaned atomic.Bool
 
 	mu sync.Mutex
-	// consumers has nil for a partition that is being subscribed to, and is nil once closed.
-	consumers map[string]pulsar.Consumer
+	// members is nil once closed.
+	members map[string]*member
 }
 
-// New subscribes to nothing yet.
-func New(client pulsar.Client, options func(partition string) pulsar.ConsumerOptions, dropped func(partition string)) *Subscription {
-	return &Subscription{client: client, options: options, dropped: dropped, consumers: map[string]pulsar.Consumer{}}
+// A member is one partition's consumer. It hears when that is disconnected or closed, which may not be our doing.
+type member struct {
+	pulsar.ConsumerInterceptors // none, for the other methods
+	subscription                *Subscription
+	partition                   string
+
+	// These are under the subscription's mu. A lost consumer is kept until it is
+	// replaced, because only an open one hears that the client is closed.
+	consumer pulsar.Consumer // nil while it subscribes
+	lost     bool
+}
+
+// New subscribes to nothing yet. With lost, a consumer does not reconnect, as that would
+// create a deleted topic again: Keep replaces it. Without, it does, as a seek needs.
+func New(client pulsar.Client, options func(partition string) pulsar.ConsumerOptions, lost func(partition string)) *Subscription {
+	return &Subscription{client: client, options: options, lost: lost, dropped: make(chan struct{}, 1), members: map[string]*member{}}
+}
+
+// deleteGrace lets a broker finish deleting a topic whose consumers it has closed.
+const deleteGrace = time.Second
+
+// Keep replaces lost consumers of the partitions that list still gives, until ctx
+// ends or the client is closed. It reports on each attempt.
+func (s *Subscription) Keep(ctx context.Context, list func(context.Context) ([]string, error), report func(error)) {
+	for !s.Orphaned() {
+		select {
+		case <-s.dropped:
+		case <-ctx.Done():
+			return
+		}
+		s.mu.Lock()
+		lost := slices.DeleteFunc(slices.Collect(maps.Values(s.members)), func(m *member) bool { return !m.lost })
+		s.mu.Unlock()
+		if !retry.Sleep(ctx, deleteGrace) || s.Orphaned() {
+			return
+		}
+		listed, err := list(ctx)
+		if err == nil {
+			s.release(lost)
+			err = s.Enter(ctx, listed)
+		}
+		if errors.Is(err, source.ErrClientClosed) {
+			s.orphaned.Store(true)
+		} else if err != nil {
+			s.noteDrop()
+		}
+		if ctx.Err() == nil {
+			report(err)
+		}
+	}
+}
+
+func (s *Subscription) noteDrop() {
+	select {
+	case s.dropped <- struct{}{}:
+	default:
+	}
+}
+
+func (s *Subscription) release(lost []*member) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, m := range lost {
+		if s.members[m.partition] == m {
+			if delete(s.members, m.partition); m.consumer != nil {
+				go m.consumer.Close()
+			}
+		}
+	}
 }
 
 // Orphaned reports whether the client has been closed under it.
@@ -56,90 +128,106 @@ func (s *Subscription) Orphaned() bool { return s.orphaned.Load() }
 
 // Enter subscribes to those of the partitions that have no consumer.
 func (s *Subscription) Enter(ctx context.Context, partitions []string) error {
-	var lacking []string
+	var lacking []*member
 	s.mu.Lock()
 	for _, partition := range partitions {
-		if _, taken := s.consumers[partition]; !taken && s.consumers != nil {
-			s.consumers[partition], lacking = nil, append(lacking, partition)
+		if s.members != nil && s.members[partition] == nil {
+			s.members[partition] = &member{subscription: s, partition: partition}
+			lacking = append(lacking, s.members[partition])
 		}
 	}
 	s.mu.Unlock()
-	return each(ctx, lacking, s.subscribe)
+	return each(ctx, lacking, func(m *member) error { return topics.Named(m.partition, m.subscribe()) })
 }
 
-func (s *Subscription) subscribe(partition string) error {
-	opts := s.options(partition)
-	opts.Topic, opts.Type, opts.EnableZeroQueueConsumer = partition, pulsar.Failover, true
-	opts.Interceptors = pulsar.ConsumerInterceptors{closeWatch{subscription: s, partition: partition}}
+func (m *member) subscribe() error {
+	s := m.subscription
+	opts := s.options(m.partition)
+	opts.Topic, opts.Type, opts.EnableZeroQueueConsumer = m.partition, pulsar.Failover, true
+	opts.Interceptors, opts.BackOffPolicyFunc = pulsar.ConsumerInterceptors{m}, m.disconnected
+	if s.lost != nil {
+		opts.MaxReconnectToBroker = new(uint)
+	}
 	consumer, err := s.client.Subscribe(opts)
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	switch {
+	switch current := s.members[m.partition] == m; {
 	case err != nil:
-		delete(s.consumers, partition)
-		return fmt.Errorf("subscribing as %q: %w", opts.SubscriptionName, err)
-	case s.consumers == nil:
-		go consumer.Close()
+		if current {
+			delete(s.members, m.partition)
+		}
+		return fmt.Errorf("subscribing as %q: %w", opts.SubscriptionName, stock.Classify(err))
+	case current:
+		m.consumer = consumer
 	default:
-		s.consumers[partition] = consumer
+		go consumer.Close()
 	}
 	return nil
 }
 
-// A closeWatch hears when a consumer is closed, which may not be our doing.
-type closeWatch struct {
-	pulsar.ConsumerInterceptors // none, for the other methods
-	subscription                *Subscription
-	partition                   string
+// disconnected is called as a reconnect would begin. Nothing else tells of that.
+func (m *member) disconnected() backoff.Policy {
+	if s := m.subscription; s.lost != nil {
+		s.mu.Lock()
+		current := s.members[m.partition] == m
+		m.lost = true
+		s.mu.Unlock()
+		if current {
+			s.lost(m.partition)
+			s.noteDrop()
+		}
+	}
+	return retry.Work()
 }
 
-func (w closeWatch) OnConsumerClose(_ pulsar.Consumer, cause error) {
-	s := w.subscription
-	if cause != nil {
-		defer s.dropped(w.partition)
-	}
+func (m *member) OnConsumerClose(_ pulsar.Consumer, cause error) {
+	s := m.subscription
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if cause == nil {
-		s.orphaned.Store(s.consumers != nil)
-	} else {
-		delete(s.consumers, w.partition)
+	if cause == nil && s.members[m.partition] == m && m.consumer != nil {
+		s.orphaned.Store(true)
 	}
 }
 
 // Each calls f for the consumers of the partitions.
 func (s *Subscription) Each(ctx context.Context, partitions []string, f func(partition string, c pulsar.Consumer) error) error {
 	return each(ctx, partitions, func(partition string) error {
+		var consumer pulsar.Consumer
 		s.mu.Lock()
-		consumer := s.consumers[partition]
+		if m := s.members[partition]; m != nil && !m.lost {
+			consumer = m.consumer
+		}
 		s.mu.Unlock()
 		if consumer == nil {
-			return fmt.Errorf("not subscribed as %q", s.options(partition).SubscriptionName)
+			return fmt.Errorf("%s: not connected as %q", partition, s.options(partition).SubscriptionName)
 		}
-		return f(partition, consumer)
+		return topics.Named(partition, f(partition, consumer))
 	})
 }
 
 // Close leaves to the background what is not done when ctx ends.
 func (s *Subscription) Close(ctx context.Context) {
+	var consumers []pulsar.Consumer
 	s.mu.Lock()
-	consumers := s.consumers
-	s.consumers = nil
-	s.mu.Unlock()
-	_ = each(ctx, slices.Collect(maps.Keys(consumers)), func(partition string) error {
-		if consumer := consumers[partition]; consumer != nil {
-			consumer.Close()
+	for _, m := range s.members {
+		if m.consumer != nil {
+			consumers = append(consumers, m.consumer)
 		}
+	}
+	s.members = nil
+	s.mu.Unlock()
+	_ = each(ctx, consumers, func(c pulsar.Consumer) error {
+		c.Close()
 		return nil
 	})
 }
 
-func each(ctx context.Context, partitions []string, f func(partition string) error) error {
-	if len(partitions) == 0 {
+func each[T any](ctx context.Context, items []T, f func(T) error) error {
+	if len(items) == 0 {
 		return nil
 	}
 	return retry.Detach(ctx, func() error {
-		return topics.Each(ctx, partitions, func(_ context.Context, _ int, partition string) error { return topics.Named(partition, f(partition)) })
+		return topics.Each(ctx, items, func(_ context.Context, _ int, item T) error { return f(item) })
 	})
 }

@@ -39,6 +39,10 @@ const (
 	Oldest
 	// Storage is the admin API's word, which may be zero.
 	Storage
+	// Holes is whether the entries just before From show that the partition has some that are no messages.
+	Holes
+	// Lacking is whether the bookies lack one of the ledgers of Between.
+	Lacking
 )
 
 // Evidence is all that is known about a Question.
@@ -52,11 +56,14 @@ type Evidence struct {
 	Reading Reading
 
 	// Has says which of the facts below have been fetched.
-	Has       Fact
-	Head      mark.ID
-	Following []mark.ID
-	Oldest    source.Entry
-	Storage   source.Storage
+	Has            Fact
+	Head           mark.ID
+	Following      []mark.ID
+	Oldest         source.Entry
+	Storage        source.Storage
+	Holes, Lacking bool
+	// NoStorage is why the admin API has said nothing, if it was asked.
+	NoStorage error
 }
 
 // Reading is how the reader stood to the partition.
@@ -112,8 +119,7 @@ func Judge(e *Evidence) (v Verdict, need Fact) {
 		v.Outcome, v.Reason = e.jump()
 	case StartTime:
 		// Nothing can show that messages were there, so they are never lost.
-		first, counted := e.Oldest.FirstIndex()
-		if early := e.Oldest.Published > 0 && e.Oldest.Published < e.From.NotBefore; !early && (!counted || first != 0) {
+		if !e.reachesBack() && !e.Storage.Untrimmed {
 			v = Verdict{Outcome: Unknown, Before: e.Oldest.ID, Reason: "nothing as old as " +
 				time.UnixMilli(e.From.NotBefore).UTC().Format(time.RFC3339Nano) + " is stored, and nothing shows whether there ever was"}
 		}
@@ -129,6 +135,9 @@ func Judge(e *Evidence) (v Verdict, need Fact) {
 	if !v.Gap() {
 		return Verdict{Outcome: v.Outcome}, 0
 	}
+	if v.Outcome == Unknown && e.NoStorage != nil {
+		v.Reason += " (" + e.NoStorage.Error() + ")"
+	}
 	if v.Through = v.Before.FirstEntry().Previous(); v.Before.IsZero() && v.Outcome == Lost {
 		// Pass the evidence too, or the same loss would be found again.
 		if v.Through = e.Seen; e.Storage.Confirmed.Ledger() == e.From.Through.Ledger() && e.Seen.Compare(e.Storage.Confirmed) < 0 {
@@ -143,6 +152,8 @@ func (e *Evidence) needs() (need Fact) {
 	switch {
 	case e.Question == Deleted:
 		return 0
+	case e.Question == StartTime && !e.reachesBack():
+		return Oldest | Storage
 	case e.Question != Jump:
 		return Oldest
 	case e.To == nil:
@@ -150,8 +161,16 @@ func (e *Evidence) needs() (need Fact) {
 	case !e.From.Through.IsZero():
 		need = Following
 	}
-	if e.skipped() || e.kept() {
+	if e.skipped() || e.kept() && !e.mayLackLedger() {
 		return need
+	} else if e.kept() {
+		if _, known := e.missing(); known && e.onlyMessages() {
+			need |= Holes
+		}
+		if len(e.Between()) > 0 {
+			need |= Lacking
+		}
+		return need | Storage
 	}
 	if missing, known := e.missing(); (!known || missing != 0) && need != 0 {
 		need |= Oldest
@@ -175,7 +194,7 @@ func (e *Evidence) jump() (Outcome, string) {
 	case from.Created != 0 && e.Storage.Created != 0 && from.Created != e.Storage.Created:
 		return Lost, "the topic was deleted, and created again at " + time.UnixMilli(e.Storage.Created).UTC().Format(time.RFC3339)
 	case e.kept():
-		return Intact, ""
+		return e.betweenLedgers()
 	case e.indexRestarted():
 		return Lost, "the entry index has started again, so the topic was deleted and created again"
 	case wanted && !e.Seen.IsZero() && !e.retains(e.Seen.Ledger()):
@@ -190,6 +209,49 @@ func (e *Evidence) jump() (Outcome, string) {
 		return Unknown, fmt.Sprintf("%d entries are gone, which may have been only markers or chunks", missing)
 	}
 	return Unknown, "what came before is no longer stored, and nothing shows whether there was more"
+}
+
+// mayLackLedger reports whether a whole ledger may lie between From and To. A broker with
+// autoSkipNonRecoverableData passes over one that it cannot read, and tells nobody.
+func (e *Evidence) mayLackLedger() bool {
+	missing, known := e.missing()
+	return e.To != nil && e.To.ID.FirstEntry().Ledger()-e.From.Through.Ledger() > 1 && !e.Reading.Compacted && !e.Reading.Prompt && (!known || missing > 0)
+}
+
+func (e *Evidence) isBetween(ledger int64) bool {
+	return e.From.Through.Ledger() < ledger && ledger < e.To.ID.FirstEntry().Ledger()
+}
+
+// Between are the ledgers with entries that Storage lists between From and To.
+func (e *Evidence) Between() (ledgers []int64) {
+	for _, l := range e.Storage.Ledgers {
+		if e.isBetween(l.ID) && l.Entries > 0 {
+			ledgers = append(ledgers, l.ID)
+		}
+	}
+	return ledgers
+}
+
+// betweenLedgers is the verdict on a jump that retention cannot have made. Markers and
+// aborted messages leave the same jump in the index, so that alone proves no loss.
+func (e *Evidence) betweenLedgers() (Outcome, string) {
+	const cause = "a ledger that the broker cannot read, and passes over under autoSkipNonRecoverableData"
+	_, counted := e.missing()
+	switch {
+	case !e.mayLackLedger():
+	case e.Lacking:
+		return Lost, "they were in " + cause
+	case e.Storage.Lists(e.From.Through.Ledger()) && len(e.Between()) == 0:
+	case len(e.Between()) > 0 && !e.From.Sparse, e.isBetween(e.Seen.Ledger()), counted && e.onlyMessages():
+		return Unknown, "entries are stored and were not sent: they are markers, or in " + cause
+	}
+	return Intact, ""
+}
+
+// reachesBack reports whether the oldest entry is from before the start time, or the first ever.
+func (e *Evidence) reachesBack() bool {
+	first, counted := e.Oldest.FirstIndex()
+	return e.Oldest.Published > 0 && e.Oldest.Published < e.From.NotBefore || counted && first == 0
 }
 
 // skipped reports whether an entry between From and To is still stored.
@@ -227,7 +289,7 @@ func (e *Evidence) indexRestarted() bool {
 
 // onlyMessages reports whether nothing hints that what is gone was markers or chunks.
 func (e *Evidence) onlyMessages() bool {
-	return !e.Reading.Prompt && !e.From.Sparse && !e.From.Through.IsZero() &&
+	return !e.Reading.Prompt && !e.From.Sparse && !e.Holes && !e.From.Through.IsZero() &&
 		(e.To == nil || !e.To.Sparse && e.To.ID.Entry() == 0 && e.To.ID.FirstChunk().IsZero())
 }
 

@@ -10,7 +10,7 @@ import (
 	"github.com/pulsarseek/pulsarseek/internal/source"
 )
 
-const allFacts = Head | Following | Oldest | Storage
+const allFacts = Head | Following | Oldest | Storage | Holes | Lacking
 
 func id(ledger, entry int64) mark.ID { return mark.NewID(ledger, entry, mark.Whole, 0) }
 
@@ -40,6 +40,11 @@ func TestTheVerdictFollowsTheEvidence(t *testing.T) {
 			"its ledger is still stored":       {From: plain, To: next, Oldest: stored(3, 0)},
 			"its own entry is still stored":    {From: plain, To: next, Following: []mark.ID{id(3, 9), id(8, 0)}},
 			"the admin API lists its ledger":   {From: plain, Storage: listing(3)},
+			"nothing was ever trimmed":         {Question: StartTime, From: since, Storage: source.Storage{Untrimmed: true}},
+			"markers end a stored ledger":      {From: sparse, To: batchEndingAt(14), Oldest: stored(3, 0)},
+			"holes came before the jump":       {From: indexed, To: batchEndingAt(14), Oldest: stored(3, 0), Holes: true},
+			"no ledger is listed between":      {From: indexed, To: batchEndingAt(14), Storage: listing(3)},
+			"a prompt reader is sent all":      {From: indexed, To: batchEndingAt(14), Oldest: stored(3, 0), Reading: Reading{Prompt: true}},
 			"the index runs on":                {From: indexed, To: batchEndingAt(12)},
 			"nothing was written since":        {From: plain, Storage: source.Storage{Confirmed: id(3, 9)}},
 			"the first message ever":           {To: batchEndingAt(2), Reading: owed},
@@ -49,6 +54,7 @@ func TestTheVerdictFollowsTheEvidence(t *testing.T) {
 			"the chunks to replay are stored":  {Question: Replay, From: replaying, To: next, Oldest: stored(3, 0)},
 		},
 		Lost: {
+			"the broker skipped a ledger": {From: plain, To: next, Storage: source.Storage{Ledgers: []source.Ledger{{ID: 3}, {ID: 5, Entries: 3}}}, Lacking: true},
 			"a head lay in the gap":       {From: plain, To: next, Seen: id(5, 1)},
 			"a head lay before the first": {To: next, Seen: id(5, 1)},
 			"all is trimmed, with a head": {From: plain, Seen: id(3, 10)},
@@ -59,6 +65,9 @@ func TestTheVerdictFollowsTheEvidence(t *testing.T) {
 			"deleted with a head unread":  {Question: Deleted, From: plain, Seen: id(3, 10)},
 		},
 		Unknown: {
+			"a listed ledger sent nothing":      {From: plain, To: next, Storage: source.Storage{Ledgers: []source.Ledger{{ID: 3}, {ID: 5, Entries: 3}}}},
+			"a head lay in a skipped ledger":    {From: plain, To: next, Seen: id(5, 1), Oldest: stored(3, 0)},
+			"values lay between ledgers":        {From: indexed, To: batchEndingAt(15), Oldest: stored(3, 0)},
 			"no evidence":                       {From: plain, To: next},
 			"all is trimmed":                    {From: plain},
 			"a head lies after the gap":         {From: plain, To: next, Seen: id(8, 1)},
@@ -95,16 +104,18 @@ func TestOnlyTheFactsThatMatterAreFetchedCheapestFirst(t *testing.T) {
 		evidence Evidence
 		want     []Fact
 	}{
-		"a ledger change":          {Evidence{From: plain, To: next, Following: []mark.ID{id(3, 9), id(8, 0)}}, []Fact{Following}},
-		"a skipped entry":          {Evidence{From: plain, To: next, Following: []mark.ID{id(5, 0)}}, []Fact{Following}},
-		"a trimmed ledger":         {Evidence{From: plain, To: next}, []Fact{Following, Oldest, Storage}},
-		"an older ledger is kept":  {Evidence{From: plain, To: next, Oldest: stored(2, 0)}, []Fact{Following, Oldest}},
-		"the index runs on":        {Evidence{From: indexed, To: batchEndingAt(12)}, []Fact{Following, Storage}},
-		"the first entry":          {Evidence{To: next}, []Fact{Storage}},
-		"a head in the same place": {Evidence{From: plain, Head: id(3, 12)}, []Fact{Head}},
-		"an emptied partition":     {Evidence{From: plain}, []Fact{Head, Oldest, Storage}},
-		"a start time":             {Evidence{Question: StartTime}, []Fact{Oldest}},
-		"a deleted topic":          {Evidence{Question: Deleted}, nil},
+		"a ledger change":               {Evidence{From: plain, To: next, Following: []mark.ID{id(3, 9), id(8, 0)}}, []Fact{Following, Storage}},
+		"the very next ledger":          {Evidence{From: plain, To: &source.Entry{ID: id(4, 0)}, Following: []mark.ID{id(3, 9), id(4, 0)}}, []Fact{Following}},
+		"a skipped entry":               {Evidence{From: plain, To: next, Following: []mark.ID{id(5, 0)}}, []Fact{Following}},
+		"a trimmed ledger":              {Evidence{From: plain, To: next}, []Fact{Following, Oldest, Storage}},
+		"an older ledger is kept":       {Evidence{From: plain, To: next, Oldest: stored(2, 0)}, []Fact{Following, Oldest, Storage}},
+		"the index runs on":             {Evidence{From: indexed, To: batchEndingAt(12)}, []Fact{Following, Storage}},
+		"the first entry":               {Evidence{To: next}, []Fact{Storage}},
+		"a head in the same place":      {Evidence{From: plain, Head: id(3, 12)}, []Fact{Head}},
+		"an emptied partition":          {Evidence{From: plain}, []Fact{Head, Oldest, Storage}},
+		"a start time":                  {Evidence{Question: StartTime}, []Fact{Oldest, Storage}},
+		"a start time after the oldest": {Evidence{Question: StartTime, From: mark.Progress{NotBefore: 9}, Oldest: source.Entry{Published: 1}}, []Fact{Oldest}},
+		"a deleted topic":               {Evidence{Question: Deleted}, nil},
 	} {
 		var got []Fact
 		e := Evidence{Question: c.evidence.Question, From: c.evidence.From, To: c.evidence.To}

@@ -194,7 +194,8 @@ func (w *Watch) BeforeEntry(from mark.Progress, e *source.Entry, now time.Time) 
 		suspect = w.away || w.start == owed && e.Indexed || e.Missed || gone(w.seen(through)) || gone(w.oldest)
 	case follows(&from, e):
 	case through.Ledger() == e.ID.Ledger():
-		suspect = !w.compacted && now.Sub(w.holeChecked) > holeTrust
+		seen := w.seen(through)
+		suspect = !w.compacted && now.Sub(w.holeChecked) > holeTrust || !seen.IsZero() && seen.Compare(e.ID.FirstEntry()) < 0
 	default:
 		suspect = true
 	}

@@ -1,0 +1,96 @@
+package feed
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/pulsarseek/pulsarseek/internal/retry"
+	"github.com/pulsarseek/pulsarseek/internal/source"
+)
+
+// Where the broker limits a topic's subscriptions or consumers, those of one partition take
+// turns, so that one is enough. A stream that has given way goes on later from where it stood.
+
+// A role is a subscription's place in that order.
+type role int
+
+const (
+	// forScan is short, never gives way, and may be for a stream or a probe that waits for it.
+	forScan role = iota
+	// forProbe gives way to a scan.
+	forProbe
+	// forStream gives way to any of these three, as a seek's new stream is one.
+	forStream
+	// forReturn is a stream that has given way. It waits until nothing else is going on.
+	forReturn
+	// forStandby waits too, and is closed for any other.
+	forStandby
+)
+
+const (
+	// limitGrace is how long the broker may take to forget a subscription that was closed.
+	limitGrace = time.Second
+	// limitPatience bounds the wait for the partition's own probes.
+	limitPatience = 30 * time.Second
+)
+
+// errNeedless ends the wait of a standby, when there is a stream to ask in its place.
+var errNeedless = errors.New("a stream has subscribed")
+
+// attachInTurn is attach within the topic's limits.
+func (p *partition) attachInTurn(ctx context.Context, sub *subscription) error {
+	waits := sub.role >= forReturn
+	if !waits {
+		p.claims.Add(1)
+		defer p.claims.Add(-1)
+	}
+	backoff := retry.Backoff{Min: 2 * time.Millisecond, Max: 100 * time.Millisecond, Jitter: true}
+	for began, lastOwn := time.Now(), time.Now(); ; {
+		if waits && p.limited.Load() && (p.claims.Load() > 0 || p.makeWay(sub.role)) {
+			if lastOwn = time.Now(); sub.role == forStandby && p.liveSubscription() != nil {
+				return errNeedless
+			}
+		} else if err := p.attach(ctx, sub); !errors.Is(err, source.ErrLimit) {
+			if err == nil {
+				p.mu.Lock()
+				p.attached = append(slices.DeleteFunc(p.attached, (*subscription).isOver), sub)
+				p.mu.Unlock()
+			}
+			return err
+		} else if p.limited.Store(true); !waits && p.makeWay(sub.role) && time.Since(began) < limitPatience {
+			lastOwn = time.Now()
+		} else if time.Since(lastOwn) > limitGrace {
+			return err
+		}
+		if !backoff.Wait(ctx) {
+			return context.Cause(ctx)
+		}
+	}
+}
+
+// makeWay closes the subscriptions that give way to a role, and reports whether there was any subscription at all.
+func (p *partition) makeWay(to role) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.attached = slices.DeleteFunc(p.attached, (*subscription).isOver)
+	p.dropStandbyLocked()
+	for _, sub := range p.attached {
+		if stream := sub.role == forStream || sub.role == forReturn; stream && to <= forStream || sub.role == forProbe && to == forScan {
+			sub.giveWay()
+		}
+	}
+	return len(p.attached) > 0
+}
+
+// giveWay leaves the broker, and keeps the queue.
+func (s *subscription) giveWay() {
+	defer s.wake.raise()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.closed {
+		s.state.gaveWay, s.closed = true, true
+		s.detach()
+	}
+}

@@ -1,0 +1,2 @@
+// Package cluster tests what only several brokers, a bookie and ZooKeeper can show.
+package cluster

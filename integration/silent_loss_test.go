@@ -1,0 +1,202 @@
+package integration
+
+import (
+	"errors"
+	"io"
+	"log/slog"
+	"net/http"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/pulsarseek/pulsarseek/internal/testing/scenario"
+	"github.com/pulsarseek/pulsarseek/internal/testing/testbroker"
+	"github.com/pulsarseek/pulsarseek/internal/testing/viewtest"
+	"github.com/pulsarseek/pulsarseek/internal/wire"
+	"github.com/pulsarseek/pulsarseek/position"
+	"github.com/pulsarseek/pulsarseek/pulsartest"
+	"github.com/pulsarseek/pulsarseek/reader"
+	"github.com/pulsarseek/pulsarseek/seek"
+)
+
+func TestACompactedReaderGoesBackForWhatAClearedBacklogPassedOver(t *testing.T) {
+	scenario.RunReal(t, testbroker.Shared, func(t *testing.T, s *scenario.Stage) {
+		topic := s.Topic(t)
+		s.Send(t, topic, testbroker.Messages{Count: 400, Size: 2000, Key: strconv.Itoa})
+		r := openReplay(t, s, topic, reader.Options{ReadCompacted: true, PrefetchBytes: 40_000})
+		require.Len(t, r.take(10), 10)
+		var subscriptions []string
+		s.Real.REST(t, http.MethodGet, topic+"/subscriptions", nil, &subscriptions)
+		for _, name := range subscriptions {
+			s.Real.REST(t, http.MethodPost, topic+"/subscription/"+name+"/skip_all", nil, nil)
+		}
+		s.Send(t, topic, testbroker.Messages{First: 400, Count: 1, Key: strconv.Itoa})
+		assert.Equal(t, testbroker.Numbers(10, 401), r.drain())
+		assert.Empty(t, r.gaps())
+	})
+}
+
+func TestChunkedMessagesThatCompactionBrokeAreReadOrReported(t *testing.T) {
+	scenario.RunReal(t, testbroker.Shared, func(t *testing.T, s *scenario.Stage) {
+		topic := s.Topic(t)
+		entries := []wire.Entry{scribeEntry(time.Now(), 0), scribeEntry(time.Now(), 1)}
+		entries[0].Key, entries[1].Key = []byte("0"), []byte("1")
+		for n := 2; n < 4; n++ {
+			for _, chunk := range scribeChunks(time.Now(), n) {
+				chunk.Key = []byte(strconv.Itoa(n))
+				entries = append(entries, chunk)
+			}
+		}
+		ids := scribe(t, s, topic, entries...)
+		s.Compact(t, topic)
+		read := func() (numbers []int, unreadable int) {
+			r := openReplay(t, s, topic, reader.Options{ReadCompacted: true, Until: seek.Latest()})
+			defer r.Close()
+			for {
+				more, err := r.untilError()
+				if numbers = append(numbers, more...); errors.Is(err, io.EOF) {
+					return numbers, unreadable
+				}
+				require.ErrorAs(t, err, new(*reader.UnreadableError))
+				require.ErrorContains(t, err, "chunk")
+				require.NoError(t, r.Skip(err))
+				unreadable++
+			}
+		}
+		numbers, unreadable := read()
+		if s.Path == reader.PathStock {
+			assert.Equal(t, []int{0, 1}, numbers)
+			assert.Equal(t, 1, unreadable, "the client hides all but the last")
+			return
+		}
+		assert.Equal(t, []int{0, 1, 2, 3}, numbers, "from the original log")
+		assert.Zero(t, unreadable)
+
+		s.Trim(t, topic, ids[0])
+		numbers, unreadable = read()
+		assert.Equal(t, []int{0, 1}, numbers)
+		assert.Equal(t, 2, unreadable)
+	})
+}
+
+func TestAnEntryInKafkasFormatIsUnreadable(t *testing.T) {
+	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
+		topic, foreign := s.Topic(t), scribeEntry(time.Now(), 99)
+		foreign.Properties = wire.Properties(map[string]string{"entry.format": "kafka"})
+		if s.Path == reader.PathDirect { // the stock client drops a batch that it cannot parse
+			foreign.Body, foreign.BatchSize, foreign.UncompressedSize = make([]byte, 70), wire.Some[int32](3), 70
+		}
+		scribe(t, s, topic, scribeEntry(time.Now(), 0), foreign, scribeEntry(time.Now(), 1))
+		r := openReplay(t, s, topic, reader.Options{})
+		numbers, err := r.untilError()
+		assert.Equal(t, []int{0}, numbers)
+		require.ErrorAs(t, err, new(*reader.UnreadableError))
+		assert.ErrorContains(t, err, "Kafka")
+		require.NoError(t, r.Skip(err))
+		assert.Equal(t, []int{1}, r.drain())
+	})
+}
+
+func TestAPositionThatNoMessageWasReadForIsRefusedByAnotherCluster(t *testing.T) {
+	// Two new brokers give their first ledgers the same number, as two real clusters do.
+	scenario.RunMemory(t, pulsartest.Options{}, func(t *testing.T, s *scenario.Stage) {
+		topic, other := s.Topic(t), scenario.InMemory(pulsartest.New(t, pulsartest.Options{}))
+		ids := s.Send(t, topic, testbroker.Messages{Count: 3})
+		middle := testbroker.Instant()
+		s.Send(t, topic, testbroker.Messages{First: 3, Count: 2})
+		other.CreateTopic(t, topic, 0)
+		other.Send(t, topic, testbroker.Messages{First: 100, Count: 10})
+		elsewhere := s.NewClient(t, other.ClientOptions())
+
+		moved := openReplay(t, s, topic, reader.Options{})
+		moved.seek(seek.Latest())
+		sets := []position.Set{moved.Position()}
+		for _, from := range []seek.Target{seek.Latest(), seek.Time(middle), seek.Last(1), scenario.After(ids[1])} {
+			resolved, err := reader.Resolve(moved.ctx, s.Client, []string{topic}, from)
+			require.NoError(t, err)
+			sets = append(sets, resolved, openReplay(t, s, topic, reader.Options{From: from}).Position())
+		}
+		for _, set := range sets {
+			opts := reader.Options{Topics: []string{topic}, From: seek.Resume(throughJSON(t, set))}
+			s.Open(t, opts)
+			_, err := reader.Open(moved.ctx, elsewhere, opts)
+			assert.ErrorIs(t, err, reader.ErrBadTarget, "%v", set)
+		}
+	})
+}
+
+func TestAPositionAtLatestHasTheFingerprintOfTheLastMessage(t *testing.T) {
+	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
+		topic := s.Topic(t)
+		s.Send(t, topic, testbroker.Messages{Count: 5, Batch: 3})
+		read := openReplay(t, s, topic, reader.Options{})
+		read.drain()
+		want, err := read.Position().MarshalJSON()
+		require.NoError(t, err)
+		got, err := openReplay(t, s, topic, reader.Options{From: seek.Latest()}).Position().MarshalJSON()
+		require.NoError(t, err)
+		_, fingerprint, found := strings.Cut(string(want), "fingerprint")
+		require.True(t, found)
+		assert.Contains(t, string(got), "fingerprint"+fingerprint[:12])
+	})
+}
+
+func TestARangeByTimeOverReplicatedMessagesWarnsOfClockSkew(t *testing.T) {
+	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
+		topic, at := s.Topic(t), scribeClock()
+		entries := []wire.Entry{scribeEntry(at(100), 0)}
+		for n := 1; n < 8; n++ { // a backlog from another cluster, which drains late
+			entries = append(entries, scribeEntry(at(n), n))
+			entries[n].ReplicatedFrom = []byte("east")
+		}
+		scribe(t, s, topic, append([]wire.Entry{scribeEntry(at(0), 99)}, append(entries, scribeEntry(at(120), 8))...)...)
+		read := func(skew time.Duration) ([]int, int32) {
+			var warnings atomic.Int32
+			r := openReplay(t, s, topic, reader.Options{From: seek.Time(at(90)), ClockSkew: skew, Logger: scenario.Logger(func(record slog.Record) {
+				if record.Level == slog.LevelWarn && strings.Contains(record.Message, "ClockSkew") {
+					warnings.Add(1)
+				}
+			})})
+			return r.drain(), warnings.Load()
+		}
+		_, warnings := read(0)
+		assert.EqualValues(t, 1, warnings)
+		numbers, warnings := read(100 * time.Second)
+		assert.Equal(t, []int{0, 8}, numbers)
+		assert.Zero(t, warnings)
+	})
+}
+
+// migrating is a broker that looks for migrated namespaces each second.
+var migrating = testbroker.Lazy(testbroker.Config{Settings: []string{"clusterMigrationCheckDurationSeconds=1", "clusterMigrationAutoResourceCreation=false"}})
+
+func TestAMigratedTopicIsReadToItsEndAndThenSaysSo(t *testing.T) {
+	scenario.RunReal(t, migrating, func(t *testing.T, s *scenario.Stage) {
+		const green = "pulsar://127.0.0.1:1"
+		namespace := s.Real.Namespace(t)
+		topic := s.Real.TopicIn(t, namespace, 0)
+		s.Send(t, topic, testbroker.Messages{Count: 3})
+		r := openReplay(t, s, topic, reader.Options{})
+		require.Len(t, r.drain(), 3)
+		s.Real.REST(t, http.MethodPost, "clusters/standalone/migrate?migrated=false", map[string]string{"brokerServiceUrl": green}, nil)
+		s.Real.REST(t, http.MethodPost, "namespaces/"+namespace+"/migration", true, nil)
+
+		_, err := r.Next(r.ctx)
+		if s.Path == reader.PathStock { // the client does not tell it from a terminated one
+			require.ErrorIs(t, err, io.EOF)
+			viewtest.Await(t, "the status says so", func() bool { return r.Status().Partitions[0].Terminated })
+			return
+		}
+		require.ErrorIs(t, err, reader.ErrRejected)
+		assert.ErrorContains(t, err, green)
+
+		numbers, err := openReplay(t, s, topic, reader.Options{}).untilError()
+		assert.Equal(t, []int{0, 1, 2}, numbers, "a new reader still gets what is there")
+		assert.ErrorContains(t, err, green)
+	})
+}
