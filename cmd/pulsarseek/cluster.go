@@ -4,15 +4,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/apache/pulsar-client-go/pulsar"
 	"github.com/apache/pulsar-client-go/pulsaradmin"
 	"github.com/apache/pulsar-client-go/pulsaradmin/pkg/rest"
+	"github.com/apache/pulsar-client-go/pulsaradmin/pkg/utils"
 
 	"github.com/pulsarseek/pulsarseek/direct"
+	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/position"
 	"github.com/pulsarseek/pulsarseek/reader"
 	"github.com/pulsarseek/pulsarseek/seek"
@@ -31,6 +35,8 @@ type cluster struct {
 	client    pulsar.Client
 	admin     pulsaradmin.Client // or nil
 	url       string
+	web       bool // url is the web service's, so the stock client reads
+	logger    *slog.Logger
 	compacted bool // its readers read the compacted topic
 }
 
@@ -44,7 +50,7 @@ func (a *app) connect(ctx context.Context, compacted bool) (*cluster, error) {
 	if err != nil {
 		return nil, usageError{err}
 	}
-	c := &cluster{admin: admin, url: settings.URL, compacted: compacted}
+	c := &cluster{admin: admin, url: settings.URL, web: settings.Web(), logger: slog.New(advice{a.console}), compacted: compacted}
 	made := make(chan error, 1)
 	go func() { // NewClient takes no context
 		var err error
@@ -92,12 +98,47 @@ func (a *app) checkAdmin(ctx context.Context, admin pulsaradmin.Client) error {
 func (c *cluster) close() { c.client.Close() }
 
 func (c *cluster) open(ctx context.Context, opts reader.Options) (*reader.Reader, error) {
-	opts.Admin, opts.ReadCompacted, opts.Name = c.admin, c.compacted, "pulsarseek"
+	opts.Admin, opts.ReadCompacted, opts.Logger = c.admin, c.compacted, c.logger
+	if err := c.checkExist(ctx, opts.Topics); err != nil {
+		return nil, fmt.Errorf("%s: %w", c.url, err)
+	}
 	r, err := reader.Open(ctx, c.client, opts)
 	if err != nil && !errors.Is(err, reader.ErrBadTarget) {
 		err = fmt.Errorf("%s: %w", c.url, err)
 	}
 	return r, err
+}
+
+// checkExist keeps the stock client from creating a mistyped topic.
+func (c *cluster) checkExist(ctx context.Context, names []string) error {
+	if !c.web || c.admin == nil {
+		return nil
+	}
+	for _, name := range names {
+		topic, err := utils.GetTopicName(mark.TopicOf(name))
+		if err != nil {
+			continue // the reader says what is wrong with it
+		}
+		var refusal rest.Error
+		if _, err = c.admin.Topics().GetMetadataWithContext(ctx, *topic); errors.As(err, &refusal) && refusal.Code == http.StatusNotFound {
+			return fmt.Errorf("%s: %w: check the name, or create the topic first", topic, reader.ErrNotFound)
+		}
+	}
+	return nil
+}
+
+// advice is a slog.Handler for the one warning of a reader that has no hook.
+type advice struct{ console *console }
+
+func (advice) Enabled(_ context.Context, level slog.Level) bool { return level >= slog.LevelWarn }
+func (a advice) WithAttrs([]slog.Attr) slog.Handler             { return a }
+func (a advice) WithGroup(string) slog.Handler                  { return a }
+
+func (a advice) Handle(_ context.Context, record slog.Record) error {
+	if strings.Contains(record.Message, "ClockSkew") {
+		a.console.warnf("warning: %s", strings.ReplaceAll(record.Message, "ClockSkew", "--clock-skew"))
+	}
+	return nil
 }
 
 // resolve is reader.Resolve, also for a pattern and for the compacted topic.

@@ -32,6 +32,9 @@ it kept. The checkpoint stays. If that is gone already, give --name and --topic.
 				return err
 			}
 			defer c.close()
+			if err := c.checkExist(ctx, view.Topics); err != nil {
+				return err
+			}
 			if err := projection.ReleaseHold(ctx, c.client, view.Name, view.Topics); err != nil {
 				return err
 			}

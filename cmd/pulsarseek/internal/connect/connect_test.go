@@ -147,14 +147,13 @@ func TestTokenIsFoundInEveryForm(t *testing.T) {
 func TestBadSettingsNameTheCauseAndNoSecret(t *testing.T) {
 	const plain = "brokerServiceUrl=pulsar://broker.example\n"
 	for want, flags := range map[string]Settings{
-		"has no brokerServiceUrl": {Config: write(t, "webServiceUrl=http://broker.example\n")},
+		"has no brokerServiceUrl": {Config: write(t, "useTls=false\n")},
 		"key stores":              {Config: write(t, plain+"useKeyStoreTls=true")},
 		"SNI routing":             {Config: write(t, plain+"proxyServiceUrl=pulsar+ssl://proxy.example")},
 		"true or false":           {Config: write(t, plain+"useTls=ture")},
 		"without authPlugin":      {Config: write(t, plain+"authParams=token:s3cret")},
 		"is not supported: use":   {Config: write(t, plain+"authPlugin=AuthenticationSasl\nauthParams=a:s3cret")},
 		"not a JSON object":       {Config: write(t, plain+"authPlugin=oauth2\nauthParams={\"a\":s3cret}")},
-		"web service URL":         {URL: "http://broker.example:8080"},
 		"not a service URL":       {URL: "kafka://broker.example"},
 		"cannot hold credentials": {URL: "pulsar://me:s3cret@broker.example"},
 		"not an admin URL":        {AdminURL: "broker.example"},

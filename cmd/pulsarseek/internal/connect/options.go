@@ -40,7 +40,7 @@ func (s Settings) Options() (pulsar.ClientOptions, pulsaradmin.Client, error) {
 		opts.Authentication = provider
 	}
 	// A client.conf often names TLS files that a plain URL never needs.
-	if strings.HasPrefix(s.URL, "pulsar+ssl:") || strings.HasPrefix(s.AdminURL, "https:") {
+	if s.encrypted() || strings.HasPrefix(s.AdminURL, "https:") {
 		if opts.TLSConfig, err = s.tlsConfig(provider); err != nil {
 			return opts, nil, err
 		}
@@ -124,6 +124,8 @@ type signed struct {
 }
 
 func (s signed) RoundTrip(request *http.Request) (*http.Response, error) {
+	request = request.Clone(request.Context())
+	request.URL.RawPath = strings.ReplaceAll(request.URL.EscapedPath(), "+", "%2B") // the broker would read a space
 	if s.provider == nil || s.provider.Name() == "tls" {
 		return s.next.RoundTrip(request)
 	}
@@ -135,7 +137,6 @@ func (s signed) RoundTrip(request *http.Request) (*http.Response, error) {
 	if s.provider.Name() == "basic" {
 		header = "Basic " + base64.StdEncoding.EncodeToString(data)
 	}
-	request = request.Clone(request.Context())
 	request.Header.Set("Authorization", header)
 	return s.next.RoundTrip(request)
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -109,7 +110,8 @@ func (s Settings) Resolve(getenv func(string) string) (Settings, error) {
 			return Settings{}, fmt.Errorf("%s: %w", s.Config, err)
 		}
 		s.AdminOptional = s.AdminURL == ""
-		if s = s.over(file); s.URL == "" {
+		s = s.over(file)
+		if s.URL = cmp.Or(s.URL, s.AdminURL); s.URL == "" {
 			return Settings{}, fmt.Errorf("%s has no brokerServiceUrl: add the line, or pass --url", s.Config)
 		}
 	}
@@ -117,10 +119,20 @@ func (s Settings) Resolve(getenv func(string) string) (Settings, error) {
 	if s.URL, err = serviceURL(cmp.Or(s.URL, defaultURL)); err != nil {
 		return Settings{}, err
 	}
-	if explicitTLS && !strings.HasPrefix(s.URL, "pulsar+ssl:") {
-		return Settings{}, fmt.Errorf("the --tls flags need a pulsar+ssl:// URL, and %s is not encrypted", s.URL)
+	if explicitTLS && !s.encrypted() {
+		return Settings{}, fmt.Errorf("the --tls flags need a pulsar+ssl:// or https:// URL, and %s is not encrypted", s.URL)
+	}
+	if s.Web() && s.AdminURL == "" {
+		s.AdminURL, s.AdminOptional = s.URL, false
 	}
 	return s, nil
+}
+
+// Web reports whether the service URL is that of the web service, which also has the admin API.
+func (s Settings) Web() bool { return strings.HasPrefix(s.URL, "http") }
+
+func (s Settings) encrypted() bool {
+	return strings.HasPrefix(s.URL, "pulsar+ssl:") || strings.HasPrefix(s.URL, "https:")
 }
 
 // over fills in what s leaves out.
@@ -158,11 +170,7 @@ func serviceURL(text string) (string, error) {
 	if strings.ContainsAny(text, "@?#=") {
 		return "", errors.New("the service URL cannot hold credentials or parameters: use --token-file or another way of signing in")
 	}
-	if scheme == "http" || scheme == "https" {
-		// The client would take its stock path, which creates a mistyped topic.
-		return "", fmt.Errorf("%s is a web service URL: give the broker service URL, such as pulsar://host:6650", typed.Quote(text))
-	}
-	valid := scheme == "pulsar" || scheme == "pulsar+ssl"
+	valid := slices.Contains([]string{"pulsar", "pulsar+ssl", "http", "https"}, scheme)
 	list := strings.Split(hosts, ",")
 	for i := range list {
 		list[i] = strings.TrimSpace(list[i])
@@ -170,7 +178,7 @@ func serviceURL(text string) (string, error) {
 		valid = valid && err == nil && u.Hostname() != ""
 	}
 	if !valid {
-		return "", fmt.Errorf("%s is not a service URL: write pulsar://host:6650 or pulsar+ssl://host:6651", typed.Quote(text))
+		return "", fmt.Errorf("%s is not a service URL: write pulsar://host:6650, pulsar+ssl://host:6651 or http://host:8080", typed.Quote(text))
 	}
 	return scheme + "://" + strings.Join(list, ","), nil
 }
