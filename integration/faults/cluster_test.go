@@ -14,11 +14,12 @@ import (
 	"github.com/pulsarseek/pulsarseek/pulsartest"
 )
 
-// A cluster is a broker of either kind. Runs share a real one.
+// A cluster is a broker of either kind, or several real ones. Runs share a real one.
 type cluster struct {
 	*testbroker.Broker
 	memory  *pulsartest.Broker
 	real    *testbroker.Real
+	nodes   *testbroker.Cluster // if it has several brokers
 	indexed bool
 	// pace stretches every pause of a run.
 	pace int
@@ -28,11 +29,11 @@ type cluster struct {
 	// Readers take no such care.
 	alive    sync.RWMutex
 	restarts int
-	runs     sync.Map // the *history.History of each run under way
+	runs     sync.Map // the *history.History of each run under way, to one of its partitions
 }
 
 func inMemory(p plan) (*cluster, error) {
-	b, err := pulsartest.Start(pulsartest.Options{EntryIndex: p.Indexed, LedgerEntries: p.LedgerEntries})
+	b, err := pulsartest.Start(pulsartest.Options{EntryIndex: p.Indexed, LedgerEntries: p.LedgerEntries, MaxSubscriptions: p.MaxSubscriptions})
 	if err != nil {
 		return nil, err
 	}
@@ -43,21 +44,35 @@ func onReal(b *testbroker.Real, indexed bool) *cluster {
 	return &cluster{Broker: &b.Broker, real: b, indexed: indexed, pace: 5}
 }
 
-// kill is kill -9 and a restart of a real broker.
-func (c *cluster) kill(ctx context.Context, counts *tally) error {
+func (c *cluster) oneURL() string {
+	if c.nodes != nil {
+		return c.nodes.Serving().URL
+	}
+	return c.URL
+}
+
+// upset stages a fault under all the runs at once.
+func (c *cluster) upset(fault string, counts *tally, do func() error) error {
 	c.alive.Lock()
 	defer c.alive.Unlock()
 	c.runs.Range(func(h, _ any) bool {
-		h.(*history.History).Add(history.Event{Kind: history.Fault, Note: "kill -9"})
-		counts.add("runs that met a kill", 1)
+		h.(*history.History).Add(history.Event{Kind: history.Fault, Note: fault})
+		counts.add("runs that met: "+fault, 1)
 		return true
 	})
-	counts.add("fault: kill -9", 1)
+	counts.add("fault: "+fault, 1)
 	c.restarts++
-	if err := c.real.Kill(); err != nil {
-		return err
-	}
-	return c.real.Restart(ctx)
+	return do()
+}
+
+// kill is kill -9 and a restart of a standalone broker.
+func (c *cluster) kill(ctx context.Context, counts *tally) error {
+	return c.upset("kill -9", counts, func() error {
+		if err := c.real.Kill(); err != nil {
+			return err
+		}
+		return c.real.Restart(ctx)
+	})
 }
 
 // A tally counts what the runs did.

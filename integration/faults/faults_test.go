@@ -103,29 +103,33 @@ func TestPromisesHoldInMemory(t *testing.T) {
 func TestPromisesHoldOnARealBroker(t *testing.T) {
 	c := &campaign{t: t}
 	broker := onReal(testbroker.Private(t, testbroker.Config{EntryIndex: *indexed}), *indexed)
+	c.share(broker, *faults, *kills, func(int) error { return broker.kill(t.Context(), &c.tally) })
+	assert.Equal(t, *kills, c.get("fault: kill -9"))
+}
 
-	// The kills are spread evenly among the other faults. A run that finds one
-	// due leaves it to a goroutine, so that it lands in the middle of other runs.
-	var killer sync.WaitGroup
-	var killing sync.Mutex
-	var killed atomic.Int64
-	killIfDue := func() {
-		if !killing.TryLock() {
+// share plays runs on one cluster until they have had so many faults, of which some are
+// upsets. Those are spread evenly among the others. A run that finds one due leaves it
+// to a goroutine, so that it lands in the middle of other runs.
+func (c *campaign) share(on *cluster, faults, upsets int, upset func(n int) error) {
+	var upsetter sync.WaitGroup
+	var upsetting sync.Mutex
+	var done atomic.Int64
+	upsetIfDue := func() {
+		if !upsetting.TryLock() {
 			return
 		}
-		defer killing.Unlock()
-		if n := int(killed.Load()); n < *kills && c.get("faults")*(*kills+1) >= (n+1)**faults {
-			assert.NoError(t, broker.kill(t.Context(), &c.tally))
-			killed.Add(1)
+		defer upsetting.Unlock()
+		if n := int(done.Load()); n < upsets && c.get("faults")*(upsets+1) >= (n+1)*faults {
+			assert.NoError(c.t, upset(n))
+			done.Add(1)
 		}
 	}
-	more := func(uint64) bool { return c.get("faults") < *faults || int(killed.Load()) < *kills }
+	more := func(uint64) bool { return c.get("faults") < faults || int(done.Load()) < upsets }
 	c.work(max(1, *workers/4), more, func(p plan) (*history.History, error) {
-		killer.Go(killIfDue)
-		return play(t.Context(), broker, p, plant{}, &c.tally)
+		upsetter.Go(upsetIfDue)
+		return play(c.t.Context(), on, p, plant{}, &c.tally)
 	})
-	killer.Wait()
-	t.Log(&c.tally)
-	assert.GreaterOrEqual(t, c.get("faults"), *faults)
-	assert.Equal(t, *kills, c.get("fault: kill -9"))
+	upsetter.Wait()
+	c.t.Log(&c.tally)
+	assert.GreaterOrEqual(c.t, c.get("faults"), faults)
 }

@@ -91,7 +91,7 @@ func (r *run) trim(roll dice) error {
 	return r.withTopic(func() error {
 		p := roll.IntN(len(r.ledgers))
 		ledgers := r.ledgers[p]
-		if len(ledgers) == 0 {
+		if len(ledgers) == 0 || r.Hold { // a hold would refuse
 			return nil
 		}
 		n := 1 + roll.IntN(len(ledgers))

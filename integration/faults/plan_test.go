@@ -23,9 +23,10 @@ func oneOf[T any](d dice, choices ...T) T { return choices[d.IntN(len(choices))]
 // A plan is what a seed fixes before the run. The seed also drives every later
 // choice, but not how goroutines and the network interleave them.
 type plan struct {
-	Seed       uint64
-	Path       reader.Path
-	Projection bool
+	Seed         uint64
+	Path         reader.Path
+	Projection   bool
+	Hold, Shared bool // of a projection
 
 	Partitions int // 0 is a plain topic
 	Grows      bool
@@ -34,9 +35,10 @@ type plan struct {
 	Backlog    int  // sends before reading starts
 	Faults     int
 
-	Indexed       bool // these two apply in memory only
-	LedgerEntries int
-	Admin         bool // and this on a real broker
+	Indexed          bool // these three apply in memory only
+	LedgerEntries    int
+	MaxSubscriptions int
+	Admin            bool // and this on a real broker
 
 	Prefetch  int64
 	Poll      time.Duration
@@ -66,5 +68,9 @@ func newPlan(seed uint64) plan {
 		Tracked:       d.percent(85),
 	}
 	p.Grows = p.Partitions > 0 && d.percent(50)
+	p.Hold, p.Shared = p.Projection && d.percent(30), p.Projection && d.percent(30)
+	if p.Path == reader.PathDirect && !p.Hold && !p.Shared && d.percent(20) {
+		p.MaxSubscriptions = 1
+	}
 	return p
 }

@@ -179,29 +179,35 @@ func TestEachCheckCatchesAPlantedFault(t *testing.T) {
 		t.Run(string(check), func(t *testing.T) {
 			t.Parallel()
 			fault.patience = 5 * time.Second // a bent reader may hang
-			ctx, stop := context.WithCancel(t.Context())
-			defer stop()
-			var seeds atomic.Uint64
-			var caught atomic.Pointer[history.Violation]
-			var all sync.WaitGroup
-			for range 4 {
-				all.Go(func() {
-					for seed := seeds.Add(1); caught.Load() == nil && seed <= 500; seed = seeds.Add(1) {
-						p := newPlan(seed)
-						p.Projection, p.Faults = fault.view != nil, min(p.Faults, 3)
-						h, err := playInMemory(ctx, p, fault, &tally{})
-						if !assert.NoError(t, err) {
-							return
-						}
-						if v := h.Check(); v != nil && v.Check == check && caught.CompareAndSwap(nil, v) {
-							stop()
-						}
-					}
-				})
-			}
-			all.Wait()
-			require.NotNil(t, caught.Load(), "500 runs did not show it")
-			t.Log(caught.Load())
+			requireCaught(t, check, fault, func(ctx context.Context, p plan) (*history.History, error) {
+				return playInMemory(ctx, p, fault, &tally{})
+			})
 		})
 	}
+}
+
+func requireCaught(t *testing.T, check history.Check, fault plant, play func(context.Context, plan) (*history.History, error)) {
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	var seeds atomic.Uint64
+	var caught atomic.Pointer[history.Violation]
+	var all sync.WaitGroup
+	for range 4 {
+		all.Go(func() {
+			for seed := seeds.Add(1); caught.Load() == nil && seed <= 500; seed = seeds.Add(1) {
+				p := newPlan(seed)
+				p.Projection, p.Hold, p.Faults = fault.view != nil, false, min(p.Faults, 3)
+				h, err := play(ctx, p)
+				if ctx.Err() != nil || !assert.NoError(t, err) {
+					return
+				}
+				if v := h.Check(); v != nil && v.Check == check && caught.CompareAndSwap(nil, v) {
+					stop()
+				}
+			}
+		})
+	}
+	all.Wait()
+	require.NotNil(t, caught.Load(), "500 runs did not show it")
+	t.Log(caught.Load())
 }

@@ -15,6 +15,7 @@ import (
 // A producer speaks the wire itself. Unlike the stock one it never sends twice,
 // and it can write markers, chosen times and interleaved chunks.
 type producer struct {
+	url      string
 	conn     net.Conn
 	in       *wire.Reader
 	restarts int // of the broker, when this connected
@@ -28,7 +29,8 @@ func dialProducer(url string) (*producer, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &producer{conn: conn, in: wire.NewReader(conn), ids: map[string]uint64{}}
+	p := &producer{url: url, conn: conn, in: wire.NewReader(conn), ids: map[string]uint64{}}
+	defer time.AfterFunc(10*time.Second, p.close).Stop() // the broker may be frozen
 	if _, err := ask[*wire.Connected](p, &wire.Connect{ClientVersion: "faults", ProtocolVersion: wire.ProtocolVersion}); err != nil {
 		p.close()
 		return nil, err
@@ -70,14 +72,27 @@ func ask[T wire.Command](p *producer, command wire.Command) (want T, err error) 
 	return reply[T](p)
 }
 
-// attach may be tried again after an error, on a new producer.
+// attach may be tried again after an error, on a new producer. It moves to the broker that has the partition.
 func (p *producer) attach(partition string) error {
 	if p.ids[partition] != 0 {
 		return nil
 	}
-	p.serial += 2
-	if _, err := ask[*wire.LookupResponse](p, &wire.Lookup{Topic: partition, RequestID: p.serial - 1}); err != nil {
-		return err
+	for found, hops := (&wire.LookupResponse{}), 0; hops == 0 || found.Outcome != wire.LookupConnect; hops++ {
+		p.serial += 2
+		var err error
+		if found, err = ask[*wire.LookupResponse](p, &wire.Lookup{Topic: partition, RequestID: p.serial - 1, Authoritative: found.Authoritative}); err != nil {
+			return err
+		} else if found.Outcome == wire.LookupFailed || hops > 10 {
+			return fmt.Errorf("lookup: %+v", found)
+		}
+		if found.URL != p.url {
+			next, err := dialProducer(found.URL)
+			if err != nil {
+				return err
+			}
+			p.close()
+			p.url, p.conn, p.in, p.ids = next.url, next.conn, next.in, next.ids
+		}
 	}
 	_, err := ask[*wire.ProducerSuccess](p, &wire.Producer{Topic: partition, ProducerID: p.serial, RequestID: p.serial, Name: rand.Text()})
 	p.ids[partition] = p.serial

@@ -117,6 +117,7 @@ func (p *process) options(roll dice) projection.Options {
 		Name: "view", Topics: []string{p.topic}, Store: p, Reader: p.readerOptions(),
 		Workers: oneOf(roll, 1, 4), Order: oneOf(roll, projection.ByKey, projection.ByPartition),
 		MaxUnfinished: oneOf(roll, 0, 1, 20), SaveEvery: oneOf(roll, 0, 10), SaveInterval: oneOf(roll, 50*ms, time.Hour),
+		Hold: p.Hold, Shared: p.Shared,
 		StopTimeout: p.patience(),
 		Retry:       func(int, error) (time.Duration, bool) { return ms, true },
 		SkipLost:    func(*reader.LostError) bool { return true },

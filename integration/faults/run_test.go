@@ -78,7 +78,7 @@ func play(ctx context.Context, c *cluster, p plan, fault plant, counts *tally) (
 		return nil, err
 	}
 	defer r.client.Close()
-	c.runs.Store(r.history, nil)
+	c.runs.Store(r.history, r.partitionName(0))
 	defer c.runs.Delete(r.history)
 
 	sends := newDice(p.Seed, 1)
@@ -105,6 +105,9 @@ func play(ctx context.Context, c *cluster, p plan, fault plant, counts *tally) (
 func (r *run) connect() (pulsar.Client, error) {
 	opts := r.proxy.ClientOptions()
 	opts.OperationTimeout, opts.KeepAliveInterval = 5*time.Second, r.stretch(r.KeepAlive)
+	if r.cluster.nodes != nil {
+		opts.KeepAliveInterval, opts.ConnectionTimeout = 2*time.Second, 3*time.Second // three of these are within a session
+	}
 	if r.Path == reader.PathDirect {
 		return direct.NewClient(opts)
 	}

@@ -173,7 +173,7 @@ func (r *run) attach(partition string) (err error) {
 		r.dropProducer()
 	}
 	if r.producer == nil {
-		if r.producer, err = dialProducer(r.cluster.URL); err != nil {
+		if r.producer, err = dialProducer(r.cluster.oneURL()); err != nil {
 			return err
 		}
 		r.producer.restarts = r.cluster.restarts
