@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/pulsarseek/pulsarseek/checkpoint"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
@@ -151,7 +152,13 @@ func (p *Projection) passGone(ctx context.Context, saved, listed mark.Set) (mark
 	if gone.Len() == 0 {
 		return saved, nil
 	}
-	r, err := reader.Open(ctx, p.client, p.readerOptions(seek.Resume(position.Set(gone)), seek.Earliest()))
+	opts := p.readerOptions(seek.Resume(position.Set(gone)), seek.Earliest())
+	opts.Topics = nil // another of the view's may not exist either
+	for part := range gone.All() {
+		opts.Topics = append(opts.Topics, mark.TopicOf(part.Partition))
+	}
+	opts.Topics = slices.Compact(opts.Topics)
+	r, err := reader.Open(ctx, p.client, opts)
 	if err != nil {
 		return saved, err
 	}

@@ -145,3 +145,22 @@ func TestASharedViewEndsWhenItsClientIsClosedDuringAnOutage(t *testing.T) {
 		require.ErrorIs(t, v.Result(t), reader.ErrClosed)
 	})
 }
+
+func TestAViewStartsThoughOneTopicIsDeletedAndAnotherHasFewerPartitions(t *testing.T) {
+	scenario.RunWithoutAutoCreation(t, func(t *testing.T, s *scenario.Stage, prefix string) {
+		deleted, shrunk := prefix+"deleted", prefix+"shrunk"
+		s.CreateTopic(t, deleted, 0)
+		s.CreateTopic(t, shrunk, 2)
+		opts := viewtest.Options(deleted, new(viewtest.Tally).Handle)
+		opts.Topics = append(opts.Topics, shrunk)
+		viewtest.CatchUp(t, s.Client, opts).Stop(t)
+		s.Delete(t, deleted)
+		s.Delete(t, shrunk)
+		s.CreateTopic(t, shrunk, 1)
+
+		gaps := make(chan string, 100)
+		opts.Reader.OnGap = func(gap reader.Gap) { gaps <- gap.Partition }
+		viewtest.CatchUp(t, s.Client, opts)
+		assert.ElementsMatch(t, []string{deleted, testbroker.Partition(shrunk, 1)}, []string{viewtest.Receive(t, gaps), viewtest.Receive(t, gaps)})
+	})
+}
