@@ -42,14 +42,13 @@ func (r *runner) join(ctx context.Context) error {
 	}
 	saved, _, err := r.claim(ctx, nil, start)
 	if err == nil {
-		saved, err = r.passGone(ctx, saved, placed(partitions, saved))
+		saved, err = r.passGone(ctx, saved, without(saved, partitions))
 	}
 	if err != nil {
 		return err
 	}
 	sh := &shared{Projection: r.Projection, member: assign.New(r.client, r.opts.Name), reload: make(signal, 1)}
-	listed := placed(partitions, saved)
-	sh.absent = saved.Filter(func(part mark.Progress) bool { return !has(listed, part.Partition) })
+	sh.absent = without(saved, partitions)
 	if sh.directory, err = r.openDirectory(); err != nil {
 		return err
 	}

@@ -92,7 +92,7 @@ func (r *runner) open(ctx context.Context, s *session) (saved mark.Set, err erro
 func (r *runner) judgeMissing(ctx context.Context, saved mark.Set, listed []string) (_, deleted mark.Set, err error) {
 	if r.shared != nil {
 		if listed, err = r.shared.relist(ctx); err == nil {
-			saved, err = r.passGone(ctx, saved, placed(append(listed, r.shared.absent.Names()...), saved))
+			saved, err = r.passGone(ctx, saved, without(saved, append(listed, r.shared.absent.Names()...)))
 		}
 		return saved, deleted, err
 	}
@@ -105,7 +105,7 @@ func (r *runner) judgeMissing(ctx context.Context, saved mark.Set, listed []stri
 	read := saved.Filter(func(part mark.Progress) bool {
 		return isDeleted(part) && part.Covers(mark.Progress{Through: part.Head})
 	})
-	saved, err = r.passGone(ctx, saved, placed(append(read.Names(), listed...), saved))
+	saved, err = r.passGone(ctx, saved, without(saved, append(read.Names(), listed...)))
 	return saved, saved.Filter(isDeleted), err
 }
 
@@ -147,8 +147,7 @@ func (p *Projection) claim(ctx context.Context, partitions []string, start posit
 
 // passGone has a reader judge the saved partitions that no longer exist, as no
 // session reads those. It moves the checkpoint past the losses that the user skips.
-func (p *Projection) passGone(ctx context.Context, saved, listed mark.Set) (mark.Set, error) {
-	gone := saved.Filter(func(part mark.Progress) bool { return !has(listed, part.Partition) })
+func (p *Projection) passGone(ctx context.Context, saved, gone mark.Set) (mark.Set, error) {
 	if gone.Len() == 0 {
 		return saved, nil
 	}
@@ -185,6 +184,12 @@ func (p *Projection) passGone(ctx context.Context, saved, listed mark.Set) (mark
 		return saved, fmt.Errorf("skipping partitions that are gone: %w", err)
 	}
 	return advanced(saved, set), nil
+}
+
+// without is what saved has of other partitions than these.
+func without(saved mark.Set, partitions []string) mark.Set {
+	named := placed(partitions, mark.Set{})
+	return saved.Filter(func(part mark.Progress) bool { return !has(named, part.Partition) })
 }
 
 func has(set mark.Set, partition string) bool {

@@ -3,6 +3,7 @@ package source
 import (
 	"errors"
 	"strings"
+	"time"
 
 	"github.com/pulsarseek/pulsarseek/internal/retry"
 )
@@ -24,6 +25,9 @@ var (
 	// ErrLimit is the ErrRejected of a topic with no room for another subscription or consumer.
 	ErrLimit error = provisional{ErrRejected}
 )
+
+// LimitGrace is how long ErrLimit may last because the broker has yet to forget a subscription that was closed.
+const LimitGrace = time.Second
 
 type provisional struct{ error }
 

@@ -113,9 +113,6 @@ func (p *partition) openIdle(ctx context.Context) (*inner, error) {
 	})
 }
 
-// limitGrace is how long the broker may take to forget an inner that was closed.
-const limitGrace = time.Second
-
 func (s *stockSource) newInner(ctx context.Context, topic string, subscribe func(*inner) error) (*inner, error) {
 	attempt := func(ctx context.Context) (*inner, error) {
 		// Life begins first: a hook armed afterwards could miss a reconnect.
@@ -130,7 +127,7 @@ func (s *stockSource) newInner(ctx context.Context, topic string, subscribe func
 	}
 	for began, backoff := time.Now(), retry.Broker(); ; {
 		in, err := pastBadHosts(ctx, s, topic, attempt, (*inner).close)
-		if !errors.Is(err, source.ErrLimit) || time.Since(began) > limitGrace || !backoff.Wait(ctx) {
+		if !errors.Is(err, source.ErrLimit) || time.Since(began) > source.LimitGrace || !backoff.Wait(ctx) {
 			return in, err
 		}
 	}

@@ -29,12 +29,8 @@ const (
 	forStandby
 )
 
-const (
-	// limitGrace is how long the broker may take to forget a subscription that was closed.
-	limitGrace = time.Second
-	// limitPatience bounds the wait for the partition's own probes.
-	limitPatience = 30 * time.Second
-)
+// limitPatience bounds the wait for the partition's own probes.
+const limitPatience = 30 * time.Second
 
 // errNeedless ends the wait of a standby, when there is a stream to ask in its place.
 var errNeedless = errors.New("a stream has subscribed")
@@ -61,7 +57,7 @@ func (p *partition) attachInTurn(ctx context.Context, sub *subscription) error {
 			return err
 		} else if p.limited.Store(true); !waits && p.makeWay(sub.role) && time.Since(began) < limitPatience {
 			lastOwn = time.Now()
-		} else if time.Since(lastOwn) > limitGrace {
+		} else if time.Since(lastOwn) > source.LimitGrace {
 			return err
 		}
 		if !backoff.Wait(ctx) {
