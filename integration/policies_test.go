@@ -118,16 +118,22 @@ func TestAnOperatorCanRecogniseOurConsumers(t *testing.T) {
 	})
 }
 
+// Not parallel: given such a URL, the stock client writes to http.DefaultTransport without a lock.
 func TestAServiceURLMayBeThatOfTheWebService(t *testing.T) {
-	scenario.RunReal(t, testbroker.Shared, func(t *testing.T, s *scenario.Stage) {
-		topic := s.PartitionedTopic(t, 2)
-		s.Send(t, topic, testbroker.Messages{Count: 4})
-		web := *s
-		web.Path, web.Client = reader.PathStock, s.NewClient(t, testbroker.QuietOptions(s.Real.AdminURL))
+	b := testbroker.Shared(t)
+	var stages []*scenario.Stage
+	for _, path := range []reader.Path{reader.PathStock, reader.PathDirect} {
+		s := &scenario.Stage{Path: path}
+		s.Client, s.Path = s.NewClient(t, testbroker.QuietOptions(b.AdminURL)), reader.PathStock
+		stages = append(stages, s)
+	}
+	topic := b.PartitionedTopic(t, 2)
+	b.Send(t, topic, testbroker.Messages{Count: 4})
+	for _, s := range stages {
 		for _, opts := range []reader.Options{{Topics: []string{topic}}, {Pattern: topic}} {
-			assert.ElementsMatch(t, testbroker.Numbers(0, 4), openReplay(t, &web, "", opts).drain())
+			assert.ElementsMatch(t, testbroker.Numbers(0, 4), openReplay(t, s, "", opts).drain())
 		}
-	})
+	}
 }
 
 func TestAPatternReadsAUsersTopicsWithOddNames(t *testing.T) {

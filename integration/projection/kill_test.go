@@ -78,6 +78,10 @@ func TestKillsLoseNothingAndRepeatOnlyWhatWasNotSaved(t *testing.T) {
 			handled[n] = true
 		}
 		logged, saved = len(numbers), viewtest.Saved(t, store)
+		// A kill can cut a write short, and the next life would run its first number on from there.
+		text, err := os.ReadFile(spec.Log)
+		require.NoError(t, err)
+		require.NoError(t, os.Truncate(spec.Log, int64(strings.LastIndexByte(string(text), '\n')+1)))
 		for n := range f.sent {
 			require.True(t, handled[n] || !covered(n), "message %d was saved and never handled", n)
 		}
