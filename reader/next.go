@@ -45,8 +45,18 @@ func (r *Reader) Next(ctx context.Context) (Message, error) {
 	return run[0], err
 }
 
+// NextBatch waits as Next does for one message, then fills buf with what is in
+// hand. It returns messages or an error, never both. The messages are safe to
+// keep, and Position is then that of the last one. An empty buf is an error.
+func (r *Reader) NextBatch(ctx context.Context, buf []Message) (n int, err error) {
+	if len(buf) == 0 {
+		return 0, errors.New("NextBatch needs room for a message: pass a buf whose length is 1 or more")
+	}
+	return r.nextRun(ctx, buf, math.MaxInt64)
+}
+
 // TryNext returns the next message if it is in hand. It never waits, and leaves
-// errors and io.EOF for Next. Call it after Next to gather a batch.
+// errors and io.EOF for Next.
 func (r *Reader) TryNext() (m Message, ok bool) {
 	var run [1]Message
 	ok = r.tryRun(run[:], math.MaxInt64) > 0
