@@ -54,6 +54,22 @@ func (r *Record) claim(view View, tokens Tokens) error {
 	return nil
 }
 
+func (r *Record) amend(view View, a mark.Amendment) {
+	if a.Topics {
+		if r.Check(view) == nil {
+			return
+		}
+		r.Topics, r.Pattern, r.Tokens = view.Topics, view.Pattern, nil
+	}
+	before, after := mark.Set(r.Set), a.Edit(mark.Set(r.Set))
+	r.Set = position.Set(after)
+	maps.DeleteFunc(r.Tokens, func(partition string, _ Token) bool {
+		_, had := before.Get(partition)
+		_, has := after.Get(partition)
+		return had && !has
+	})
+}
+
 func (r *Record) save(tokens Tokens, set position.Set) error {
 	inForce, held := r.Tokens.byKey(), tokens.byKey()
 	var lost []string

@@ -8,6 +8,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/pulsarseek/pulsarseek/internal/hidden"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 )
 
@@ -24,7 +25,11 @@ type View struct {
 	// Definition is your own version of how the view is built. Change it when
 	// what has been built so far is no longer right.
 	Definition string `json:"definition"`
+
+	amendment
 }
+
+type amendment = hidden.Field[*mark.Amendment]
 
 // Check returns ErrMismatch unless v and want have the same name, topics and
 // definition.
@@ -40,7 +45,8 @@ func (v View) Check(want View) error {
 	case v.Name != want.Name:
 		return otherView(v.Name, want.Name)
 	case !slices.Equal(v.Topics, want.Topics) || v.Pattern != want.Pattern:
-		return fmt.Errorf("%w: %q was saved for %s, not %s: use another checkpoint, or rebuild the view",
+		return fmt.Errorf("%w: %q was saved for %s, not %s: use another checkpoint, or rebuild the view; "+
+			"a projection can also go on with AllowTopicChanges",
 			ErrMismatch, v.Name, v.describeTopics(), want.describeTopics())
 	case v.Definition != want.Definition:
 		return fmt.Errorf("%w: %q was saved for definition %q, not %q: rebuild the view, or run the definition that saved it",
@@ -80,7 +86,7 @@ func (v View) canonical() (View, error) {
 		}
 	}
 	slices.Sort(topics)
-	v.Topics = slices.Compact(topics)
+	v.Topics, v.amendment = slices.Compact(topics), amendment{}
 	return v, nil
 }
 

@@ -38,6 +38,44 @@ func TestACompactedTopicGivesOnlyItsSurvivors(t *testing.T) {
 	})
 }
 
+func TestACompactedReaderSaysWhenItMayHaveMissedADeletion(t *testing.T) {
+	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
+		requireOneWarning := func(r *replay) {
+			t.Helper()
+			require.Len(t, r.gaps(), 1)
+			require.False(t, r.gaps()[0].Lost)
+			require.Contains(t, r.gaps()[0].Reason, "deletion")
+		}
+		topic, opts := s.Topic(t), reader.Options{ReadCompacted: true}
+		s.Put(t, topic, "a=0", "b=1", "a=2", "c=3", "c")
+		s.Compact(t, topic)
+		r := openReplay(t, s, topic, opts)
+		require.Equal(t, []int{1}, r.take(1))
+		midway := r.checkpoint()
+		lagging := openReplay(t, s, topic, opts)
+		require.Equal(t, []int{1, 2}, lagging.drain())
+		require.Empty(t, lagging.gaps(), "what was removed before it began is nothing to it")
+		atTheEnd := seek.Resume(lagging.Position())
+
+		s.Proxy.Down()
+		s.Put(t, topic, "b")
+		s.Compact(t, topic)
+		s.Proxy.Up()
+		opts.From = atTheEnd
+		r = openReplay(t, s, topic, opts)
+		require.Empty(t, r.drain())
+		requireOneWarning(r)
+
+		s.Put(t, topic, "d=4")
+		require.Equal(t, []int{4}, lagging.drain())
+		requireOneWarning(lagging)
+		opts.From = midway
+		r = openReplay(t, s, topic, opts)
+		require.Equal(t, []int{2, 4}, r.drain())
+		requireOneWarning(r)
+	})
+}
+
 func TestATopicThatCompactionHasEmptiedSettles(t *testing.T) {
 	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
 		topic := s.Topic(t)

@@ -13,8 +13,9 @@ import (
 )
 
 // setVersion rises with any change of the format, a new field included: an
-// older reader that ignored a field could resume in the wrong place.
-const setVersion = 1
+// older reader that ignored a field could resume in the wrong place. Version 2
+// adds "snapshotThrough", and is written only for a Set that has one.
+const setVersion = 2
 
 type setJSON struct {
 	Version    int            `json:"version"`
@@ -30,6 +31,7 @@ type progressJSON struct {
 	Index         *uint64  `json:"index,omitempty"`
 	Fingerprint   checksum `json:"fingerprint,omitempty"`
 	Replay        Position `json:"replayFrom,omitzero"`
+	Snapshot      Position `json:"snapshotThrough,omitzero"`
 	NotBefore     millis   `json:"notBefore,omitempty"`
 	Head          Position `json:"head,omitzero"`
 	HeadBatchSize int32    `json:"headBatchSize,omitempty"`
@@ -43,7 +45,7 @@ const earliest = "earliest"
 // MarshalJSON writes all that s holds, in a versioned format that later
 // releases will go on reading. Equal sets give equal bytes.
 func (s Set) MarshalJSON() ([]byte, error) {
-	out := setJSON{Version: setVersion, Partitions: make([]progressJSON, 0, s.Len())}
+	out := setJSON{Version: 1, Partitions: make([]progressJSON, 0, s.Len())}
 	for p := range mark.Set(s).All() {
 		part := progressJSON{
 			Partition: p.Partition, Through: earliest, BatchSize: batchSize(p.Through),
@@ -54,6 +56,9 @@ func (s Set) MarshalJSON() ([]byte, error) {
 		}
 		if !p.Through.IsZero() {
 			part.Through = p.Through.String()
+		}
+		if !p.Snapshot.IsZero() {
+			part.Snapshot, out.Version = Position(p.Snapshot), setVersion
 		}
 		if p.Indexed {
 			part.Index = &p.Index
@@ -125,7 +130,7 @@ func decodeSet(data []byte) (mark.Set, error) {
 
 func (j progressJSON) progress() (p mark.Progress, err error) {
 	p = mark.Progress{
-		Replay: mark.ID(j.Replay), NotBefore: int64(j.NotBefore), Published: int64(j.Published),
+		Replay: mark.ID(j.Replay), Snapshot: mark.ID(j.Snapshot), NotBefore: int64(j.NotBefore), Published: int64(j.Published),
 		Fingerprint: uint32(j.Fingerprint), Created: int64(j.Created), Sparse: j.Sparse, WasEmpty: j.WasEmpty,
 	}
 	if j.Index != nil {

@@ -109,22 +109,26 @@ func golden() []mark.Progress {
 	}}
 }
 
-// The file is what version 1 wrote. It must never change.
-func TestVersionOneIsWrittenAndRead(t *testing.T) {
-	full := reflect.ValueOf(golden()[0])
+// Each file is what its version wrote. It must never change.
+func TestEachVersionIsWrittenAndRead(t *testing.T) {
+	second := golden()
+	second[0].Snapshot = mark.NewID(second[0].Through.Ledger()+2, -1, mark.Whole, 0)
+	full := reflect.ValueOf(second[0])
 	for i := range full.NumField() {
 		require.False(t, full.Field(i).IsZero(), "the format does not cover Progress.%s", full.Type().Field(i).Name)
 	}
-	file, err := os.ReadFile("testdata/set-v1.json")
-	require.NoError(t, err)
-	want := position.Set(mark.NewSet(golden()...))
+	for name, parts := range map[string][]mark.Progress{"set-v1.json": golden(), "set-v2.json": second} {
+		file, err := os.ReadFile("testdata/" + name)
+		require.NoError(t, err)
+		want := position.Set(mark.NewSet(parts...))
 
-	written, err := json.Marshal(want)
-	require.NoError(t, err)
-	assert.JSONEq(t, string(file), string(written))
-	var read position.Set
-	require.NoError(t, json.Unmarshal(file, &read))
-	assert.Equal(t, want, read)
+		written, err := json.Marshal(want)
+		require.NoError(t, err)
+		assert.JSONEq(t, string(file), string(written))
+		var read position.Set
+		require.NoError(t, json.Unmarshal(file, &read))
+		assert.Equal(t, want, read)
+	}
 }
 
 func drawID(t *rapid.T, label string) mark.ID {
@@ -167,7 +171,7 @@ func onePartition(fields string) string {
 }
 
 var damagedSets = map[string]string{
-	`{"version":2,"partitions":{"new":"shape"}}`: "newer pulsarseek",
+	`{"version":3,"partitions":{"new":"shape"}}`: "newer pulsarseek",
 	`{}`:                                `no "version"`,
 	`{"version":1}`:                     `no "partitions"`,
 	`{"version":1,"partitions":[`:       "damaged",

@@ -6,23 +6,16 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/pulsarseek/pulsarseek/checkpoint"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/retry"
+	"github.com/pulsarseek/pulsarseek/internal/txn"
 	"github.com/pulsarseek/pulsarseek/position"
 	"github.com/pulsarseek/pulsarseek/projection/internal/dispatch"
 	"github.com/pulsarseek/pulsarseek/reader"
 )
 
-// A transaction is one attempt to apply a batch together with its checkpoint.
-type transaction interface {
-	// Handle returns the handler's error.
-	Handle(ctx context.Context, batch []reader.Message) error
-	// Commit saves set, and makes that and the handler's work durable, or neither.
-	Commit(ctx context.Context, tokens checkpoint.Tokens, set position.Set) error
-	// Rollback fails if the transaction is lost or has ended.
-	Rollback() error
-}
+// A TxHandler is a handler together with the transactions that it runs in. Package pgxstore makes one.
+type TxHandler txn.Handler
 
 // commit applies a batch and saves its partitions as of through, in one transaction.
 //
@@ -39,7 +32,7 @@ func (s *session) commit(ctx context.Context, batch []reader.Message, through ma
 	first, step := batch[0], len(batch)
 	failures := make([]int, len(batch)) // by where the failed call began
 	for {
-		tx, err := beginSQL(ctx, &s.opts)
+		tx, err := (*txn.Handler)(s.opts.HandleIn).Begin(ctx)
 		if err != nil {
 			return s.concludeCommit(ctx, through, err, nil)
 		}
@@ -69,11 +62,16 @@ func (s *session) commit(ctx context.Context, batch []reader.Message, through ma
 // transact makes one attempt, calling the handler with step messages at a time.
 // It returns the handler's failure and where in batch that was, or else the
 // database's error.
-func (s *session) transact(ctx context.Context, tx transaction, batch []reader.Message, step int, through mark.Set) (at int, failure, err error) {
-	defer tx.Rollback() //nolint:errcheck // the outcome is known by then
+func (s *session) transact(ctx context.Context, tx txn.Transaction, batch []reader.Message, step int, through mark.Set) (at int, failure, err error) {
+	blame := (*txn.Handler)(s.opts.HandleIn).Blame
+	handle := func(batch []reader.Message) (err error) {
+		defer catch(&err)
+		return tx.Handle(ctx, batch)
+	}
+	defer tx.Rollback(ctx) //nolint:errcheck // the outcome is known by then
 	for ; at < len(batch); at += step {
-		if failure := tx.Handle(ctx, batch[at:at+step:at+step]); failure != nil {
-			if err := tx.Rollback(); err != nil {
+		if failure := handle(batch[at : at+step : at+step]); failure != nil {
+			if err := blame(tx.Rollback(ctx)); err != nil {
 				// The connection is gone, so the message is not to blame, and must not be skipped.
 				return 0, nil, fmt.Errorf("%w, after the handler's error: %v", err, failure)
 			}
@@ -82,7 +80,10 @@ func (s *session) transact(ctx context.Context, tx transaction, batch []reader.M
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	return 0, nil, tx.Commit(ctx, s.tokensOf(through), position.Set(through))
+	if err = tx.Store().Save(ctx, s.opts.Name, s.tokensOf(through), position.Set(through)); err == nil {
+		err = tx.Commit(ctx)
+	}
+	return 0, nil, blame(err)
 }
 
 // concludeCommit takes the database's word. first is the batch's, if a transaction began.

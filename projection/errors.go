@@ -41,6 +41,20 @@ func (e *HandlerError) Error() string {
 
 func (e *HandlerError) Unwrap() error { return e.Err }
 
+// Permanent marks a handler's error as one that no retry can mend, so that its
+// message goes straight to SkipFailed, or stops the run. A batch is still tried
+// one message at a time, to find that message. Permanent(nil) is nil.
+func Permanent(err error) error {
+	if err == nil {
+		return nil
+	}
+	return permanent{err}
+}
+
+type permanent struct{ error }
+
+func (p permanent) Unwrap() error { return p.error }
+
 // A LaggingError means that a wait's context ended before the view got there.
 type LaggingError struct {
 	// Want is what was waited for. It is empty if no head could be learned.
@@ -93,6 +107,9 @@ var errReassigned = errors.New("the partitions have changed")
 // classify marks a store or reader error as a setback if a new session may get past it.
 func (p *Projection) classify(err error) error {
 	var lost *reader.LostError
+	if isSetback(err) {
+		return err
+	}
 	if errors.As(err, &lost) || source.Lasting(err) && (!p.opts.Shared || !errors.Is(err, checkpoint.ErrFenced)) {
 		return err
 	}

@@ -221,7 +221,7 @@ func TestBadOptionsNameTheRemedy(t *testing.T) {
 		"use ByKey":             func(o *projection.Options) { o.Coalesce, o.Order = true, projection.Unordered },
 		"in one process":        func(o *projection.Options) { o.Shared, o.Until = true, seek.Latest() },
 		"not in Options.Reader": func(o *projection.Options) { o.Reader.From = seek.Latest() },
-		"list its topics":       func(o *projection.Options) { o.Reader.Pattern = ".*" },
+		"set Topics, Pattern":   func(o *projection.Options) { o.Reader.Pattern = ".*" },
 		"use sqlstore":          func(o *projection.Options) { o.Handle, o.HandleTx = nil, addUp },
 	} {
 		opts := f.opts

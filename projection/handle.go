@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"time"
 
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/retry"
@@ -14,7 +15,7 @@ import (
 
 // apply returns nil once each message has been applied or skipped.
 func (s *session) apply(ctx context.Context, batch []reader.Message, through mark.Set) error {
-	if s.opts.HandleTx != nil {
+	if s.opts.HandleIn != nil {
 		return s.commit(ctx, batch, through)
 	}
 	for attempts := 1; ; attempts++ {
@@ -72,7 +73,10 @@ func catch(err *error) {
 func (s *session) retry(attempts int, err error) (again bool, abandoned error) {
 	tell(s.opts.Hooks.Failed, err)
 	s.log.Warn("the handler failed", "attempt", attempts, "error", err)
-	wait, again := s.opts.Retry(attempts, err)
+	var wait time.Duration
+	if !errors.As(err, new(permanent)) {
+		wait, again = s.opts.Retry(attempts, err)
+	}
 	if s.live.Err() != nil || again && !retry.Sleep(s.live, wait) {
 		return false, dispatch.ErrAbandoned
 	}

@@ -46,7 +46,7 @@ func (p *Projection) waitOnce(ctx context.Context, verdict caughtup.State, head 
 	var err error
 	switch now, _ := p.snapshot(); verdict {
 	case caughtup.Saving:
-		err = p.await(ctx, head, true)
+		head, err = p.reach(ctx, caughtup.Head{Set: head}, true)
 	case caughtup.CaughtUp:
 		ctx, cancel := context.WithTimeout(ctx, p.opts.MaxLag)
 		defer cancel()
@@ -61,7 +61,26 @@ func (p *Projection) waitOnce(ctx context.Context, verdict caughtup.State, head 
 
 // reachHead takes the head and waits for it. It returns that head, also on failure.
 func (p *Projection) reachHead(ctx context.Context, saved bool) (mark.Set, error) {
-	head, err := p.takeHead(ctx)
+	for {
+		var before mark.Set
+		if now, _ := p.snapshot(); p.opts.Reader.ReadCompacted {
+			before = now.progress(false)
+		}
+		head, err := p.takeHead(ctx)
+		if err != nil {
+			return head.Set, err
+		}
+		if !p.opts.Reader.ReadCompacted || caughtup.Final(head.Set, before) {
+			return p.reach(ctx, head, saved)
+		}
+		if reached, err := p.reach(ctx, caughtup.Head{Set: head.Set}, false); err != nil {
+			return reached, err
+		}
+	}
+}
+
+// reach waits for a head, or for what is left of it.
+func (p *Projection) reach(ctx context.Context, head caughtup.Head, saved bool) (_ mark.Set, err error) {
 	for err == nil {
 		attempt, cancel := context.WithTimeout(ctx, headRefresh)
 		err = p.await(attempt, head.Set, saved)
@@ -105,7 +124,7 @@ func (s state) askHead(ctx context.Context) (mark.Set, error) {
 		return s.shared.head(ctx, s)
 	}
 	head, err := s.session.reader.Head(ctx)
-	if mark.Set(head).Filter(s.session.owns).Len() < mark.Set(head).Len() {
+	if err == nil && s.session.outdated(mark.Set(head)) {
 		s.session.end(setback{errReassigned})
 	}
 	return mark.Set(head), err

@@ -16,12 +16,20 @@ import (
 	"github.com/pulsarseek/pulsarseek/seek"
 )
 
-// Options describe a view. Name, Topics, Store and one handler are required.
+// Options describe a view. Name, Topics or Pattern, Store and one handler are required.
 type Options struct {
 	// Name identifies the view in its store and on the broker.
 	Name string
 	// Topics are persistent topics, or single partitions, by short or full name.
 	Topics []string
+	// Pattern adds every matching topic, now and later, as in reader.Options. A
+	// newcomer is read from its beginning, and one that is deleted leaves the checkpoint.
+	Pattern string
+	// AllowTopicChanges lets Topics and Pattern differ from the checkpoint's. An
+	// added topic starts at From; a removed one leaves the checkpoint and is no
+	// longer held. Without it, a difference is checkpoint.ErrMismatch. Stop the
+	// processes that run the old topics first.
+	AllowTopicChanges bool
 	// Definition is your own version of how the view is built. If the checkpoint
 	// has another, Run returns checkpoint.ErrMismatch: call Rebuild.
 	Definition string
@@ -45,6 +53,8 @@ type Options struct {
 	// together with the checkpoint. It must not end tx. Store must be a
 	// *sqlstore.Store, and the order is ByPartition.
 	HandleTx func(ctx context.Context, tx *sql.Tx, batch []reader.Message) error
+	// HandleIn is HandleTx for another driver than database/sql: see package pgxstore.
+	HandleIn *TxHandler
 	// Flush makes durable what the handler has buffered. It runs before each save,
 	// while no handler does. An error fails that save, which is tried again, so
 	// Flush must keep what it could not write.
@@ -70,7 +80,7 @@ type Options struct {
 	MaxUnfinishedBytes int64
 
 	// Retry says whether to call a handler again after an error or a panic. Nil
-	// means Attempts(5).
+	// means Attempts(5). It is not asked about a Permanent error.
 	Retry RetryPolicy
 	// SkipFailed, SkipLost and SkipUnreadable are asked before their error stops
 	// the run. True goes on without the message, the gap or the entry. Workers may
@@ -107,6 +117,8 @@ type Options struct {
 
 	// Reader is passed on to the reader. Leave its Topics, Pattern, From and Until
 	// unset. Its Logger also hears of the projection's failures and restarts.
+	// With ReadCompacted the view starts from the compacted copy, and goes on in the
+	// original log, which alone shows every deletion: set Hold unless retention keeps that.
 	Reader reader.Options
 	// Hooks feed metrics.
 	Hooks Hooks
@@ -149,35 +161,33 @@ func Attempts(n int) RetryPolicy {
 }
 
 func (o Options) view() checkpoint.View {
-	return checkpoint.View{Name: o.Name, Topics: o.Topics, Definition: o.Definition}
+	return checkpoint.View{Name: o.Name, Topics: o.Topics, Pattern: o.Pattern, Definition: o.Definition}
 }
 
 func (o Options) validate() error {
 	handlers := 0
-	for _, set := range []bool{o.Handle != nil, o.HandleBatch != nil, o.HandleTx != nil} {
+	for _, set := range []bool{o.Handle != nil, o.HandleBatch != nil, o.HandleTx != nil, o.HandleIn != nil} {
 		if set {
 			handlers++
 		}
 	}
 	_, transacts := o.Store.(sqlStore)
 	switch r := o.Reader; {
-	case len(r.Topics) > 0 || !r.From.IsZero() || !r.Until.IsZero():
-		return errors.New("set Topics, From and Until in the projection's Options, not in Options.Reader")
-	case r.Pattern != "":
-		return errors.New("a view cannot follow a Pattern: list its topics in Options.Topics")
+	case len(r.Topics) > 0 || r.Pattern != "" || !r.From.IsZero() || !r.Until.IsZero():
+		return errors.New("set Topics, Pattern, From and Until in the projection's Options, not in Options.Reader")
 	case o.Name == "":
 		return errors.New("Options.Name is empty: name the view")
-	case len(o.Topics) == 0:
-		return errors.New("Options.Topics is empty: name a topic")
+	case len(o.Topics) == 0 && o.Pattern == "":
+		return errors.New("Options.Topics is empty: name a topic, or set Pattern")
 	case o.Store == nil:
 		return errors.New("Options.Store is nil: use checkpoint.NewMemory for a view in memory, checkpoint.NewFile for one on disk, or sqlstore")
 	case handlers != 1:
-		return errors.New("set exactly one of Handle, HandleBatch and HandleTx")
+		return errors.New("set exactly one of Handle, HandleBatch and HandleTx, or else HandleIn")
 	case o.Order < ByKey || o.Order > Unordered:
 		return fmt.Errorf("%d is no Order: use ByKey, ByPartition or Unordered", o.Order)
 	case o.HandleTx != nil && !transacts:
 		return errors.New("HandleTx needs a Store that has transactions: use sqlstore")
-	case o.HandleTx != nil && (o.Flush != nil || o.Order == Unordered):
+	case (o.HandleTx != nil || o.HandleIn != nil) && (o.Flush != nil || o.Order == Unordered):
 		return errors.New("HandleTx commits each batch in partition order: leave Flush and Order unset")
 	case o.Coalesce && o.Order == Unordered:
 		return errors.New("coalescing needs a key's messages on one worker: use ByKey or ByPartition")
@@ -215,6 +225,9 @@ func (o Options) withDefaults() Options {
 		o.MaxBatch = 1
 	}
 	if o.HandleTx != nil {
+		o.HandleIn = sqlHandler(o.Store.(sqlStore), o.HandleTx)
+	}
+	if o.HandleIn != nil {
 		// A checkpoint is one position a partition, so batches must commit in that order.
 		o.Order = ByPartition
 	}

@@ -73,7 +73,7 @@ func New(client pulsar.Client, opts Options) (*Projection, error) {
 	if client == nil {
 		return nil, errors.New("projection: the client is nil: make one with direct.NewClient or pulsar.NewClient")
 	}
-	selection, err := topics.Select(opts.Topics, "")
+	selection, err := topics.Select(opts.Topics, opts.Pattern)
 	if err = cmp.Or(opts.validate(), err); err != nil {
 		return nil, fmt.Errorf("projection: %w", err)
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/pulsarseek/pulsarseek/checkpoint"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
@@ -21,15 +22,32 @@ func (p *Projection) Rewind(ctx context.Context, to seek.Target) error {
 	if to.IsZero() {
 		return errors.New("rewinding: no target is given: use seek.Earliest() for the start")
 	}
-	return p.reset(ctx, "rewinding", to, func() error {
+	return p.reset(ctx, "rewinding", to, func(set mark.Set) (mark.Set, error) {
 		record, err := p.opts.Store.Load(ctx, p.opts.Name)
 		if errors.Is(err, checkpoint.ErrNotFound) {
-			return nil
+			return set, nil
 		} else if err != nil {
-			return err
+			return set, err
 		}
-		return record.Check(p.opts.view())
+		if p.opts.AllowTopicChanges {
+			if err := p.adoptTopics(ctx); err != nil {
+				return set, err
+			}
+			record.Topics, record.Pattern = p.opts.Topics, p.opts.Pattern
+		}
+		return keepingDeletions(set, mark.Set(record.Set)), record.Check(p.opts.view())
 	})
+}
+
+// keepingDeletions ends the snapshots of set where the view has yet to read the log, as it keeps what it has.
+func keepingDeletions(set, saved mark.Set) mark.Set {
+	parts := slices.Collect(set.All())
+	for i, part := range parts {
+		if old, ok := saved.Get(part.Partition); ok {
+			parts[i].Snapshot = part.Snapshot.AtMost(mark.Later(old.Through, old.Snapshot).WithSlot(mark.Whole, 0))
+		}
+	}
+	return mark.NewSet(parts...)
 }
 
 // Rebuild starts the view again from Options.From, under the present topics and
@@ -37,18 +55,18 @@ func (p *Projection) Rewind(ctx context.Context, to seek.Target) error {
 // or the process dies, Run returns checkpoint.ErrMismatch until a Rebuild has
 // finished. Stop every process that runs the view first.
 func (p *Projection) Rebuild(ctx context.Context, empty func(ctx context.Context) error) error {
-	return p.reset(ctx, "rebuilding", p.opts.From, func() error {
+	return p.reset(ctx, "rebuilding", p.opts.From, func(set mark.Set) (mark.Set, error) {
 		unfinished := p.opts.view()
 		unfinished.Definition += rebuilding
 		if err := p.opts.Store.Rewind(ctx, unfinished, position.Set{}); err != nil || empty == nil {
-			return err
+			return set, err
 		}
-		return empty(ctx)
+		return set, empty(ctx)
 	})
 }
 
 // reset replaces the checkpoint, if the target is good and prepare succeeds.
-func (p *Projection) reset(ctx context.Context, doing string, to seek.Target, prepare func() error) (err error) {
+func (p *Projection) reset(ctx context.Context, doing string, to seek.Target, prepare func(mark.Set) (mark.Set, error)) (err error) {
 	if err := p.occupy(resetting); err != nil {
 		return err
 	}
@@ -60,7 +78,8 @@ func (p *Projection) reset(ctx context.Context, doing string, to seek.Target, pr
 	if err != nil {
 		return err
 	}
-	if err := prepare(); err != nil {
+	prepared, err := prepare(mark.Set(set))
+	if set = position.Set(prepared); err != nil {
 		return err
 	}
 	if !p.opts.Hold {

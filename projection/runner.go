@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/pulsarseek/pulsarseek/checkpoint"
+	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/retry"
 	"github.com/pulsarseek/pulsarseek/seek"
 )
@@ -23,6 +24,8 @@ type runner struct {
 	shared *shared
 	// tokens are those of the last claim, or nil while it is not known if a newer one of ours took effect.
 	tokens checkpoint.Tokens
+	// deleted are the pattern's partitions that the last session has seen the end of, and told of.
+	deleted mark.Set
 	// refusals are by partition.
 	refusals map[string]refusal
 }
@@ -30,8 +33,13 @@ type runner struct {
 // run is the one loop. Whatever changes or goes wrong, the remedy is the same:
 // end the session, and start another from the stored checkpoint.
 func (r *runner) run(ctx context.Context) (err error) {
-	if r.until, err = r.fixUntil(ctx); err == nil && r.opts.Shared {
-		err = r.join(ctx)
+	if r.until, err = r.fixUntil(ctx); err == nil {
+		err = r.adoptTopics(ctx)
+	}
+	for err == nil && r.opts.Shared && r.shared == nil {
+		if err = r.join(ctx); isSetback(err) && retry.Sleep(ctx, pollInterval) {
+			err = nil
+		}
 	}
 	if err != nil {
 		return unlessEnded(ctx, err)
@@ -54,6 +62,7 @@ func (r *runner) run(ctx context.Context) (err error) {
 		s, err := r.begin(ctx)
 		if err == nil {
 			started, err = true, r.countRefusal(s.run(ctx))
+			r.deleted = s.deleted
 		} else if err = unlessEnded(ctx, err); err != nil && started {
 			err = r.classify(err)
 		}

@@ -44,7 +44,14 @@ func (s *session) keepSaving(ctx context.Context) {
 func (s *session) saveLast(ctx context.Context) error {
 	ctx, cancel := s.afterStop(ctx)
 	defer cancel()
-	return s.saveFirmly(ctx)
+	deleted := s.dropped(mark.Set(s.reader.Watermark()))
+	err := s.saveFirmly(ctx)
+	if err == nil && deleted.Len() > 0 {
+		if err = s.flush(ctx); err == nil { // no save covers their last messages
+			s.deleted = deleted
+		}
+	}
+	return err
 }
 
 // saveFirmly tries until a save succeeds, fails for good, or ctx ends.

@@ -36,6 +36,8 @@ type session struct {
 	gate    sync.RWMutex
 	unsaved atomic.Int64
 	saveNow signal
+	// deleted is set by the last save: the partitions that the reader has finished with, as deleted.
+	deleted mark.Set
 }
 
 // run returns once the session has stopped, with nil if the run is over too.
@@ -44,6 +46,12 @@ func (s *session) run(ctx context.Context) error {
 	work, abort := context.WithCancel(context.WithoutCancel(ctx))
 	defer abort()
 	defer s.stop()
+	if s.opts.Reader.ReadCompacted {
+		// After a crash the view may have more than is saved, and must not take a later snapshot.
+		if err := s.saveFirmly(s.live); err != nil && s.live.Err() == nil {
+			s.end(s.classify(err))
+		}
+	}
 	var background sync.WaitGroup
 	background.Go(func() { s.keepSaving(work) })
 	if s.hold != nil {
@@ -53,7 +61,7 @@ func (s *session) run(ctx context.Context) error {
 	o := &s.opts
 	d := dispatch.Start(work, dispatch.Options{
 		Partitions: s.owned.Names(), Workers: o.Workers, MaxBatch: o.MaxBatch, MaxUnfinished: o.MaxUnfinished, MaxUnfinishedBytes: o.MaxUnfinishedBytes,
-		ByKey: o.Order == ByKey, Unordered: o.Order == Unordered, Coalesce: o.Coalesce, Commits: o.HandleTx != nil,
+		ByKey: o.Order == ByKey, Unordered: o.Order == Unordered, Coalesce: o.Coalesce, Commits: o.HandleIn != nil,
 		Filter: o.Filter, Apply: s.apply, Done: s.done, Fail: s.end,
 	})
 	s.end(s.read(d))
@@ -89,7 +97,7 @@ func (s *session) read(d *dispatch.Dispatcher) error {
 		switch ended := err == io.EOF; { //nolint:errorlint // the cause of a failure may wrap one
 		case err == nil:
 			var through mark.Set
-			if s.opts.HandleTx != nil {
+			if s.opts.HandleIn != nil {
 				through = mark.Set(s.reader.Position())
 			}
 			if !d.Add(buf[:n], through) {
@@ -138,6 +146,16 @@ func (s *session) close(ctx context.Context) {
 		_ = s.hold.advance(ctx, now.saved)
 		s.hold.Close(ctx)
 	}
+}
+
+// outdated reports whether the reader has other partitions by now than the session has claimed.
+func (s *session) outdated(partitions mark.Set) bool {
+	return partitions.Filter(s.owns).Len() < partitions.Len() || s.dropped(partitions).Len() > 0
+}
+
+// dropped are the pattern's partitions that the session has claimed, and the reader no longer has.
+func (s *session) dropped(partitions mark.Set) mark.Set {
+	return s.owned.Filter(func(part mark.Progress) bool { return !has(partitions, part.Partition) && s.optional(part.Partition) })
 }
 
 func (s *session) owns(part mark.Progress) bool { return has(s.owned, part.Partition) }

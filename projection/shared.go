@@ -36,7 +36,7 @@ func (r *runner) join(ctx context.Context) error {
 	}
 	var start position.Set
 	if first, err := r.openIfNew(ctx, partitions, r.readerOptions(r.opts.From, seek.Target{})); err != nil {
-		return err
+		return r.unlessDeleted(err)
 	} else if first != nil {
 		start, _ = first.Position(), first.Close()
 	}
@@ -48,13 +48,13 @@ func (r *runner) join(ctx context.Context) error {
 		return err
 	}
 	sh := &shared{Projection: r.Projection, member: assign.New(r.client, r.opts.Name), reload: make(signal, 1)}
-	sh.absent = without(saved, partitions)
+	sh.absent = without(saved, partitions).Filter(func(part mark.Progress) bool { return !r.optional(part.Partition) })
 	if sh.directory, err = r.openDirectory(); err != nil {
 		return err
 	}
 	if err := sh.member.Enter(ctx, partitions); err != nil {
 		sh.leave(ctx)
-		return err
+		return r.unlessDeleted(err)
 	}
 	r.shared = sh
 	r.update(func(now *state) { now.shared, now.saved = sh, saved })
@@ -79,7 +79,15 @@ func (sh *shared) share(ctx context.Context) (partitions []string, valid context
 			return partitions, valid, nil
 		}
 		sh.update(func(now *state) { now.errs.run, now.errs.save, now.errs.hold = nil, nil, nil }) // a standby retries nothing
+		if now, _ := sh.snapshot(); sh.hasDeleted(now.saved, now.head.Names()) {
+			return nil, nil, setback{errReassigned}
+		}
 	}
+}
+
+// hasDeleted reports whether saved has a partition of the pattern's that is not listed.
+func (sh *shared) hasDeleted(saved mark.Set, listed []string) bool {
+	return sh.topics.HasPattern() && slices.ContainsFunc(without(saved, listed).Names(), sh.optional)
 }
 
 // relist fails for a topic that has been deleted during this Run, as a start has to judge what was lost with it.
@@ -114,6 +122,9 @@ func (sh *shared) head(ctx context.Context, now state) (mark.Set, error) {
 	}
 	var own position.Set
 	if err == nil && now.session != nil {
+		if sh.hasDeleted(now.saved, others) {
+			now.session.end(setback{errReassigned})
+		}
 		own, err = now.session.reader.Head(ctx)
 		others = slices.DeleteFunc(others, func(partition string) bool { return has(now.session.owned, partition) })
 	}

@@ -3,16 +3,12 @@ package projection
 import (
 	"context"
 	"database/sql"
-	"errors"
 
 	"github.com/pulsarseek/pulsarseek/checkpoint"
 	"github.com/pulsarseek/pulsarseek/internal/retry"
-	"github.com/pulsarseek/pulsarseek/position"
+	"github.com/pulsarseek/pulsarseek/internal/txn"
 	"github.com/pulsarseek/pulsarseek/reader"
 )
-
-var errTxEnded = retry.NewPermanent("HandleTx committed or rolled back its transaction, so the view may differ from its checkpoint: " +
-	"leave that to the projection, and rebuild the view")
 
 // sqlStore is what HandleTx needs of a Store.
 type sqlStore interface {
@@ -22,33 +18,23 @@ type sqlStore interface {
 
 // A sqlTransaction is a transaction of database/sql.
 type sqlTransaction struct {
-	tx   *sql.Tx
-	opts *Options
+	tx     *sql.Tx
+	store  sqlStore
+	handle func(context.Context, *sql.Tx, []reader.Message) error
 }
 
-func beginSQL(ctx context.Context, opts *Options) (transaction, error) {
-	tx, err := opts.Store.(sqlStore).Begin(ctx)
-	return sqlTransaction{tx, opts}, err
+// sqlHandler is HandleTx as a TxHandler.
+func sqlHandler(store sqlStore, handle func(context.Context, *sql.Tx, []reader.Message) error) *TxHandler {
+	return (*TxHandler)(txn.NewHandler(func(ctx context.Context) (txn.Transaction, error) {
+		tx, err := store.Begin(ctx)
+		return sqlTransaction{tx, store, handle}, err
+	}, sql.ErrTxDone))
 }
 
-func (t sqlTransaction) Handle(ctx context.Context, batch []reader.Message) (err error) {
-	defer catch(&err)
-	return t.opts.HandleTx(ctx, t.tx, batch)
+func (t sqlTransaction) Handle(ctx context.Context, batch []reader.Message) error {
+	return t.handle(ctx, t.tx, batch)
 }
 
-func (t sqlTransaction) Commit(ctx context.Context, tokens checkpoint.Tokens, set position.Set) error {
-	err := t.opts.Store.(sqlStore).In(t.tx).Save(ctx, t.opts.Name, tokens, set)
-	if err == nil {
-		err = retry.Detach(ctx, t.tx.Commit)
-	}
-	return blameHandler(err)
-}
-
-func (t sqlTransaction) Rollback() error { return blameHandler(t.tx.Rollback()) }
-
-func blameHandler(err error) error {
-	if errors.Is(err, sql.ErrTxDone) {
-		return errTxEnded
-	}
-	return err
-}
+func (t sqlTransaction) Store() checkpoint.Store          { return t.store.In(t.tx) }
+func (t sqlTransaction) Commit(ctx context.Context) error { return retry.Detach(ctx, t.tx.Commit) }
+func (t sqlTransaction) Rollback(context.Context) error   { return t.tx.Rollback() }

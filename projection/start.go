@@ -3,11 +3,9 @@ package projection
 import (
 	"context"
 	"errors"
-	"fmt"
-	"io"
-	"slices"
 
 	"github.com/pulsarseek/pulsarseek/checkpoint"
+	"github.com/pulsarseek/pulsarseek/internal/hidden"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/position"
 	"github.com/pulsarseek/pulsarseek/reader"
@@ -19,10 +17,18 @@ func (r *runner) begin(ctx context.Context) (_ *session, err error) {
 	s := &session{Projection: r.Projection, saveNow: make(signal, 1)}
 	var partitions []string
 	valid := context.Background()
-	if r.shared != nil {
+	if r.shared == nil {
+		if partitions, err = r.list(ctx); err == nil {
+			err = r.checkOwner(ctx)
+		}
+	} else if r.topics.HasPattern() {
+		partitions, err = r.shared.relist(ctx)
+	}
+	if err == nil {
+		err = r.dropDeleted(ctx, partitions)
+	}
+	if err == nil && r.shared != nil {
 		partitions, valid, err = r.shared.share(ctx)
-	} else {
-		partitions, err = r.list(ctx)
 	}
 	if err != nil {
 		return nil, err
@@ -31,7 +37,7 @@ func (r *runner) begin(ctx context.Context) (_ *session, err error) {
 	saved, err := r.open(ctx, s)
 	if err != nil {
 		s.close(ctx)
-		return nil, err
+		return nil, r.unlessDeleted(err)
 	}
 	s.live, s.stop = context.WithCancel(ctx)
 	unwatch := context.AfterFunc(valid, func() { s.end(setback{errReassigned}) })
@@ -57,9 +63,8 @@ func (r *runner) open(ctx context.Context, s *session) (saved mark.Set, err erro
 	partitions, opts := s.owned.Names(), r.readerOptions(r.opts.From, r.until)
 	var start position.Set
 	if r.opts.Shared { // its record was made when it joined
-		opts.Topics = partitions
-	} else if err := r.checkOwner(ctx); err != nil {
-		return saved, err
+		opts.Topics, opts.Pattern = partitions, ""
+		hidden.In(&opts).Optional = r.optional
 	} else if s.reader, err = r.openIfNew(ctx, partitions, opts); err != nil {
 		return saved, err
 	} else if s.reader != nil {
@@ -85,28 +90,6 @@ func (r *runner) open(ctx context.Context, s *session) (saved mark.Set, err erro
 	opts.From = seek.Resume(position.Set(placed(partitions, saved).Merge(deleted)))
 	s.reader, err = reader.Open(ctx, r.client, opts)
 	return saved, err
-}
-
-// judgeMissing is passGone for a session that has listed, or been given, its partitions.
-// deleted are those of whole topics, which its reader reports, and then waits for.
-func (r *runner) judgeMissing(ctx context.Context, saved mark.Set, listed []string) (_, deleted mark.Set, err error) {
-	if r.shared != nil {
-		if listed, err = r.shared.relist(ctx); err == nil {
-			saved, err = r.passGone(ctx, saved, without(saved, append(listed, r.shared.absent.Names()...)))
-		}
-		return saved, deleted, err
-	}
-	exists := map[string]bool{}
-	for _, name := range listed {
-		exists[mark.TopicOf(name)] = true
-	}
-	isDeleted := func(part mark.Progress) bool { return !exists[mark.TopicOf(part.Partition)] }
-	// Only passGone can save that a loss was skipped.
-	read := saved.Filter(func(part mark.Progress) bool {
-		return isDeleted(part) && part.Covers(mark.Progress{Through: part.Head})
-	})
-	saved, err = r.passGone(ctx, saved, without(saved, append(read.Names(), listed...)))
-	return saved, saved.Filter(isDeleted), err
 }
 
 // openIfNew opens a reader only if the view has no checkpoint.
@@ -143,47 +126,6 @@ func (p *Projection) claim(ctx context.Context, partitions []string, start posit
 	defer cancel()
 	record, tokens, err := p.opts.Store.Claim(ctx, p.opts.view(), partitions, start)
 	return mark.Set(record.Set), tokens, while("claiming the checkpoint", err)
-}
-
-// passGone has a reader judge the saved partitions that no longer exist, as no
-// session reads those. It moves the checkpoint past the losses that the user skips.
-func (p *Projection) passGone(ctx context.Context, saved, gone mark.Set) (mark.Set, error) {
-	if gone.Len() == 0 {
-		return saved, nil
-	}
-	opts := p.readerOptions(seek.Resume(position.Set(gone)), seek.Earliest())
-	opts.Topics = nil // another of the view's may not exist either
-	for part := range gone.All() {
-		opts.Topics = append(opts.Topics, mark.TopicOf(part.Partition))
-	}
-	opts.Topics = slices.Compact(opts.Topics)
-	r, err := reader.Open(ctx, p.client, opts)
-	if err != nil {
-		return saved, err
-	}
-	defer r.Close()
-	var passed []mark.Progress
-	for _, err := r.Next(ctx); err != io.EOF; _, err = r.Next(ctx) { //nolint:errorlint // the cause of a failure may wrap one
-		if err := p.skipOr(r, err); err != nil {
-			return saved, err
-		}
-		if lost := (*reader.LostError)(nil); errors.As(err, &lost) && lost.Lost {
-			part, _ := gone.Get(lost.Partition)
-			passed = append(passed, mark.Progress{Partition: part.Partition, Through: part.Head, Head: part.Head})
-		}
-	}
-	if len(passed) == 0 {
-		return saved, nil
-	}
-	set := mark.NewSet(passed...)
-	_, tokens, err := p.claim(ctx, set.Names(), position.Set{})
-	if err == nil {
-		err = p.store(ctx, tokens, set)
-	}
-	if err != nil && !errors.Is(err, checkpoint.ErrFenced) { // else another process does the same
-		return saved, fmt.Errorf("skipping partitions that are gone: %w", err)
-	}
-	return advanced(saved, set), nil
 }
 
 // without is what saved has of other partitions than these.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/internal/readiness"
 	"github.com/pulsarseek/pulsarseek/position"
 	"github.com/pulsarseek/pulsarseek/projection/internal/caughtup"
 	"github.com/pulsarseek/pulsarseek/reader"
@@ -87,7 +88,7 @@ func (p *Projection) Status() Status {
 		earlier, others := ended[mark.TopicOf(part.Partition)]
 		ended[mark.TopicOf(part.Partition)] = part.Terminated && (earlier || !others)
 	}
-	status.Terminated = len(ended) > 0
+	status.Terminated = len(ended) > 0 && !p.topics.HasPattern()
 	for known := range now.saved.Merge(now.head).All() {
 		part := now.partitionStatus(known.Partition, read[mark.Key(known.Partition)], p.buffers())
 		if len(status.Partitions) == 0 || part.AsOf.Before(status.AsOf) {
@@ -165,12 +166,5 @@ func text(err error) string {
 // texts, so do not serve it to the public.
 func (p *Projection) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
 	status := p.Status()
-	w.Header().Set("Content-Type", "application/json")
-	w.Header().Set("Cache-Control", "no-store")
-	if !status.CaughtUp || status.Terminated {
-		w.WriteHeader(http.StatusServiceUnavailable)
-	}
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	_ = encoder.Encode(status) // it fails only if the caller has gone
+	readiness.Serve(w, status.CaughtUp && !status.Terminated, status)
 }

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"slices"
 
+	"github.com/pulsarseek/pulsarseek/internal/hidden"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/source"
 	"github.com/pulsarseek/pulsarseek/internal/topics"
@@ -17,14 +19,17 @@ import (
 
 func (p *Projection) readerOptions(from, until seek.Target) reader.Options {
 	opts := p.opts.Reader
-	opts.Topics, opts.From, opts.Until, opts.TrackDone = p.opts.Topics, from, until, true
+	opts.Topics, opts.Pattern, opts.From, opts.Until, opts.TrackDone = p.opts.Topics, p.opts.Pattern, from, until, true
+	view := hidden.In(&opts)
+	view.Stateful, view.Held = true, p.opts.Hold
 	return opts
 }
 
 func (p *Projection) openDirectory() (*topics.Directory, error) {
 	o := p.opts.Reader
 	return topics.Open(p.client, p.topics, source.Config{
-		Name: o.Name, SubscriptionPrefix: o.SubscriptionRolePrefix, Properties: o.Properties, ReadCompacted: o.ReadCompacted, Logger: p.log,
+		Name: o.Name, SubscriptionPrefix: o.SubscriptionRolePrefix, Properties: o.Properties, Logger: p.log,
+		ReadCompacted: o.ReadCompacted, SnapshotOnly: o.ReadCompacted,
 	}, nil)
 }
 
@@ -42,7 +47,7 @@ func (p *Projection) list(ctx context.Context) ([]string, error) {
 		}
 	}
 	if err == nil {
-		_, err = directory.Heads(ctx, partitions, topics.OpenPatience(ctx))
+		_, err = directory.Heads(ctx, slices.DeleteFunc(slices.Clone(partitions), p.optional), topics.OpenPatience(ctx))
 	}
 	return partitions, err
 }

@@ -11,7 +11,7 @@
 // message ID, with batches, compression and chunks. Every tenant and namespace
 // exists, and messages are kept until a test trims them.
 //
-// Shared and key-shared subscriptions, transactions, schemas, non-persistent
+// Shared and key-shared subscriptions, transactions, non-persistent
 // topics and exclusive producers get an error that says "not supported". There
 // is no admin API, TLS, deduplication or expiry.
 //

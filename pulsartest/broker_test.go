@@ -72,23 +72,16 @@ func TestWhatIsNotSupportedSaysSo(t *testing.T) {
 		opts.Topic, opts.SubscriptionName = "orders", "s"
 		return errOf(client.Subscribe(opts))
 	}
-	text := pulsar.NewStringSchema(nil)
-	plain, err := client.CreateProducer(pulsar.ProducerOptions{Topic: "orders"})
-	require.NoError(t, err)
-
 	for name, err := range map[string]error{
 		"shared":             subscribe(pulsar.ConsumerOptions{Type: pulsar.Shared}),
 		"key shared":         subscribe(pulsar.ConsumerOptions{Type: pulsar.KeyShared}),
-		"consumer's schema":  subscribe(pulsar.ConsumerOptions{Schema: text}),
-		"producer's schema":  produce(pulsar.ProducerOptions{Topic: "orders", Schema: text}),
-		"message's schema":   errOf(plain.Send(t.Context(), &pulsar.ProducerMessage{Value: "x", Schema: text})),
 		"non-persistent":     produce(pulsar.ProducerOptions{Topic: "non-persistent://public/default/orders"}),
 		"exclusive producer": produce(pulsar.ProducerOptions{Topic: "orders", ProducerAccessMode: pulsar.ProducerAccessModeExclusive}),
 	} {
 		assert.ErrorContains(t, err, "not supported", name)
 	}
 
-	_, err = pulsar.NewClient(pulsar.ClientOptions{URL: b.URL(), EnableTransaction: true, Logger: pulsarlog.DefaultNopLogger()})
+	_, err := pulsar.NewClient(pulsar.ClientOptions{URL: b.URL(), EnableTransaction: true, Logger: pulsarlog.DefaultNopLogger()})
 	assert.ErrorIs(t, err, pulsar.ErrTransactionCoordinatorNotEnabled)
 }
 

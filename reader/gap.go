@@ -37,11 +37,11 @@ func (p *partition) examine(ctx context.Context, suspect func() *loss.Evidence) 
 
 // judge returns source.ErrReplace if the stream has skipped what is still stored.
 func (p *partition) judge(ctx context.Context, e *loss.Evidence) (_ *finding, err error) {
-	r, name := p.gen.reader, p.name
+	r, name, src := p.gen.reader, p.name, p.source()
 	for {
 		switch verdict, need := loss.Judge(e); {
 		case need != 0:
-			if r.unlocked(func() { err = r.fetch(ctx, name, e, need) }); err != nil {
+			if r.unlocked(func() { err = r.fetch(ctx, name, src, e, need) }); err != nil {
 				return nil, err
 			}
 		case verdict.Outcome == loss.Skipped:
@@ -53,22 +53,22 @@ func (p *partition) judge(ctx context.Context, e *loss.Evidence) (_ *finding, er
 }
 
 // fetch is called without the lock.
-func (r *Reader) fetch(ctx context.Context, name string, e *loss.Evidence, fact loss.Fact) (err error) {
+func (r *Reader) fetch(ctx context.Context, name string, src source.Partition, e *loss.Evidence, fact loss.Fact) (err error) {
 	switch e.Has |= fact; fact {
 	case loss.Head:
-		e.Head, err = r.topics.Head(ctx, name)
+		e.Head, err = src.Last(ctx)
 	case loss.Following:
 		from := e.From.Through
-		err = source.Scan(ctx, r.topics.Partition(name), from.WithSlot(mark.Whole, 0), e.Head, func(entry source.Entry) bool {
+		err = source.ScanAhead(ctx, src, from.WithSlot(mark.Whole, 0), e.Head, 2, func(entry source.Entry) bool {
 			e.Following = append(e.Following, entry.ID)
 			return !from.After().Before(entry.End())
 		})
 	case loss.Oldest:
-		e.Oldest, err = source.First(ctx, r.topics.Partition(name), mark.ID{}, e.Head)
+		e.Oldest, err = source.First(ctx, src, mark.ID{}, e.Head)
 	case loss.Holes:
 		from := e.From.Through.WithSlot(mark.Whole, 0)
 		next := source.LookBack(from).Entry()
-		err = source.Scan(ctx, r.topics.Partition(name), source.LookBack(from), from, func(entry source.Entry) bool {
+		err = source.Scan(ctx, src, source.LookBack(from), from, func(entry source.Entry) bool {
 			e.Holes, next = entry.Sparse || entry.ID.Entry() != next, next+1
 			return !e.Holes
 		})
@@ -79,7 +79,26 @@ func (r *Reader) fetch(ctx context.Context, name string, e *loss.Evidence, fact 
 		if e.Storage, e.NoStorage = r.topics.Storage(ctx, name, e.Question == loss.StartTime); e.NoStorage != nil && ctx.Err() == nil {
 			r.opts.Logger.Warn("judging a gap without the admin API", "partition", name, "error", e.NoStorage)
 		}
-		err = ctx.Err()
+		if err = ctx.Err(); err == nil && e.Reading.View && e.Head.IsZero() && len(e.Storage.Ledgers) == 0 {
+			var start mark.ID
+			if start, e.Storage.Confirmed, err = src.Ends(ctx); !start.IsZero() {
+				e.Storage.Ledgers = []source.Ledger{{ID: start.Ledger()}}
+			}
+		}
+	case loss.Survivor:
+		var first source.Entry
+		after := mark.NewID(e.From.Through.Ledger(), e.From.Through.Entry()+1, mark.Whole, 0)
+		first, err = source.First(ctx, r.topics.Partition(name), after, e.To.ID.FirstEntry().LedgerStart())
+		e.Survivor = first.ID
+	case loss.Removed:
+		log, head := src.Log(), e.Head
+		defer log.Close()
+		if e.To == nil {
+			head, err = log.Last(ctx)
+		}
+		if from := mark.Later(e.From.Through, e.From.Snapshot); err == nil {
+			e.Removed, e.InLog, err = holeIn(ctx, src, log, from.WithSlot(mark.Whole, 0), head)
+		}
 	}
 	return err
 }
@@ -93,14 +112,14 @@ func (p *partition) conclude(ctx context.Context, f *finding) (current bool, err
 		}
 		defer func() { <-r.telling }()
 	}
-	if ctx.Err() != nil || p.cursor.Received().Through != f.evidence.From.Through {
+	if now, then := p.cursor.Received(), f.evidence.From; ctx.Err() != nil || now.Through != then.Through || now.Snapshot != then.Snapshot {
 		return false, ctx.Err()
 	}
 	var stop error
 	if p.watch.News(f.Verdict) {
 		gap := Gap{Partition: p.name, After: position.Position(f.After), Before: position.Position(f.Before), Lost: f.Outcome == loss.Lost, Reason: f.Reason}
 		// Tell first: queueing the way over the gap lets the position move.
-		if r.unlocked(func() { r.tell(gap) }); gap.Lost || r.opts.StrictGaps {
+		if r.unlocked(func() { r.tell(gap) }); gap.Lost || f.Stops || r.opts.StrictGaps {
 			stop = &LostError{gap}
 		}
 	}
@@ -109,7 +128,14 @@ func (p *partition) conclude(ctx context.Context, f *finding) (current bool, err
 		if f.evidence.Question == loss.Replay {
 			p.cursor.ForgetReplay()
 		}
-		p.cursor.PassGap(f.Through, f.evidence.Storage.Created, stop)
+		if created := f.evidence.Storage.Created; r.opts.mode.View && f.evidence.Question != loss.Deleted {
+			p.cursor.Snapshot(f.Through, created, stop) // the copy has what is left of the gap
+		} else {
+			p.cursor.PassGap(f.Through, created, stop)
+		}
+		if f.evidence.Reading.Exposed {
+			p.cursor.Snapshot(mark.Later(p.cursor.InBroker(), f.Before), 0, nil) // one report stands for all that is there now
+		}
 		p.gen.changed(p)
 	}
 	return true, nil

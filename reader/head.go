@@ -59,7 +59,7 @@ func (p *partition) askHead(ctx context.Context) (after func(), err error) {
 	p.gen.changed(p)
 
 	switch _, countable := p.storage.EntriesBetween(p.cursor.Dequeued().Cut(), p.cursor.Head()); {
-	case a.head.IsZero():
+	case a.head.IsZero() || r.opts.ReadCompacted && p.watch.WasAway():
 		err = p.examineEmptied(ctx)
 	case a.head.Ledger() < before.Ledger() && !r.opts.ReadCompacted:
 		err = fmt.Errorf("%w: the last message was %s and is now %s, so this is not the log that was being read; "+
@@ -79,6 +79,7 @@ func (p *partition) askHead(ctx context.Context) (after func(), err error) {
 	return after, topics.Named(name, err)
 }
 
+// examineEmptied is for a log that may hold nothing any more, so that no entry would come to show a gap.
 func (p *partition) examineEmptied(ctx context.Context) error {
 	var suspect *loss.Evidence
 	err := p.examine(ctx, func() *loss.Evidence {

@@ -7,6 +7,8 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar"
 	"github.com/apache/pulsar-client-go/pulsaradmin"
 
+	"github.com/pulsarseek/pulsarseek/internal/hidden"
+	"github.com/pulsarseek/pulsarseek/internal/topics"
 	"github.com/pulsarseek/pulsarseek/seek"
 )
 
@@ -28,7 +30,9 @@ type Options struct {
 	// TimeOrder merges partitions by publish time. Otherwise they take turns.
 	TimeOrder bool
 	// ReadCompacted reads only the newest message of each key, as far as the
-	// topic has been compacted.
+	// topic has been compacted. Compaction forgets deletions, so where it removes
+	// what was written after reading began, OnGap hears of an unknown gap. A
+	// projection misses none: it only starts from the compacted copy.
 	ReadCompacted bool
 
 	// TrackDone makes the watermark wait for Done, and enables WaitFor.
@@ -62,7 +66,11 @@ type Options struct {
 	Logger *slog.Logger
 	// Hooks feed metrics.
 	Hooks Hooks
+
+	forView
 }
+
+type forView = hidden.Field[topics.View]
 
 // Hooks are called as things happen, from any goroutine, and must return
 // quickly. One that is nil costs nothing. Levels, such as lag, are in Status.

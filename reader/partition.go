@@ -33,6 +33,7 @@ type partition struct {
 type feed struct {
 	phase  phase
 	stream source.Stream // nil between streams
+	inCopy bool          // of the stream
 	err    error         // why there is no stream
 	room   chan struct{} // set while the pump waits for the queue to shrink
 }
@@ -60,7 +61,7 @@ type answer struct {
 // begin puts the partition at from, which target resolved to when the head was as given.
 func (p *partition) begin(target mark.Spec, from mark.Progress, bound until.Bound, head mark.ID) {
 	opts := p.gen.reader.opts
-	p.cursor, p.watch = cursor.New(from, bound, opts.skew()), loss.NewWatch(target, from, head, opts.ReadCompacted)
+	p.cursor, p.watch = cursor.New(from, bound, opts.skew()), loss.NewWatch(target, from, head, opts.mode)
 	if p.done != nil {
 		p.done.Reset(p.cursor.Dequeued())
 	}
@@ -109,11 +110,18 @@ func (p *partition) answered(a answer) {
 	missed := p.cursor.Behind()
 	p.cursor.SawHead(a.head, a.askedAt)
 	p.watch.SawHead(a.head, p.processed().Cut(), missed, !p.cursor.Behind() && p.feed.room == nil)
+	if p.feed.stream != nil && !p.cursor.Behind() && !p.cursor.InHand() && p.feed.inCopy == p.inCopy() {
+		p.watch.Idle()
+	}
 	p.awaitHead()
 }
 
 func (p *partition) awaitHead() {
-	if p.feed.stream != nil && p.cursor.Behind() {
+	switch received := p.cursor.Received(); {
+	case p.feed.stream == nil:
+	case p.gen.reader.opts.mode.View && p.feed.inCopy:
+		p.feed.stream.Await(received.Snapshot)
+	case p.cursor.Behind():
 		p.feed.stream.Await(p.cursor.InBroker())
 	}
 }

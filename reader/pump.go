@@ -1,6 +1,7 @@
 package reader
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -59,14 +60,15 @@ func (p *pump) run() {
 			if advanced || connected && time.Since(began) > steadyLife {
 				policy.Reset()
 			}
-			replaced := errors.Is(err, source.ErrReplace)
+			switched := errors.Is(err, errSwitch)
+			replaced := switched || errors.Is(err, source.ErrReplace)
 			if !replaced {
 				r.topics.Recheck(p.name)
 				if r.opts.Logger.Warn("reconnecting", "partition", p.name, "cause", err); lost && r.opts.Hooks.Reconnecting != nil {
 					r.opts.Hooks.Reconnecting(p.name, err)
 				}
 			}
-			if !replaced || !advanced {
+			if !switched && (!replaced || !advanced) {
 				retry.Sleep(ctx, policy.Next())
 			}
 		})
@@ -104,8 +106,9 @@ func (p *pump) subscribe(ctx context.Context) (err error) {
 		opts.From, opts.Replaying = p.cursor.ResumeFrom(), !received.Replay.IsZero()
 	}
 	var stream source.Stream
-	if r.unlocked(func() { stream, err = r.topics.Partition(p.name).Open(ctx, opts) }); err == nil {
-		p.feed.stream = stream
+	src, inCopy := p.source(), p.inCopy()
+	if r.unlocked(func() { stream, err = src.Open(ctx, opts) }); err == nil {
+		p.feed.stream, p.feed.inCopy = stream, inCopy
 	}
 	return err
 }
@@ -130,7 +133,7 @@ func (p *pump) streamOver(ctx context.Context, err error) bool {
 		p.denials = 0
 	}
 	switch {
-	case p.feed.phase == failed, errors.Is(err, source.ErrReplace):
+	case p.feed.phase == failed, errors.Is(err, source.ErrReplace), errors.Is(err, errSwitch):
 	case errors.Is(err, errEnded):
 		p.feed.err = nil
 	case errors.Is(err, errTerminated):
@@ -176,10 +179,9 @@ func (p *pump) drain(ctx context.Context) (err error) {
 			err, first = p.take(ctx, run, first), first && len(run.Entries) == 0
 		case io.EOF: //nolint:errorlint // a lost connection may wrap an EOF
 			// Retention may have been at work before the end of a terminated topic too.
-			if err = p.examine(ctx, func() *loss.Evidence { return p.watch.AtEnd(p.cursor.Received(), p.cursor.Behind()) }); err == nil {
-				p.cursor.Pass(p.cursor.InBroker(), p.cursor.Received().Replay)
-				err = errTerminated
-			}
+			head := p.cursor.InBroker()
+			err = p.pass(ctx, head, p.cursor.Received().Replay, func() *loss.Evidence { return p.watch.AtEnd(p.cursor.Received(), head, p.cursor.Behind()) })
+			err = cmp.Or(err, errTerminated)
 		}
 	}
 	return err
@@ -203,12 +205,24 @@ func (p *pump) take(ctx context.Context, run source.Run, first bool) error {
 		}
 	}
 	if head := run.Passed; p.cursor.Received().Through.After().Before(head.After()) && !p.over() {
-		if err := p.examine(ctx, func() *loss.Evidence { return p.watch.BeforePass(p.cursor.Received()) }); err != nil {
-			return err
-		}
-		p.cursor.Pass(head, run.Replay)
+		return p.pass(ctx, head, run.Replay, func() *loss.Evidence { return p.watch.BeforePass(p.cursor.Received(), head) })
+	}
+	if p.feed.inCopy != p.inCopy() {
+		return errSwitch
 	}
 	return nil
+}
+
+// pass moves on to a head that the stream will not deliver, once suspect has been settled.
+func (p *pump) pass(ctx context.Context, head, replay mark.ID, suspect func() *loss.Evidence) error {
+	err := p.examine(ctx, suspect)
+	if err == nil {
+		err = p.checkSource(head, replay, false)
+	}
+	if err == nil {
+		p.cursor.Pass(head, replay)
+	}
+	return err
 }
 
 // checkTimes warns, once, if publish times may be out of order by more than ClockSkew.
@@ -230,6 +244,8 @@ func (p *pump) takeEntry(ctx context.Context, e *source.Entry, first bool, now t
 	switch {
 	case p.over():
 		return errEnded
+	case p.feed.inCopy != p.inCopy():
+		return errSwitch
 	case !p.cursor.Repeats(e):
 		err = p.examine(ctx, func() *loss.Evidence { return p.watch.BeforeEntry(p.cursor.Received(), e, now) })
 	case p.watch.Unchecked() && e.ID.Compare(p.cursor.Start().WithSlot(mark.Whole, 0)) < 0:
@@ -240,6 +256,9 @@ func (p *pump) takeEntry(ctx context.Context, e *source.Entry, first bool, now t
 		err = p.examine(ctx, func() *loss.Evidence { return p.watch.BeforeStream(p.cursor.Received(), e) })
 	}
 	if err != nil || p.cursor.Repeats(e) {
+		return err
+	}
+	if err := p.checkSource(e.ID, e.Replay, true); err != nil {
 		return err
 	}
 	if e.Err != nil {

@@ -109,8 +109,12 @@ func (l locator) locate(ctx context.Context, name string, target mark.Spec, head
 		place.Through, place.Replay, err = findLast(ctx, src, target.N, head)
 	case mark.Resume:
 		place, _ = target.Set.Get(name)
+		var removed bool
 		if err = l.checkWithin(place.Through, head); err == nil {
-			err = l.checkFingerprint(ctx, src, place, head)
+			removed, err = l.checkFingerprint(ctx, src, place, head)
+		}
+		if !l.ReadCompacted || removed && !l.mode.View { // that was the work of a later compaction
+			place.Snapshot = mark.ID{}
 		}
 	}
 	// The slots must match too: a head that is a whole entry compares equal to its first slot.
@@ -118,7 +122,7 @@ func (l locator) locate(ctx context.Context, name string, target mark.Spec, head
 		place.Through = head // which is known to end its entry
 	}
 	place.Partition = name
-	for _, id := range []*mark.ID{&place.Through, &place.Replay, &place.Head} {
+	for _, id := range []*mark.ID{&place.Through, &place.Replay, &place.Snapshot, &place.Head} {
 		if !id.IsZero() {
 			*id = id.WithPartition(index)
 		}
@@ -165,20 +169,22 @@ func (l locator) fingerprint(ctx context.Context, target mark.Spec, place mark.P
 	return 0
 }
 
-// checkFingerprint refuses a saved position whose message is not the one that was read.
-func (l locator) checkFingerprint(ctx context.Context, src source.Partition, saved mark.Progress, head mark.ID) error {
+// checkFingerprint refuses a saved position whose message is not the one that was read, and says if it is gone.
+func (l locator) checkFingerprint(ctx context.Context, src source.Partition, saved mark.Progress, head mark.ID) (gone bool, err error) {
 	if saved.Fingerprint == 0 || head.IsZero() {
-		return nil
+		return false, nil
 	}
 	want := saved.Through
 	var found, differs bool
-	err := source.Scan(ctx, src, want.FirstEntry(), want.AtMost(head), func(e source.Entry) bool {
+	err = source.Scan(ctx, src, want.FirstEntry(), want.AtMost(head), func(e source.Entry) bool {
 		if found = e.ID.Ledger() == want.Ledger() && e.ID.Entry() == want.Entry(); !found {
 			return true
 		}
 		if slot := int(max(want.Slot(), 0)); slot >= len(e.Messages) {
 			differs = len(e.Messages) > 0 && e.Messages[0] != nil && e.Messages[0].GetEncryptionContext() == nil
-		} else if m := e.Messages[slot]; m != nil && m.GetEncryptionContext() == nil {
+		} else if m := e.Messages[slot]; m == nil {
+			gone = true
+		} else if m.GetEncryptionContext() == nil {
 			differs = cursor.Fingerprint(m, e.Published) != saved.Fingerprint
 		}
 		return false
@@ -190,8 +196,8 @@ func (l locator) checkFingerprint(ctx context.Context, src source.Partition, sav
 		differs = !oldest.ID.IsZero() && oldest.ID.Ledger() <= want.FirstEntry().Ledger()
 	}
 	if err == nil && differs {
-		return fmt.Errorf("%w: the message at saved position %s is not the one that was read there, so the position is "+
+		return false, fmt.Errorf("%w: the message at saved position %s is not the one that was read there, so the position is "+
 			"from another cluster or an earlier topic of this name; start from a time or the earliest instead", ErrBadTarget, want)
 	}
-	return err
+	return gone || !found, err
 }

@@ -10,9 +10,11 @@ import (
 
 	"github.com/apache/pulsar-client-go/pulsar/backoff"
 
+	"github.com/pulsarseek/pulsarseek/internal/hidden"
 	"github.com/pulsarseek/pulsarseek/internal/retry"
 	"github.com/pulsarseek/pulsarseek/internal/source"
 	"github.com/pulsarseek/pulsarseek/internal/topics"
+	"github.com/pulsarseek/pulsarseek/reader/internal/loss"
 )
 
 const (
@@ -26,6 +28,7 @@ type settings struct {
 	Options
 	selection topics.Selection
 	source    source.Config
+	mode      loss.Mode
 	backoff   func() backoff.Policy
 }
 
@@ -44,6 +47,8 @@ func newSettings(opts Options) (*settings, error) {
 	if err != nil {
 		return nil, err
 	}
+	view := *hidden.In(&opts)
+	selection.Optional = view.Optional
 	s := &settings{Options: opts, selection: selection, backoff: func() backoff.Policy { return retry.Broker() }}
 	s.ClockSkew = min(opts.ClockSkew, century) // so that sums cannot overflow
 	s.PrefetchBytes = cmp.Or(opts.PrefetchBytes, defaultPrefetch)
@@ -56,8 +61,10 @@ func newSettings(opts Options) (*settings, error) {
 		Schema:             opts.Schema,
 		Decryption:         opts.Decryption,
 		ReadCompacted:      opts.ReadCompacted,
+		SnapshotOnly:       opts.ReadCompacted && view.Stateful,
 		Logger:             s.Logger,
 	}
+	s.mode = loss.Mode{Compacted: opts.ReadCompacted, View: s.source.SnapshotOnly, Trusting: view.Held, Disposable: view.Disposable}
 	return s, nil
 }
 

@@ -149,6 +149,9 @@ func (p *pump) resolve(ctx context.Context, storage source.Storage) (at place, e
 	if at.from, err = find.locate(ctx, p.name, plan.from, at.head); at.from.Created == 0 {
 		at.from.Created = at.storage.Created
 	}
+	if resumed := plan.from.Kind == mark.Resume && mark.Later(at.from.Through, at.from.Snapshot) != (mark.ID{}); err == nil && r.opts.ReadCompacted && !resumed {
+		at.from.Snapshot, err = find.snapshot(ctx, p.name, at.from.Through, at.head)
+	}
 	// After a seek to an earlier place, the first message brings a fingerprint a moment later.
 	if atHead := !at.from.Through.After().Before(at.head.After()); err == nil && (plan.until != nil || atHead) {
 		at.from.Fingerprint = find.fingerprint(ctx, plan.from, at.from)

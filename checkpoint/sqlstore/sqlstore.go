@@ -24,16 +24,32 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"sync/atomic"
+	"strings"
 	"time"
 
 	"github.com/pulsarseek/pulsarseek/checkpoint"
-	"github.com/pulsarseek/pulsarseek/internal/retry"
+	"github.com/pulsarseek/pulsarseek/checkpoint/internal/sqltable"
 	"github.com/pulsarseek/pulsarseek/position"
 )
 
 // DefaultTable is the table's name when Options gives none.
-const DefaultTable = "pulsarseek_checkpoints"
+const DefaultTable = sqltable.DefaultName
+
+// A Dialect is a kind of database.
+type Dialect string
+
+// The dialects.
+const (
+	PostgreSQL Dialect = "postgresql"
+	SQLite     Dialect = "sqlite"
+)
+
+func detect(db *sql.DB) Dialect {
+	if strings.Contains(strings.ToLower(fmt.Sprintf("%T", db.Driver())), "sqlite") {
+		return SQLite
+	}
+	return PostgreSQL
+}
 
 // Options say where the checkpoints are kept. The zero value works.
 type Options struct {
@@ -53,11 +69,7 @@ type Options struct {
 
 // Store is a checkpoint.Store in a SQL table. It is safe for concurrent use.
 type Store struct {
-	db    *sql.DB
-	table table
-	// checked says that the table was seen to exist in the right version. Any
-	// failure clears it, so a table that was dropped is created again.
-	checked atomic.Bool
+	table *sqltable.Store[transaction]
 }
 
 var _ checkpoint.Store = (*Store)(nil)
@@ -68,35 +80,26 @@ func New(db *sql.DB, opts Options) (*Store, error) {
 	if db == nil {
 		return nil, errors.New("sqlstore: the database is nil: pass the result of sql.Open")
 	}
-	if opts.IdleTimeout < 0 {
-		return nil, fmt.Errorf("sqlstore: IdleTimeout is %v: use a positive time, or zero for the default", opts.IdleTimeout)
+	dialect := cmp.Or(opts.Dialect, detect(db))
+	if dialect != PostgreSQL && dialect != SQLite {
+		return nil, fmt.Errorf("sqlstore: unknown dialect %q: use sqlstore.PostgreSQL or sqlstore.SQLite", dialect)
 	}
-	opts.Dialect = cmp.Or(opts.Dialect, detect(db))
-	opts.Table = cmp.Or(opts.Table, DefaultTable)
-	opts.IdleTimeout = cmp.Or(opts.IdleTimeout, 30*time.Second)
-	t, err := newTable(opts)
+	table, err := sqltable.New(database{querier[*sql.DB]{db}},
+		sqltable.Options{Postgres: dialect == PostgreSQL, Table: opts.Table, Schema: opts.Schema, IdleTimeout: opts.IdleTimeout})
 	if err != nil {
 		return nil, fmt.Errorf("sqlstore: %w", err)
 	}
-	return &Store{db: db, table: t}, nil
+	return &Store{table}, nil
 }
 
 // Names returns the names of the views in the table, sorted. It creates nothing.
 func (s *Store) Names(ctx context.Context) (names []string, err error) {
-	err = s.retry(ctx, func() error {
-		names, err = session{s, s.db}.names(ctx)
-		return err
-	})
-	return names, err
+	return s.table.Names(ctx)
 }
 
 // Load implements checkpoint.Store. It needs only the right to SELECT.
 func (s *Store) Load(ctx context.Context, name string) (r checkpoint.Record, err error) {
-	err = s.retry(ctx, func() error {
-		r, err = session{s, s.db}.Load(ctx, name)
-		return err
-	})
-	return r, err
+	return s.table.Load(ctx, name)
 }
 
 // Claim implements checkpoint.Store. It waits for any open transaction that has
@@ -105,84 +108,34 @@ func (s *Store) Load(ctx context.Context, name string) (r checkpoint.Record, err
 func (s *Store) Claim(ctx context.Context, view checkpoint.View, partitions []string, start position.Set) (
 	r checkpoint.Record, tokens checkpoint.Tokens, err error,
 ) {
-	err = s.transact(ctx, func(in session) error {
-		r, tokens, err = in.Claim(ctx, view, partitions, start)
-		return err
-	})
-	if err != nil {
-		return checkpoint.Record{}, nil, err
-	}
-	return r, tokens, nil
+	return s.table.Claim(ctx, view, partitions, start)
 }
 
 // Save implements checkpoint.Store.
 func (s *Store) Save(ctx context.Context, name string, tokens checkpoint.Tokens, set position.Set) error {
-	return s.transact(ctx, func(in session) error { return in.Save(ctx, name, tokens, set) })
+	return s.table.Save(ctx, name, tokens, set)
 }
 
 // Rewind implements checkpoint.Store.
 func (s *Store) Rewind(ctx context.Context, view checkpoint.View, to position.Set) error {
-	return s.transact(ctx, func(in session) error { return in.Rewind(ctx, view, to) })
+	return s.table.Rewind(ctx, view, to)
 }
 
 // Delete implements checkpoint.Store.
 func (s *Store) Delete(ctx context.Context, name string) error {
-	return s.transact(ctx, func(in session) error { return in.Delete(ctx, name) })
+	return s.table.Delete(ctx, name)
 }
 
 // Begin starts a transaction for a view's writes and their checkpoint. On
 // PostgreSQL it is subject to Options.IdleTimeout from the start. On SQLite it
 // waits for the write lock, so that no later statement fails for want of it.
 func (s *Store) Begin(ctx context.Context) (tx *sql.Tx, err error) {
-	err = s.retry(ctx, func() error {
-		if tx, err = s.db.BeginTx(ctx, nil); err != nil {
-			return err
-		}
-		if _, err = (session{s, tx}).prepare(ctx, true); err != nil {
-			_ = tx.Rollback()
-		}
-		return err
-	})
-	if err != nil {
-		return nil, err
-	}
-	return tx, nil
+	begun, err := s.table.Begin(ctx)
+	return begun.inner, err
 }
 
 // In returns the store as seen from inside tx, a transaction on the same
 // database. Its changes commit or roll back with tx, and the partitions involved
 // cannot be claimed until then. After any error, a fenced Save above all, roll
 // tx back. Like tx, the result is for one goroutine at a time.
-func (s *Store) In(tx *sql.Tx) checkpoint.Store { return session{s, tx} }
-
-func (s *Store) transact(ctx context.Context, work func(session) error) error {
-	return s.retry(ctx, func() error {
-		tx, err := s.db.BeginTx(ctx, s.table.txOptions())
-		if err != nil {
-			return err
-		}
-		defer func() { _ = tx.Rollback() }()
-		if err := work(session{s, tx}); err != nil {
-			return err
-		}
-		return tx.Commit()
-	})
-}
-
-// retry waits out SQLite's lock, whether or not the connection has a busy timeout.
-func (s *Store) retry(ctx context.Context, work func() error) error {
-	for backoff := (retry.Backoff{Min: time.Millisecond, Max: 20 * time.Millisecond}); ; {
-		err := work()
-		if err == nil {
-			return nil
-		}
-		if s.table.busy(err) && backoff.Wait(ctx) {
-			continue
-		}
-		// Drivers differ in how they report a context that has ended.
-		if cause := ctx.Err(); cause != nil && !errors.Is(err, cause) {
-			return fmt.Errorf("%w: %w", cause, err)
-		}
-		return err
-	}
-}
+func (s *Store) In(tx *sql.Tx) checkpoint.Store { return s.table.In(transaction{querier[*sql.Tx]{tx}}) }

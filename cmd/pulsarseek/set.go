@@ -124,7 +124,7 @@ func rewindWithHold(ctx context.Context, c *cluster, st *store, view checkpoint.
 		return usagef("--hold is for a projection's checkpoint; read keeps no hold")
 	}
 	p, err := projection.New(c.client, projection.Options{
-		Name: view.Name, Topics: view.Topics, Definition: view.Definition, Store: st.listingStore, Hold: true,
+		Name: view.Name, Topics: view.Topics, Pattern: view.Pattern, Definition: view.Definition, Store: st.listingStore, Hold: true,
 		Reader: reader.Options{ReadCompacted: c.compacted},
 		Handle: func(context.Context, reader.Message) error { return errors.ErrUnsupported }, // it is never run
 	})

@@ -101,7 +101,11 @@ func (t *tally) get(what string) int {
 
 func (t *tally) addRun(p plan, events []history.Event) {
 	t.add("runs", 1)
-	t.add(fmt.Sprintf("runs: %s path, %s", p.Path, map[bool]string{true: "projection", false: "reader"}[p.Projection]), 1)
+	kind := map[bool]string{true: "projection", false: "reader"}[p.Projection]
+	if p.Compacted {
+		kind = map[bool]string{true: "table", false: "compacted projection"}[p.Table]
+	}
+	t.add(fmt.Sprintf("runs: %s path, %s", p.Path, kind), 1)
 	for _, e := range events {
 		switch {
 		case e.Kind == history.Send:

@@ -14,6 +14,8 @@ const ms = time.Millisecond
 func (r *run) fault(roll dice) error {
 	controls := r.cluster.Controls
 	switch n := roll.IntN(100); {
+	case r.Compacted && roll.percent(30):
+		return r.compact()
 	case n < 15:
 		r.note("drop")
 		r.proxy.Drop()
@@ -83,12 +85,24 @@ func (r *run) admin(fault string, do func() error) error {
 func (r *run) maybeTrim(roll dice) error {
 	if roll.percent(40) {
 		return r.trim(roll)
+	} else if r.Compacted {
+		return r.compact()
 	}
 	return nil
 }
 
+func (r *run) compact() error {
+	return r.admin("compaction", func() error { return r.cluster.Controls.Compact(r.ctx, r.topic) })
+}
+
 func (r *run) trim(roll dice) error {
 	return r.withTopic(func() error {
+		if r.Compacted { // only what is compacted is ever trimmed
+			r.note("compaction")
+			if err := r.cluster.Controls.Compact(r.ctx, r.topic); err != nil {
+				return err
+			}
+		}
 		p := roll.IntN(len(r.ledgers))
 		ledgers := r.ledgers[p]
 		if len(ledgers) == 0 || r.Hold { // a hold would refuse

@@ -27,6 +27,8 @@ type plan struct {
 	Path         reader.Path
 	Projection   bool
 	Hold, Shared bool // of a projection
+	// Compacted makes it a key-value view under compaction, which may be a Table.
+	Compacted, Table bool
 
 	Partitions int // 0 is a plain topic
 	Grows      bool
@@ -69,6 +71,10 @@ func newPlan(seed uint64) plan {
 	}
 	p.Grows = p.Partitions > 0 && d.percent(50)
 	p.Hold, p.Shared = p.Projection && d.percent(30), p.Projection && d.percent(30)
+	if p.Compacted = newDice(seed, 4).percent(20); p.Compacted {
+		p.Projection, p.Odd, p.Grows = true, false, false // a key stays in its partition
+		p.Table = p.Path == reader.PathDirect && !p.Hold && !p.Shared && d.percent(50)
+	}
 	if p.Path == reader.PathDirect && !p.Hold && !p.Shared && d.percent(20) {
 		p.MaxSubscriptions = 1
 	}

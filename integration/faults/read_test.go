@@ -20,6 +20,7 @@ import (
 type subject interface {
 	HasNext(context.Context) (bool, error)
 	Next(context.Context) (reader.Message, error)
+	NextBatch(context.Context, []reader.Message) (int, error)
 	Seek(context.Context, seek.Target) error
 	Skip(error) error
 	Position() position.Set
@@ -233,15 +234,30 @@ func (a *reading) hasNextThenNext(patient bool) history.Outcome {
 }
 
 func (a *reading) next(patient bool) history.Outcome {
-	e, err := a.call(history.Event{Kind: history.Next, Patient: patient}, a.limit(), func(ctx context.Context, e *history.Event) error {
-		m, err := a.reader.Next(ctx)
+	batch, n := make([]reader.Message, 1), 1
+	if a.plant.reader == nil && a.steady() {
+		batch = make([]reader.Message, oneOf(a.roll, 1, 1, 2, 7, 100))
+	}
+	e, err := a.call(history.Event{Kind: history.Next, Patient: patient}, a.limit(), func(ctx context.Context, e *history.Event) (err error) {
+		if len(batch) == 1 {
+			batch[0], err = a.reader.Next(ctx)
+		} else {
+			n, err = a.reader.NextBatch(ctx, batch)
+		}
 		if err == nil {
-			got := received(history.Next, m)
+			got := received(history.Next, batch[0])
 			e.Partition, e.Messages = got.Partition, got.Messages
-			a.held = append(a.held, held{m, e.Begin})
+			a.held = append(a.held, held{batch[0], e.Begin})
 		}
 		return err
 	})
+	for i := 1; i < n; i++ { // to the judge, each is a Next of its own
+		got := received(history.Next, batch[i])
+		got.Begin = a.history.Begin()
+		a.history.Add(got)
+		a.held = append(a.held, held{batch[i], got.Begin})
+		a.tally.add("messages after the first of a NextBatch", 1)
+	}
 	a.skip(e, err)
 	return e.Outcome
 }

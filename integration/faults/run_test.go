@@ -46,6 +46,8 @@ type run struct {
 
 	sentMu sync.Mutex
 	sent   []history.Message
+	// drafted is sent, and then the send that is under way.
+	drafted []history.Message
 
 	// unclean says that a projection may repeat what came after its checkpoint.
 	unclean bool
@@ -89,10 +91,13 @@ func play(ctx context.Context, c *cluster, p plan, fault plant, counts *tally) (
 	}
 	var actor sync.WaitGroup
 	actor.Go(func() {
-		if p.Projection {
-			r.project(newDice(p.Seed, 3))
-		} else {
-			r.read(newDice(p.Seed, 3))
+		switch roll := newDice(p.Seed, 3); {
+		case p.Compacted:
+			r.keepValues(roll)
+		case p.Projection:
+			r.project(roll)
+		default:
+			r.read(roll)
 		}
 	})
 	err = r.storm(sends, newDice(p.Seed, 2))
@@ -138,6 +143,9 @@ func (r *run) storm(sends, faults dice) error {
 	}
 	r.awaitSteps(faults.IntN(6))
 	r.proxy.Filter(nil)
+	if r.Compacted {
+		return nil
+	}
 	return r.refill(sends)
 }
 

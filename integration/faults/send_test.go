@@ -136,6 +136,8 @@ func (r *run) sendTo(roll dice, index int) error {
 		}
 		for range oneOf(roll, 1, 1, 1, 1, 2, 4) {
 			switch {
+			case r.Compacted:
+				d.values(roll, r.Batch)
 			case r.Odd && index < 0 && roll.percent(30):
 				d.odd(roll, r.Path)
 			case r.Batch > 0:
@@ -149,6 +151,9 @@ func (r *run) sendTo(roll dice, index int) error {
 			return err
 		}
 		d.Begin = r.history.Begin()
+		r.sentMu.Lock()
+		r.drafted = append(r.drafted, d.Messages...)
+		r.sentMu.Unlock()
 		places, err := r.producer.store(partition, d.entries)
 		if err != nil {
 			return fmt.Errorf("send: %w", err)

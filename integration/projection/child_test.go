@@ -17,9 +17,11 @@ import (
 	"time"
 
 	"github.com/apache/pulsar-client-go/pulsar"
+	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/stretchr/testify/require"
 
 	"github.com/pulsarseek/pulsarseek/checkpoint"
+	"github.com/pulsarseek/pulsarseek/checkpoint/pgxstore"
 	"github.com/pulsarseek/pulsarseek/checkpoint/sqlstore"
 	"github.com/pulsarseek/pulsarseek/direct"
 	"github.com/pulsarseek/pulsarseek/internal/testing/testbroker"
@@ -45,12 +47,13 @@ func TestMain(m *testing.M) {
 
 // A childSpec describes a view: a log of numbers with a file store, or a counter in PostgreSQL.
 type childSpec struct {
-	Broker, Topic   string
-	Direct          bool
-	Log, Checkpoint string
-	Database        string
-	Shared          bool
-	IdleTimeout     time.Duration
+	Broker, Topic           string
+	Direct                  bool
+	Log, Checkpoint         string
+	Database                string
+	Shared, Pgx             bool
+	Hold, AllowTopicChanges bool
+	IdleTimeout             time.Duration
 	// Release makes the child release the view's hold, and not run it.
 	Release bool
 }
@@ -97,8 +100,17 @@ func runChild(text string) error {
 
 func (spec childSpec) options() (projection.Options, error) {
 	opts := viewtest.Options(spec.Topic, nil)
-	opts.Workers, opts.Shared = 3, spec.Shared
+	opts.Workers, opts.Shared, opts.Hold, opts.AllowTopicChanges = 3, spec.Shared, spec.Hold, spec.AllowTopicChanges
 	opts.Reader.Logger = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
+	if spec.Pgx {
+		pool, err := pgxpool.New(context.Background(), spec.Database)
+		if err != nil {
+			return opts, err
+		}
+		store, err := pgxstore.New(pool, pgxstore.Options{})
+		opts.Store, opts.HandleIn, opts.MaxBatch = store, store.Handler(countWithPgx), 25
+		return opts, err
+	}
 	if spec.Database != "" {
 		db, err := sql.Open("pgx", spec.Database)
 		if err != nil {

@@ -12,10 +12,12 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/pulsarseek/pulsarseek/checkpoint/pgxstore"
 	"github.com/pulsarseek/pulsarseek/checkpoint/sqlstore"
 	"github.com/pulsarseek/pulsarseek/internal/testing/testbroker"
 	"github.com/pulsarseek/pulsarseek/internal/testing/testpg"
@@ -34,6 +36,52 @@ func count(ctx context.Context, tx *sql.Tx, batch []reader.Message) error {
 	_, err := tx.ExecContext(ctx, `UPDATE counter SET messages = messages + $1, sum = sum + $2`, len(batch), sum)
 	time.Sleep(2 * time.Millisecond)
 	return err
+}
+
+// countWithPgx is count, through a batch.
+func countWithPgx(ctx context.Context, tx pgx.Tx, batch []reader.Message) error {
+	var statements pgx.Batch
+	for _, m := range batch {
+		statements.Queue(`UPDATE counter SET messages = messages + 1, sum = sum + $1`, testbroker.Number(m))
+	}
+	defer time.Sleep(2 * time.Millisecond)
+	return tx.SendBatch(ctx, &statements).Close()
+}
+
+// A driver gives options the store and the handler of a counter. before is called ahead of each batch.
+type driver func(t *testing.T, opts *projection.Options, config *pgxpool.Config, before func(context.Context))
+
+func onEachDriver(t *testing.T, test func(*testing.T, driver)) {
+	t.Parallel()
+	for name, use := range map[string]driver{
+		"sql": func(t *testing.T, opts *projection.Options, config *pgxpool.Config, before func(context.Context)) {
+			db := stdlib.OpenDB(*config.ConnConfig)
+			t.Cleanup(func() { assert.NoError(t, db.Close()) })
+			store, err := sqlstore.New(db, sqlstore.Options{})
+			require.NoError(t, err)
+			opts.Store, opts.HandleTx = store, func(ctx context.Context, tx *sql.Tx, batch []reader.Message) error {
+				before(ctx)
+				return count(ctx, tx, batch)
+			}
+		},
+		"pgx": func(t *testing.T, opts *projection.Options, config *pgxpool.Config, before func(context.Context)) {
+			pool, err := pgxpool.NewWithConfig(t.Context(), config)
+			require.NoError(t, err)
+			t.Cleanup(pool.Close)
+			store, err := pgxstore.New(pool, pgxstore.Options{})
+			require.NoError(t, err)
+			opts.Store, opts.HandleTx = store, nil
+			opts.HandleIn = store.Handler(func(ctx context.Context, tx pgx.Tx, batch []reader.Message) error {
+				before(ctx)
+				return countWithPgx(ctx, tx, batch)
+			})
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(t, use)
+		})
+	}
 }
 
 // A counter is the view that count builds.
@@ -84,7 +132,8 @@ func TestTheCounterIsExactAfterKills(t *testing.T) {
 	random := rand.New(rand.NewPCG(3, 4))
 
 	midway := 0
-	for range kills {
+	for life := range kills {
+		spec.Pgx = life%4 < 2 // the two stores take over from each other
 		before := view.messages(t)
 		f.stayAhead(t, before)
 		spec.Direct = !spec.Direct
@@ -102,18 +151,22 @@ func TestTheCounterIsExactAfterKills(t *testing.T) {
 	assert.Positive(t, midway)
 }
 
-func TestTheCounterIsExactAfterDatabaseRestarts(t *testing.T) {
-	t.Parallel()
+func TestTheCounterIsExactAfterDatabaseRestarts(t *testing.T) { onEachDriver(t, databaseRestarts) }
+
+func databaseRestarts(t *testing.T, use driver) {
 	b, server := testbroker.Shared(t), testpg.Private(t)
 	f := &feed{broker: &b.Broker, topic: b.PartitionedTopic(t, 3)}
-	view := newCounter(t, testpg.Open(t, server.URL(t)))
+	url := server.URL(t)
+	config, err := pgxpool.ParseConfig(url)
+	require.NoError(t, err)
+	view := newCounter(t, testpg.Open(t, url))
 	opts := view.options(f.topic)
 	var (
 		armed             atomic.Bool
 		inside, restarted = make(chan struct{}), make(chan struct{})
 	)
 	opts.Workers = 3
-	opts.HandleTx = func(ctx context.Context, tx *sql.Tx, batch []reader.Message) error {
+	use(t, &opts, config, func(ctx context.Context) {
 		if armed.CompareAndSwap(true, false) {
 			inside <- struct{}{}
 			select {
@@ -121,8 +174,7 @@ func TestTheCounterIsExactAfterDatabaseRestarts(t *testing.T) {
 			case <-ctx.Done():
 			}
 		}
-		return count(ctx, tx, batch)
-	}
+	})
 	v := viewtest.CatchUp(t, b.Client(t), opts)
 	for range 2 {
 		armed.Store(true)
@@ -163,31 +215,28 @@ func (c *cutConn) Read(data []byte) (int, error) {
 	return n, err
 }
 
-func TestTheCounterIsExactWhenACommitOrItsReplyIsLost(t *testing.T) {
-	t.Parallel()
+func TestTheCounterIsExactWhenACommitOrItsReplyIsLost(t *testing.T) { onEachDriver(t, lostCommits) }
+
+func lostCommits(t *testing.T, use driver) {
 	b := testbroker.Shared(t)
 	f := &feed{broker: &b.Broker, topic: b.Topic(t)}
-	config, err := pgx.ParseConfig(testpg.URL(t))
+	url := testpg.URL(t)
+	config, err := pgxpool.ParseConfig(url)
 	require.NoError(t, err)
 	var loseRequest, loseReply atomic.Bool
-	config.TLSConfig, config.Fallbacks = nil, nil
-	config.DialFunc = func(ctx context.Context, network, address string) (net.Conn, error) {
+	config.ConnConfig.TLSConfig, config.ConnConfig.Fallbacks = nil, nil
+	config.ConnConfig.DialFunc = func(ctx context.Context, network, address string) (net.Conn, error) {
 		conn, err := new(net.Dialer).DialContext(ctx, network, address)
 		if err != nil {
 			return nil, err
 		}
 		return &cutConn{Conn: conn, loseRequest: &loseRequest, loseReply: &loseReply}, nil
 	}
-	db := stdlib.OpenDB(*config)
-	t.Cleanup(func() { assert.NoError(t, db.Close()) })
-	view := newCounter(t, db)
+	view := newCounter(t, testpg.Open(t, url))
 
 	var calls, failedSaves atomic.Int64
 	opts := view.options(f.topic)
-	opts.HandleTx = func(ctx context.Context, tx *sql.Tx, batch []reader.Message) error {
-		calls.Add(1)
-		return count(ctx, tx, batch)
-	}
+	use(t, &opts, config, func(context.Context) { calls.Add(1) })
 	opts.MaxLag = time.Hour // so that it never saves for the sake of catching up again
 	opts.Hooks.Saved = func(err error) {
 		if err != nil {

@@ -128,6 +128,17 @@ func Earlier(a, b ID) ID {
 	return a
 }
 
+// Later is the one of two IDs that has passed more.
+func Later(a, b ID) ID {
+	if a.After().Before(b.After()) {
+		return b
+	}
+	return a
+}
+
+// LedgerStart stands before the first entry of id's ledger.
+func (id ID) LedgerStart() ID { return NewID(id.ledger, -1, Whole, id.partition) }
+
 // AtMost is id, or limit if id is past it.
 func (id ID) AtMost(limit ID) ID {
 	if limit.After().Before(id.After()) {

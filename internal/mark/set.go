@@ -16,6 +16,9 @@ type Progress struct {
 	// Replay, if set, is the entry to read again from, because a chunked
 	// message that began there may end after Through.
 	Replay ID
+	// Snapshot, until Through has passed it, is the end of the compacted copy that
+	// reading began with. What compaction removes after it may be a deletion that is owed.
+	Snapshot ID
 	// NotBefore holds back messages after Through that were published earlier.
 	NotBefore int64
 	// Published is the publish time of the last message passed.
@@ -40,6 +43,9 @@ type Progress struct {
 // Covers reports whether p has passed all that q has.
 func (p Progress) Covers(q Progress) bool { return !p.Through.After().Before(q.Needs()) }
 
+// InSnapshot reports whether some of the starting snapshot is still to come.
+func (p Progress) InSnapshot() bool { return p.Through.After().Before(p.Snapshot.After()) }
+
 // Needs is the least cut that covers p. A known batch size does not raise it,
 // so that a position still covers itself after a trip through text.
 func (p Progress) Needs() Cut { return p.Through.WithSlot(p.Through.slot, 0).After() }
@@ -48,6 +54,16 @@ func (p Progress) Needs() Cut { return p.Through.WithSlot(p.Through.slot, 0).Aft
 type Set struct {
 	parts []Progress     // by topic and then by index
 	index map[string]int // into parts, by Key
+}
+
+// An Amendment rides on the View of a claim, as a hidden field. The store applies it
+// to the record in the same atomic step, which no public method of a store could.
+type Amendment struct {
+	// Topics says that the record is to take on the claim's topics and pattern, which
+	// voids every token. If it has them already, nothing is done.
+	Topics bool
+	// Edit gives the new checkpoint. Partitions that it leaves out lose their tokens.
+	Edit func(saved Set) Set
 }
 
 // NewSet returns a Set of the given partitions. Of two with one Key, the later counts.

@@ -35,9 +35,10 @@ type Broker struct {
 	mu          sync.Mutex
 	conns       map[*conn]struct{}
 	partitions  map[string]*partition
-	partitioned map[string]int // the partition count of each partitioned topic
-	ledgers     int64          // ledger IDs given out; all topics share the sequence
-	names       int            // producer names given out
+	partitioned map[string]int           // the partition count of each partitioned topic
+	schemas     map[string][]wire.Schema // by topic, oldest first
+	ledgers     int64                    // ledger IDs given out; all topics share the sequence
+	names       int                      // producer names given out
 	stalled     bool
 	down        bool
 	closed      bool
@@ -61,7 +62,7 @@ func Start(config Config) (*Broker, error) {
 	}
 	b := &Broker{
 		config: config, listener: listener,
-		conns: map[*conn]struct{}{}, partitions: map[string]*partition{}, partitioned: map[string]int{},
+		conns: map[*conn]struct{}{}, partitions: map[string]*partition{}, partitioned: map[string]int{}, schemas: map[string][]wire.Schema{},
 	}
 	b.running.Go(b.accept)
 	return b, nil

@@ -58,9 +58,9 @@ func (c *conn) handle(command wire.Command, payload []byte) bool {
 	case *wire.GetTopics:
 		c.listTopics(m)
 	case *wire.GetSchema:
-		c.send(&wire.GetSchemaResponse{RequestID: m.RequestID, Code: wire.Some(wire.TopicNotFound), Message: "the topic has no schema"})
+		c.getSchema(m)
 	case *wire.GetOrCreateSchema:
-		c.fail(m.RequestID, unsupported("schemas"))
+		c.getOrCreateSchema(m)
 	case *wire.Producer:
 		c.fail(m.RequestID, c.openProducer(m))
 	case *wire.Send:
@@ -108,6 +108,3 @@ func (c *conn) listTopics(m *wire.GetTopics) {
 	}
 	c.send(reply)
 }
-
-// hasSchema is false for raw bytes, which some clients do describe.
-func hasSchema(s *wire.Schema) bool { return s != nil && s.Type > 0 }

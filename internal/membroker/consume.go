@@ -52,8 +52,6 @@ func (c *conn) subscribe(m *wire.Subscribe) error {
 	switch {
 	case m.Kind != wire.Exclusive && m.Kind != wire.Failover:
 		return unsupported("shared and key-shared subscriptions")
-	case hasSchema(m.Schema):
-		return unsupported("schemas")
 	case m.RollbackSeconds > 0:
 		return unsupported("rolling back by a duration")
 	case m.Subscription == "":
@@ -63,6 +61,9 @@ func (c *conn) subscribe(m *wire.Subscribe) error {
 		return nil
 	}
 	p, err := c.broker.load(m.Topic, !m.NoCreate)
+	if err == nil {
+		err = c.broker.admitSchema(p, m.Schema)
+	}
 	if err != nil {
 		return err
 	}

@@ -99,6 +99,7 @@ func (b *Broker) DeleteTopic(topic string) error {
 			delete(b.partitions, p.name)
 		}
 		delete(b.partitioned, name)
+		delete(b.schemas, name)
 		return err
 	})
 }

@@ -18,6 +18,7 @@ type producer struct {
 	partition *partition
 	id        uint64
 	name      string
+	schema    []byte // its version
 }
 
 func (p *producer) detach() {

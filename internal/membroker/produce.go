@@ -9,8 +9,6 @@ import (
 
 func (c *conn) openProducer(m *wire.Producer) error {
 	switch {
-	case hasSchema(m.Schema):
-		return unsupported("schemas")
 	case m.AccessMode != 0:
 		return unsupported("exclusive producers")
 	case m.InitialSubscription != "":
@@ -28,12 +26,15 @@ func (c *conn) openProducer(m *wire.Producer) error {
 			return refuse(wire.ProducerBusy, "a producer named %q is already connected to %s", m.Name, partition.name)
 		}
 		p = &producer{conn: c, partition: partition, id: m.ProducerID, name: m.Name}
+		if p.schema, err = c.broker.addSchema(partition.name, m.Schema); err != nil {
+			return err
+		}
 		if p.name == "" {
 			p.name = c.broker.newName()
 		}
 		c.producers[p.id], partition.producers[p.name] = p, p
 	}
-	c.send(&wire.ProducerSuccess{RequestID: m.RequestID, Name: p.name, LastSequenceID: wire.Some[int64](-1)})
+	c.send(&wire.ProducerSuccess{RequestID: m.RequestID, Name: p.name, LastSequenceID: wire.Some[int64](-1), SchemaVersion: p.schema})
 	return nil
 }
 

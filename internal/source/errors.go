@@ -43,6 +43,9 @@ var ErrReplace = errors.New("the stream asked to be replaced")
 // ErrNoSchema is why a message of a topic without a schema has no schema value.
 var ErrNoSchema = errors.New("the message was written with no schema")
 
+// ErrSchemaUnavailable says nothing about the message: another attempt may succeed.
+var ErrSchemaUnavailable = errors.New("cannot fetch the message's schema")
+
 // FormatProperty is how a protocol handler marks an entry that it stores in its own protocol's format.
 const FormatProperty = "entry.format"
 

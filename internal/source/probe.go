@@ -11,8 +11,13 @@ import (
 // Scan shows visit the entries from from through head, on a probe of its own,
 // until visit returns false. head must once have been the partition's Last.
 func Scan(ctx context.Context, p Partition, from, head mark.ID, visit func(Entry) bool) error {
+	return ScanAhead(ctx, p, from, head, 1, visit)
+}
+
+// ScanAhead is Scan for a visit that expects to take so many entries.
+func ScanAhead(ctx context.Context, p Partition, from, head mark.ID, ahead int, visit func(Entry) bool) error {
 	for !head.IsZero() && from.Compare(head) <= 0 {
-		stream, err := p.Open(ctx, StreamOptions{From: from})
+		stream, err := p.Open(ctx, StreamOptions{From: from, Ahead: ahead})
 		if err != nil {
 			return err
 		}

@@ -31,6 +31,8 @@ type Config struct {
 	Decryption         *pulsar.MessageDecryptionInfo
 	ReadCompacted      bool
 	Logger             *slog.Logger // never nil
+	// SnapshotOnly says that the compacted copy is only to start from. A head is then the original log's.
+	SnapshotOnly bool
 
 	// These come from pulsar.ReaderOptions.
 	QueueSize        int // prefetch at most this many messages for each partition
@@ -71,7 +73,13 @@ type Partition interface {
 	// "none", or entry -1. If no message is that late, it is at or after the Last
 	// of some moment during the call, and not past any later message.
 	FindTime(ctx context.Context, t time.Time) (mark.ID, error)
-	// Close frees what the Partition holds besides its Streams. It is prompt.
+	// Ends is for a log that Last has just found empty. It returns the start of the
+	// oldest ledger, and the last entry written, even if that is a marker or trimmed.
+	// They are "none" on a path that cannot tell.
+	Ends(ctx context.Context) (start, confirmed mark.ID, err error)
+	// Log returns a new handle that reads the original log, whatever ReadCompacted says.
+	Log() Partition
+	// Close frees what the Partition holds besides its Streams, now and after any later call. It is prompt.
 	Close()
 }
 
@@ -82,6 +90,8 @@ type StreamOptions struct {
 	From mark.ID
 	// Replaying says that From was set back for the sake of chunked messages.
 	Replaying bool
+	// Ahead is how many entries are sure to be wanted. Asking for them at once saves round trips.
+	Ahead int
 	// Budget bounds prefetch. Nil marks a short probe, which should fetch little
 	// ahead of Read.
 	Budget *Budget
@@ -142,6 +152,16 @@ type Entry struct {
 	Replay mark.ID
 	// Err, if set, says why the entry cannot be read. It has no Messages then.
 	Err error
+}
+
+// Count is the number of messages.
+func (e *Entry) Count() (n int) {
+	for _, m := range e.Messages {
+		if m != nil {
+			n++
+		}
+	}
+	return n
 }
 
 // FirstIndex is the broker's entry index of the first slot. An unreadable entry hides its size.

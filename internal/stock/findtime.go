@@ -23,7 +23,7 @@ func (p *partition) FindTime(ctx context.Context, t time.Time) (mark.ID, error) 
 	}
 	// The broker searches only the raw log, which a compacted topic may have lost,
 	// and a reader at the end of a terminated topic loses its connection.
-	if p.source.config.ReadCompacted || known.terminated {
+	if p.compacted || known.terminated {
 		return p.bisect(ctx, t, head)
 	}
 	if limit := time.Now().AddDate(100, 0, 0); t.After(limit) {

@@ -78,7 +78,7 @@ func (p *partition) openInner(ctx context.Context, opts innerOptions) (*inner, e
 			StartMessageID:              opts.start,
 			StartMessageIDInclusive:     opts.inclusive,
 			ReceiverQueueSize:           max(opts.queue, probeQueue),
-			ReadCompacted:               config.ReadCompacted,
+			ReadCompacted:               p.compacted,
 			Schema:                      config.Schema,
 			Decryption:                  p.source.decryption(),
 			MaxPendingChunkedMessage:    config.MaxPendingChunks,
@@ -105,7 +105,7 @@ func (p *partition) openIdle(ctx context.Context) (*inner, error) {
 			SubscriptionMode:            pulsar.NonDurable,
 			EnableZeroQueueConsumer:     true,
 			SubscriptionInitialPosition: pulsar.SubscriptionPositionEarliest, // a migrated topic does not answer one with no backlog
-			ReadCompacted:               config.ReadCompacted,
+			ReadCompacted:               p.compacted,
 			Schema:                      config.Schema,
 			BackOffPolicyFunc:           in.hook,
 		})

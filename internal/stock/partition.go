@@ -10,15 +10,17 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar"
 
 	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/internal/source"
 )
 
 // controlLife bounds the backlog that the control shows in the topic's stats.
 const controlLife = time.Minute
 
 type partition struct {
-	source *stockSource
-	name   string
-	index  int32
+	source    *stockSource
+	name      string
+	index     int32
+	compacted bool
 
 	mu sync.Mutex
 	// control is an idle reader for asking the last ID. The reader that delivers
@@ -31,6 +33,13 @@ type partition struct {
 
 	sizing
 	ending
+}
+
+func (p *partition) Log() source.Partition { return p.source.partition(p.name, false) }
+
+// Ends cannot tell, because the client does not show where a cursor stands.
+func (p *partition) Ends(context.Context) (start, confirmed mark.ID, err error) {
+	return start, confirmed, nil
 }
 
 func (p *partition) Last(ctx context.Context) (mark.ID, error) {

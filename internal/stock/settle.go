@@ -72,7 +72,7 @@ func (s *stream) settle(ctx context.Context) (source.Run, error) {
 			if err := s.rewind(ctx); err != nil {
 				return source.Run{}, err
 			}
-		case s.part.source.config.ReadCompacted && wait > chunkGrace:
+		case s.part.compacted && wait > chunkGrace:
 			if run, err := s.passLastChunk(ctx, last, wait); len(run.Entries) > 0 || err != nil {
 				return run, err
 			}

@@ -58,8 +58,12 @@ func (s *stockSource) askPartitions(ctx context.Context, topic string) ([]string
 }
 
 func (s *stockSource) Partition(name string) source.Partition {
+	return s.partition(name, s.config.ReadCompacted)
+}
+
+func (s *stockSource) partition(name string, compacted bool) *partition {
 	_, index, _ := mark.SplitPartition(name)
-	return &partition{source: s, name: name, index: index, ending: ending{diedAt: mark.Start}}
+	return &partition{source: s, name: name, index: index, compacted: compacted, ending: ending{diedAt: mark.Start}}
 }
 
 // call runs work, which takes no context, until ctx ends. If ctx ends first, a

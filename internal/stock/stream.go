@@ -47,7 +47,7 @@ func (p *partition) Open(ctx context.Context, opts source.StreamOptions) (source
 	s := &stream{
 		part:   p,
 		queue:  p.newQueue(opts.Budget),
-		window: window{chunked: opts.Replaying, compacted: p.source.config.ReadCompacted},
+		window: window{chunked: opts.Replaying, compacted: p.compacted},
 		at:     from.Previous().After(),
 		next:   from,
 	}
@@ -209,7 +209,7 @@ func cause(ctx context.Context, err error) error {
 // removed recognises a batch slot that compaction has emptied. The client hides
 // the flag, but compaction keeps no message without a key.
 func (s *stream) removed(m pulsar.Message, slots int) bool {
-	return s.part.source.config.ReadCompacted && slots > 1 &&
+	return s.part.compacted && slots > 1 &&
 		m.Key() == "" && len(m.Payload()) == 0 && len(m.Properties()) == 0 && !m.IsNullValue()
 }
 

@@ -51,13 +51,14 @@ type Directory struct {
 	Direct   bool
 	Fallback string
 
-	src    source.Source
-	admin  pulsaradmin.Client // nil if none
-	asking *semaphore.Weighted
+	snapshotOnly bool
+	src          source.Source
+	admin        pulsaradmin.Client // nil if none
+	asking       *semaphore.Weighted
 
 	mu      sync.Mutex
-	handles map[string]source.Partition // nil once closed
-	plain   map[string]bool             // names that cannot gain partitions, and so need no request
+	handles map[string]handle // nil once closed
+	plain   map[string]bool   // names that cannot gain partitions, and so need no request
 	// adminSilent is when the admin API last left a request unanswered.
 	adminSilent time.Time
 }
@@ -71,8 +72,8 @@ func Open(client pulsar.Client, selection Selection, config source.Config, admin
 		return nil, errors.New("the client is nil: make one with direct.NewClient or pulsar.NewClient")
 	}
 	d := &Directory{
-		Selection: selection, admin: admin, asking: semaphore.NewWeighted(parallelism),
-		handles: map[string]source.Partition{}, plain: map[string]bool{},
+		Selection: selection, snapshotOnly: config.SnapshotOnly, admin: admin, asking: semaphore.NewWeighted(parallelism),
+		handles: map[string]handle{}, plain: map[string]bool{},
 	}
 	config.SubscriptionPrefix = cmp.Or(config.SubscriptionPrefix, "reader")
 	config.Name = cmp.Or(config.Name, ConsumerName())
@@ -177,19 +178,36 @@ func (d *Directory) Recheck(name string) {
 	delete(d.plain, name)
 }
 
+// A handle has a log of its own only under Config.SnapshotOnly.
+type handle struct{ partition, log source.Partition }
+
+func (h handle) Close() {
+	h.partition.Close()
+	h.log.Close()
+}
+
 // Partition returns a partition's handle. Do not keep it: Discover closes those that it does not find.
-func (d *Directory) Partition(name string) source.Partition {
+func (d *Directory) Partition(name string) source.Partition { return d.handle(name).partition }
+
+// Log is Partition for what follows the starting snapshot.
+func (d *Directory) Log(name string) source.Partition { return d.handle(name).log }
+
+func (d *Directory) handle(name string) handle {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	p, ok := d.handles[name]
+	h, ok := d.handles[name]
 	if !ok {
-		if p = d.src.Partition(name); d.handles == nil {
-			p.Close()
+		h.partition = d.src.Partition(name)
+		if h.log = h.partition; d.snapshotOnly {
+			h.log = h.partition.Log()
+		}
+		if d.handles == nil {
+			h.Close()
 		} else {
-			d.handles[name] = p
+			d.handles[name] = h
 		}
 	}
-	return p
+	return h
 }
 
 // keepOnly closes the handles of all other partitions than the sorted names.
@@ -205,12 +223,20 @@ func (d *Directory) keepOnly(names []string) {
 }
 
 // Head is one attempt to get a partition's last message, which is zero if it has none.
+// Under Config.SnapshotOnly, that of an empty log is its start, or else the last of the compacted copy.
 func (d *Directory) Head(ctx context.Context, name string) (mark.ID, error) {
 	if err := d.asking.Acquire(ctx, 1); err != nil {
 		return mark.ID{}, err
 	}
 	defer d.asking.Release(1)
-	return d.Partition(name).Last(ctx)
+	h := d.handle(name)
+	head, err := h.log.Last(ctx)
+	if d.snapshotOnly && head.IsZero() && err == nil {
+		if head, _, err = h.log.Ends(ctx); head.IsZero() && err == nil {
+			return h.partition.Last(ctx)
+		}
+	}
+	return head, err
 }
 
 // Heads returns each of the partitions as read through its head.

@@ -13,6 +13,8 @@ type Selection struct {
 	names   []string        // canonical
 	named   map[string]bool // the same
 	pattern *pattern        // nil if none
+	// Optional is View.Optional.
+	Optional func(partition string) bool
 }
 
 // Select checks the names and the pattern, which may be empty.
@@ -36,12 +38,16 @@ func (s Selection) HasPattern() bool { return s.pattern != nil }
 // Names reports whether a partition, or its topic, was given by name. It is then
 // an error for it not to exist, whereas what a pattern matches may come and go.
 func (s Selection) Names(partition string) bool {
+	return s.hasName(partition) && (s.Optional == nil || !s.Optional(partition))
+}
+
+func (s Selection) hasName(partition string) bool {
 	return s.named[partition] || s.named[mark.TopicOf(partition)]
 }
 
 // Covers reports whether a listing would have the partition, if it existed.
 func (s Selection) Covers(partition string) bool {
-	return s.Names(partition) || s.HasPattern() && s.pattern.matches(partition)
+	return s.hasName(partition) || s.HasPattern() && s.pattern.matches(partition)
 }
 
 // A pattern matches topics of one namespace.

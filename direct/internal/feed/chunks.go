@@ -129,7 +129,7 @@ func (s *stream) join(e *entry) (place, error) {
 	if p.first == start || tooLarge != nil {
 		if p.first != start {
 			e.err = tooLarge
-		} else if s.config.ReadCompacted || slices.Contains(s.givenUp, p.uuid) {
+		} else if s.compacted || slices.Contains(s.givenUp, p.uuid) {
 			e.err = errFirstChunkGone
 		}
 		s.account.refund(cost)

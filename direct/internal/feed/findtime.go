@@ -45,14 +45,14 @@ func (f *timeSearch) run(ctx context.Context) (place, error) {
 			return start, err
 		}
 	}
-	if f.config.ReadCompacted {
+	if f.compacted {
 		last, err := f.Last(ctx)
 		if err != nil {
 			return start, err
 		}
 		f.head = placeOf(last)
 	}
-	next, err := f.earlyAt(ctx, low.next(), f.config.ReadCompacted)
+	next, err := f.earlyAt(ctx, low.next(), f.compacted)
 	if err != nil || next == start {
 		return low, err
 	}
@@ -74,7 +74,7 @@ func (f *timeSearch) earlyAt(ctx context.Context, from place, compacted bool) (p
 func (f *timeSearch) bisect(ctx context.Context, low place) (place, error) {
 	for high := f.head.ledger + 1; low.ledger+1 < high; {
 		middle := low.ledger + (high-low.ledger)/2
-		found, err := f.earlyAt(ctx, place{middle, 0}, f.config.ReadCompacted)
+		found, err := f.earlyAt(ctx, place{middle, 0}, f.compacted)
 		if err != nil {
 			return start, err
 		}
@@ -84,7 +84,7 @@ func (f *timeSearch) bisect(ctx context.Context, low place) (place, error) {
 	}
 	for high, ledger := int64(math.MaxInt64), low.ledger; low.ledger == ledger && low.entry+1 < high; {
 		middle := low.entry + min(low.entry+1, (high-low.entry)/2)
-		found, err := f.earlyAt(ctx, place{ledger, middle}, f.config.ReadCompacted)
+		found, err := f.earlyAt(ctx, place{ledger, middle}, f.compacted)
 		if err != nil {
 			return start, err
 		}
@@ -130,18 +130,9 @@ func (f *timeSearch) seek(ctx context.Context, sub *subscription) (end, error) {
 	// The broker has dropped the consumer, and keeps the cursor for the next of that
 	// name. For a moment the old subscription may still be in the way.
 	for backoff := (retry.Backoff{Min: time.Millisecond, Max: maxPatience}); ; {
-		found, err := f.askCursor(ctx, sub.name)
+		found, err := f.askCursor(ctx, &subscription{name: sub.name, from: latest})
 		if err == nil || retry.Permanent(err) || sub.conn.Err() != nil || backoff.IsMaxBackoffReached() || !backoff.Wait(ctx) {
 			return found, err
 		}
 	}
-}
-
-func (f *timeSearch) askCursor(ctx context.Context, name string) (end, error) {
-	sub := &subscription{name: name, from: latest}
-	if err := f.subscribe(ctx, sub); err != nil {
-		return end{}, err
-	}
-	defer sub.close()
-	return sub.askEnd(ctx)
 }

@@ -50,9 +50,7 @@ func (p *partition) attachInTurn(ctx context.Context, sub *subscription) error {
 			}
 		} else if err := p.attach(ctx, sub); !errors.Is(err, source.ErrLimit) {
 			if err == nil {
-				p.mu.Lock()
-				p.attached = append(slices.DeleteFunc(p.attached, (*subscription).isOver), sub)
-				p.mu.Unlock()
+				p.note(sub)
 			}
 			return err
 		} else if p.limited.Store(true); !waits && p.makeWay(sub.role) && time.Since(began) < limitPatience {
@@ -66,18 +64,29 @@ func (p *partition) attachInTurn(ctx context.Context, sub *subscription) error {
 	}
 }
 
+// note records a new subscription. Last can ask a stream's, which makes a standby needless.
+func (p *partition) note(sub *subscription) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if sub.role >= forStream {
+		p.dropStandbysLocked(false)
+	}
+	p.attached = append(slices.DeleteFunc(p.attached, (*subscription).isOver), sub)
+}
+
 // makeWay closes the subscriptions that give way to a role, and reports whether there was any subscription at all.
 func (p *partition) makeWay(to role) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.attached = slices.DeleteFunc(p.attached, (*subscription).isOver)
-	p.dropStandbyLocked()
+	found := len(p.attached) > 0
+	p.dropStandbysLocked(true)
 	for _, sub := range p.attached {
 		if stream := sub.role == forStream || sub.role == forReturn; stream && to <= forStream || sub.role == forProbe && to == forScan {
 			sub.giveWay()
 		}
 	}
-	return len(p.attached) > 0
+	return found
 }
 
 // giveWay leaves the broker, and keeps the queue.

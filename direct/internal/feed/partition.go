@@ -17,20 +17,41 @@ import (
 // errUnwritten means that a topic exists, and that this partition of it is yet to be made.
 var errUnwritten = errors.New("nothing has been written to the partition")
 
-type partition struct {
+// attachments are the subscriptions that one reader has on a partition, through any handle.
+type attachments struct {
 	*directSource
 	*origin
-	finding chan struct{} // held while a standby is being made
-	claims  atomic.Int32  // subscriptions being made that others give way to
-	limited atomic.Bool   // the broker has refused one for want of room
+	claims  atomic.Int32 // subscriptions being made that others give way to
+	limited atomic.Bool  // the broker has refused one for want of room
 
 	mu       sync.Mutex
 	owner    *link.Conn      // as of the last lookup
-	streams  []*subscription // which Last may ask
-	standby  *subscription   // for Last, when there is no stream
 	attached []*subscription // all, and some that are over
-	closed   bool
 }
+
+// A partition is a handle on the compacted topic, or on the original log.
+type partition struct {
+	*attachments
+	compacted bool
+	finding   chan struct{} // held while a standby is being made
+
+	// These are under mu.
+	closed bool
+	// asked is the last answer to Last. While that stays the same, so do the ends of an empty log.
+	asked answer
+	ends  *[2]place
+}
+
+type answer struct {
+	sub *subscription
+	end
+}
+
+func (a *attachments) handle(compacted bool) *partition {
+	return &partition{attachments: a, compacted: compacted, finding: make(chan struct{}, 1)}
+}
+
+func (p *partition) Log() source.Partition { return p.handle(false) }
 
 // subscribe attaches sub, under a new name unless it has one. It never creates the topic.
 func (p *partition) subscribe(ctx context.Context, sub *subscription) error {
@@ -79,26 +100,54 @@ func (p *partition) noteOwner(conn *link.Conn, err error) error {
 	return err
 }
 
-// offer lets Last use a stream's subscription, which makes a standby needless.
-func (p *partition) offer(sub *subscription) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.streams = append(slices.DeleteFunc(p.streams, (*subscription).isOver), sub)
-	p.dropStandbyLocked()
-}
-
-func (p *partition) dropStandbyLocked() {
-	if p.standby != nil {
-		p.standby.close()
-		p.standby = nil
+// dropStandbysLocked closes the standbys of this handle's kind, or of both.
+func (p *partition) dropStandbysLocked(both bool) {
+	for _, sub := range p.attached {
+		if sub.role == forStandby && (both || sub.compacted == p.compacted) {
+			sub.close()
+		}
 	}
+	p.attached = slices.DeleteFunc(p.attached, (*subscription).isOver)
 }
 
 func (p *partition) Close() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.closed = true
-	p.dropStandbyLocked()
+	p.dropStandbysLocked(false)
+}
+
+func (p *partition) Ends(ctx context.Context) (first, confirmed mark.ID, err error) {
+	p.mu.Lock()
+	asked, ends := p.asked, p.ends
+	p.mu.Unlock()
+	if ends == nil {
+		ends = &[2]place{start, latest}
+		for i, from := range ends {
+			found, err := p.askCursor(ctx, &subscription{from: from})
+			if errors.Is(err, errUnwritten) {
+				return first, confirmed, nil
+			} else if err != nil {
+				return first, confirmed, err
+			}
+			ends[i] = found.passed
+		}
+		p.mu.Lock()
+		if p.asked == asked {
+			p.ends = ends
+		}
+		p.mu.Unlock()
+	}
+	return p.id(ends[0]), p.id(ends[1]), nil
+}
+
+// askCursor says where the broker puts a subscription that lasts only for the question.
+func (p *partition) askCursor(ctx context.Context, sub *subscription) (end, error) {
+	if err := p.subscribe(ctx, sub); err != nil {
+		return end{}, err
+	}
+	defer sub.close()
+	return sub.askEnd(ctx)
 }
 
 func (p *partition) Last(ctx context.Context) (mark.ID, error) {
@@ -115,7 +164,10 @@ func (p *partition) Last(ctx context.Context) (mark.ID, error) {
 		p.mu.Lock()
 		closed := p.closed
 		if closed {
-			p.dropStandbyLocked()
+			p.dropStandbysLocked(false)
+		}
+		if now := (answer{sub, end}); now != p.asked { // trimming moves a cursor over what it has not read
+			p.asked, p.ends = now, nil
 		}
 		p.mu.Unlock()
 		if err == nil {
@@ -144,29 +196,22 @@ func (p *partition) anySubscription(ctx context.Context) (sub *subscription, exi
 	if sub := p.liveSubscription(); sub != nil {
 		return sub, true, nil
 	}
-	sub = &subscription{role: forStandby, from: latest, compacted: p.config.ReadCompacted}
+	sub = &subscription{role: forStandby, from: latest, compacted: p.compacted}
 	if err = p.subscribe(ctx, sub); errors.Is(err, link.ErrMigrated) {
-		sub = &subscription{role: forStandby, from: start, compacted: p.config.ReadCompacted} // with a backlog it may stay
+		sub = &subscription{role: forStandby, from: start, compacted: p.compacted} // with a backlog it may stay
 		err = p.subscribe(ctx, sub)
 	}
-	if err != nil {
-		return nil, false, err
-	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.dropStandbyLocked()
-	p.standby = sub
-	return sub, false, nil
+	return sub, false, err
 }
 
+// liveSubscription returns the newest stream's of this handle's kind, or else a standby.
 func (p *partition) liveSubscription() *subscription {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.streams = slices.DeleteFunc(p.streams, (*subscription).isOver); len(p.streams) > 0 {
-		return p.streams[len(p.streams)-1]
-	}
-	if p.standby != nil && !p.standby.isOver() {
-		return p.standby
+	for _, sub := range slices.Backward(p.attached) {
+		if sub.role >= forStream && sub.compacted == p.compacted && !sub.isOver() {
+			return sub
+		}
 	}
 	return nil
 }

@@ -62,7 +62,7 @@ func (s *schemas) find(m *wire.Metadata) (pulsar.Schema, error) {
 	} else if errors.Is(err, source.ErrNotFound) { // the broker has no other code for it
 		return nil, fmt.Errorf("%s: the message's schema is no longer in the registry: decode the payload yourself", s.partition)
 	} else if err != nil {
-		return nil, fmt.Errorf("%s: cannot fetch the message's schema: %w", s.partition, err)
+		return nil, fmt.Errorf("%s: %w: %w", s.partition, source.ErrSchemaUnavailable, err)
 	} else if known.schema, err = parseSchema(stored); err != nil {
 		known.schema, known.err = nil, fmt.Errorf("%s: cannot use the message's schema: %w; decode the payload yourself", s.partition, err)
 	}

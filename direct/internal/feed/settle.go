@@ -55,7 +55,7 @@ func (s *stream) wait(head place, state subscriptionState) error {
 // suspect reports whether a hole before e may be the work of an operator or a time to
 // live, which move cursors. Compaction leaves too many holes to probe each.
 func (s *stream) suspect(e *entry) bool {
-	return s.config.ReadCompacted && !s.probe && s.vouched.before(e.at) && s.seen.next().before(e.at)
+	return s.compacted && !s.probe && s.vouched.before(e.at) && s.seen.next().before(e.at)
 }
 
 // vouch settles that for all that is in the queue, by where the broker has the cursor.
@@ -70,7 +70,7 @@ func (s *stream) vouch() error {
 }
 
 // mayLag notes that the cursor may have stood still while compaction went past it.
-func (s *stream) mayLag() { s.deadTail = s.config.ReadCompacted && !s.probe }
+func (s *stream) mayLag() { s.deadTail = s.compacted && !s.probe }
 
 // passDeadTail acknowledges the entries at the end that compaction has removed.
 // While they count as backlog, the broker never says that the topic is terminated.
@@ -140,7 +140,7 @@ func (s *stream) settle(head place) error {
 		}
 		// The cursor is past it. That may be the work of a filter, or of a time to
 		// live, which moves cursors over entries that a new one would still be sent.
-		skipped, err := s.peek(s.life, s.seen.next(), goal, s.config.ReadCompacted)
+		skipped, err := s.peek(s.life, s.seen.next(), goal, s.compacted)
 		if e, _ := s.sub.front(); err != nil || e != nil {
 			return err
 		}

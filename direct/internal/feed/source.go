@@ -38,7 +38,7 @@ func NewSource(pool *link.Pool, config source.Config) (source.Source, error) {
 func (s *directSource) Partition(name string) source.Partition {
 	_, index, _ := mark.SplitPartition(name)
 	known := &schemas{pool: s.pool, partition: name, given: s.config.Schema, versions: map[schemaKey]parsedSchema{}}
-	return &partition{directSource: s, origin: &origin{name, index, known}, finding: make(chan struct{}, 1)}
+	return (&attachments{directSource: s, origin: &origin{name, index, known}}).handle(s.config.ReadCompacted)
 }
 
 // Close has nothing to do: the connections are the client's.

@@ -69,7 +69,7 @@ func (p *partition) Open(ctx context.Context, opts source.StreamOptions) (source
 		return nil, err
 	}
 	if s.sub != nil {
-		s.sub.grant(1)
+		s.sub.grant(int64(max(opts.Ahead, 1)))
 	}
 	return s, nil
 }
@@ -85,7 +85,7 @@ func (s *stream) resubscribe(ctx context.Context) error {
 		}
 	}
 	s.unsubscribe()
-	sub := &subscription{role: role, from: s.seen.next(), compacted: s.config.ReadCompacted, account: s.account, wake: s.wake}
+	sub := &subscription{role: role, from: s.seen.next(), compacted: s.compacted, account: s.account, wake: s.wake}
 	if err := s.subscribe(ctx, sub); errors.Is(err, errUnwritten) && !s.begun {
 		return nil
 	} else if err != nil {
@@ -99,9 +99,6 @@ func (s *stream) resubscribe(ctx context.Context) error {
 	if err := context.Cause(s.life); err != nil {
 		sub.close()
 		return err
-	}
-	if !s.probe {
-		s.offer(sub)
 	}
 	return nil
 }

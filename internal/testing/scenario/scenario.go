@@ -62,6 +62,16 @@ func Run(t *testing.T, run Func) {
 	RunMemory(t, pulsartest.Options{}, run)
 }
 
+// RunDirect is Run for what only the direct path promises.
+func RunDirect(t *testing.T, run Func) {
+	t.Helper()
+	t.Parallel()
+	onPath(t, "real", reader.PathDirect, run, func(t *testing.T) *Stage { return realStage(testbroker.Shared(t)) })
+	onPath(t, "memory", reader.PathDirect, run, func(t *testing.T) *Stage { return memoryStage(t, pulsartest.Options{}) })
+}
+
+func realStage(b *testbroker.Real) *Stage { return &Stage{Broker: &b.Broker, Real: b} }
+
 // RunMemory runs a scenario on both paths, each with an in-memory broker of its
 // own. It does not make t parallel, so it may follow RunReal.
 func RunMemory(t *testing.T, opts pulsartest.Options, run Func) {
@@ -74,18 +84,17 @@ func RunMemory(t *testing.T, opts pulsartest.Options, run Func) {
 func RunReal(t *testing.T, broker func(testing.TB) *testbroker.Real, run Func) {
 	t.Helper()
 	t.Parallel()
-	eachPath(t, "real", run, func(t *testing.T) *Stage {
-		b := broker(t)
-		return &Stage{Broker: &b.Broker, Real: b}
-	})
+	eachPath(t, "real", run, func(t *testing.T) *Stage { return realStage(broker(t)) })
 }
 
 func eachPath(t *testing.T, kind string, run Func, newStage func(*testing.T) *Stage) {
 	for path := range paths {
-		name := kind + "-" + string(path)
-		if !strings.Contains(name, os.Getenv("TEST_STAGE")) {
-			continue
-		}
+		onPath(t, kind, path, run, newStage)
+	}
+}
+
+func onPath(t *testing.T, kind string, path reader.Path, run Func, newStage func(*testing.T) *Stage) {
+	if name := kind + "-" + string(path); strings.Contains(name, os.Getenv("TEST_STAGE")) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			s := newStage(t)
@@ -101,7 +110,7 @@ func Stages(t *testing.T, b *testbroker.Real) []*Stage {
 	t.Helper()
 	var stages []*Stage
 	for path := range paths {
-		s := &Stage{Broker: &b.Broker, Real: b}
+		s := realStage(b)
 		s.connect(t, path)
 		stages = append(stages, s)
 	}

@@ -26,6 +26,7 @@ const (
 	CommandLastMessageID         Command = 29
 	CommandLastMessageIDResponse Command = 30
 	CommandTopics                Command = 32
+	CommandSchema                Command = 34
 )
 
 // A Frame is one command on its way through a Proxy. The proxy shares no code with

@@ -80,7 +80,7 @@ func (f Frame) requestID() uint64 {
 	switch f.Command {
 	case CommandConnect:
 		return math.MaxUint64
-	case CommandTopics:
+	case CommandTopics, CommandSchema:
 		number = 1
 	case CommandPartitions, CommandLastMessageID:
 		number = 2

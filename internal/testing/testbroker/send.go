@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -109,4 +110,26 @@ func Send(ctx context.Context, client pulsar.Client, topic string, m Messages) (
 	}
 	sent.Wait()
 	return ids, errors.Join(errs...)
+}
+
+// Put stores one unbatched message for each "key=value", and a deletion for each bare "key".
+func (b *Broker) Put(t testing.TB, topic string, pairs ...string) (ids []pulsar.MessageID) {
+	t.Helper()
+	client, err := pulsar.NewClient(b.ClientOptions())
+	require.NoError(t, err)
+	defer client.Close()
+	producer, err := client.CreateProducer(pulsar.ProducerOptions{Topic: topic, DisableBatching: true, SendTimeout: -1})
+	require.NoError(t, err)
+	defer producer.Close()
+	for _, pair := range pairs {
+		key, value, hasValue := strings.Cut(pair, "=")
+		m := &pulsar.ProducerMessage{Key: key}
+		if hasValue {
+			m.Payload = []byte(value)
+		}
+		id, err := producer.Send(Context(t), m)
+		require.NoError(t, err)
+		ids = append(ids, id)
+	}
+	return ids
 }

@@ -61,16 +61,29 @@ func Missing(have, want mark.Set) mark.Set {
 	})
 }
 
-// Lowered follows a head that compaction or retention has taken away, as a reader
+// Final reports whether a head is enough for a view of compacted topics that stood at before
+// when it asked. While it reads the compacted copy, another compaction can take out a value
+// in favour of one beyond that head.
+func Final(head, before mark.Set) bool {
+	for part := range head.All() {
+		if got, ok := before.Get(part.Partition); !ok || got.InSnapshot() {
+			return false
+		}
+	}
+	return true
+}
+
+// Lowered follows a head that compaction, retention or a delete has taken away, as a reader
 // that never saw it will not get there. One that did see it keeps it as its head
 // until it is processed, so no unfinished work is passed.
 func Lowered(head, fresh mark.Set) mark.Set {
 	var parts []mark.Progress
 	for part := range head.All() {
-		if now, ok := fresh.Get(part.Partition); ok && !now.Covers(part) {
-			part = now
+		if now, exists := fresh.Get(part.Partition); exists && now.Covers(part) {
+			parts = append(parts, part)
+		} else if exists {
+			parts = append(parts, now)
 		}
-		parts = append(parts, part)
 	}
 	return mark.NewSet(parts...)
 }

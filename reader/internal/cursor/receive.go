@@ -62,11 +62,18 @@ func (c *Cursor) receive(e *source.Entry) {
 	first, counted := e.FirstIndex()
 	r.Sparse = r.Sparse || e.Sparse || r.Indexed && counted && first > r.Index+1 ||
 		e.ID.Entry() > 0 && (after.Ledger != e.ID.Ledger() || after.Entry+1 < e.ID.Entry())
-	r.Through, r.Replay = e.ID.WithSlot(mark.Whole, 0), e.Replay
+	c.moveTo(e.ID.WithSlot(mark.Whole, 0), e.Replay)
 	r.Index, r.Indexed = e.Index, e.Indexed
 	r.Published, r.Fingerprint = e.Published, 0
 	if size := int32(len(e.Messages)); size > 0 {
 		c.newest = mark.NewID(e.ID.Ledger(), e.ID.Entry(), size-1, e.ID.Partition()).WithSlot(size-1, size)
+	}
+}
+
+func (c *Cursor) moveTo(through, replay mark.ID) {
+	r := &c.received
+	if r.Through, r.Replay = through, replay; !r.Snapshot.IsZero() && r.Snapshot.After().Before(through.After()) {
+		r.Snapshot = mark.ID{}
 	}
 }
 
@@ -110,6 +117,14 @@ func (c *Cursor) PassGap(through mark.ID, created int64, err error) {
 	c.pass(through, mark.ID{}, err)
 }
 
+// Snapshot is PassGap that stays where it is, and takes all up to through from the compacted copy.
+func (c *Cursor) Snapshot(through mark.ID, created int64, err error) {
+	if c.received.Through.After().Before(through.After()) {
+		c.received.Snapshot = mark.Later(c.received.Snapshot, mark.NewID(through.Ledger(), through.Entry(), mark.Whole, through.Partition()))
+	}
+	c.PassGap(mark.ID{}, created, err)
+}
+
 // ForgetReplay gives up the chunks before Received, which are gone.
 func (c *Cursor) ForgetReplay() { c.received.Replay = mark.ID{} }
 
@@ -121,7 +136,8 @@ func (c *Cursor) pass(through, replay mark.ID, err error) {
 		through = through.AtMost(last)
 	}
 	if r := &c.received; r.Through.After().Before(through.After()) {
-		r.Through, r.Replay, r.Indexed, r.Fingerprint = through, replay, false, 0
+		c.moveTo(through, replay)
+		r.Indexed, r.Fingerprint = false, 0
 	}
 	c.push(&step{id: c.received.Through, progress: c.received, content: content{err: err, bytes: stepOverhead}})
 }

@@ -43,6 +43,11 @@ const (
 	Holes
 	// Lacking is whether the bookies lack one of the ledgers of Between.
 	Lacking
+	// Removed is an entry just after From that compaction has taken messages from.
+	// It comes with InLog, the first entry from From on in the original log.
+	Removed
+	// Survivor is an entry between From and To that the compacted copy has.
+	Survivor
 )
 
 // Evidence is all that is known about a Question.
@@ -52,16 +57,19 @@ type Evidence struct {
 	// To is the entry after From, or nil if there is none.
 	To *source.Entry
 	// Seen is the oldest head that was seen beyond From.
-	Seen    mark.ID
+	Seen mark.ID
+	// Passing is the head that is to be passed, where there is no To.
+	Passing mark.ID
 	Reading Reading
 
 	// Has says which of the facts below have been fetched.
-	Has            Fact
-	Head           mark.ID
-	Following      []mark.ID
-	Oldest         source.Entry
-	Storage        source.Storage
-	Holes, Lacking bool
+	Has                      Fact
+	Head                     mark.ID
+	Following                []mark.ID
+	Oldest                   source.Entry
+	Storage                  source.Storage
+	Holes, Lacking           bool
+	Removed, InLog, Survivor mark.ID
 	// NoStorage is why the admin API has said nothing, if it was asked.
 	NoStorage error
 }
@@ -75,6 +83,12 @@ type Reading struct {
 	// Owed says that even the partition's first message is. Otherwise a start at
 	// the earliest means whatever is still there.
 	Owed bool
+	// Idle says that the broker had nothing more for a stream that has been open ever since.
+	Idle bool
+	// Exposed says that a reader of the compacted copy has messages whose deletion it could have missed.
+	Exposed bool
+	// These are the Mode's.
+	View, Trusting, Disposable bool
 }
 
 // An Outcome is the answer to a Question.
@@ -100,6 +114,8 @@ type Verdict struct {
 	After, Before mark.ID
 	// Through is where reading goes on from.
 	Through mark.ID
+	// Stops says that a view cannot go on, though the gap is only unknown.
+	Stops bool
 }
 
 // Gap reports whether there is something to tell.
@@ -117,6 +133,7 @@ func Judge(e *Evidence) (v Verdict, need Fact) {
 	switch e.Question {
 	case Jump:
 		v.Outcome, v.Reason = e.jump()
+		v = e.underCompaction(v)
 	case StartTime:
 		// Nothing can show that messages were there, so they are never lost.
 		if !e.reachesBack() && !e.Storage.Untrimmed {
@@ -131,6 +148,7 @@ func Judge(e *Evidence) (v Verdict, need Fact) {
 		if v.Outcome, v.Reason = Unknown, "the topic was deleted"; !e.Seen.IsZero() {
 			v.Outcome = Lost
 		}
+		v.Stops = e.Reading.Disposable && e.From.Published != 0
 	}
 	if !v.Gap() {
 		return Verdict{Outcome: v.Outcome}, 0
@@ -142,6 +160,14 @@ func Judge(e *Evidence) (v Verdict, need Fact) {
 		// Pass the evidence too, or the same loss would be found again.
 		if v.Through = e.Seen; e.Storage.Confirmed.Ledger() == e.From.Through.Ledger() && e.Seen.Compare(e.Storage.Confirmed) < 0 {
 			v.Through = e.Storage.Confirmed
+		}
+	}
+	if e.Reading.View && e.Question == Jump {
+		// The snapshot of a gap may take in only what has been trimmed, and so compacted.
+		if next := mark.Earlier(v.Before, e.Oldest.ID); !next.IsZero() {
+			v.Through = next.FirstEntry().LedgerStart()
+		} else {
+			v.Through = mark.Later(v.Through, e.Passing)
 		}
 	}
 	return v, 0
@@ -161,6 +187,9 @@ func (e *Evidence) needs() (need Fact) {
 	case !e.From.Through.IsZero():
 		need = Following
 	}
+	if e.Reading.Exposed && !e.skipped() {
+		need |= Removed
+	}
 	if e.skipped() || e.kept() && !e.mayLackLedger() {
 		return need
 	} else if e.kept() {
@@ -172,8 +201,11 @@ func (e *Evidence) needs() (need Fact) {
 		}
 		return need | Storage
 	}
-	if missing, known := e.missing(); (!known || missing != 0) && need != 0 {
+	if missing, known := e.missing(); (!known || missing != 0) && need&^Removed != 0 {
 		need |= Oldest
+	}
+	if r := e.Reading; r.View && !r.Compacted && e.To != nil && e.From.Published != 0 && e.mayGoOn() {
+		need |= Survivor
 	}
 	return need | Storage
 }
@@ -209,6 +241,33 @@ func (e *Evidence) jump() (Outcome, string) {
 		return Unknown, fmt.Sprintf("%d entries are gone, which may have been only markers or chunks", missing)
 	}
 	return Unknown, "what came before is no longer stored, and nothing shows whether there was more"
+}
+
+// underCompaction is the second table of docs/guarantees.md: what a verdict means for deletions.
+func (e *Evidence) underCompaction(v Verdict) Verdict {
+	from, r := e.From, e.Reading
+	switch base := mark.Later(from.Through, from.Snapshot); {
+	case r.Exposed && v.Outcome == Intact && base.After().Before(e.Removed.After()):
+		v.Outcome, v.Reason = Unknown, "compaction has removed messages that were not read, so a deletion may have been missed"
+	case r.Exposed && v.Outcome == Intact && !holds(e.InLog, base.Ledger()):
+		v.Outcome, v.Reason = Unknown, "the original log is no longer stored, so a deletion may have been missed"
+	case !r.View || v.Outcome != Unknown || !r.Compacted && e.kept():
+	case r.Compacted, r.Idle:
+		v.Outcome = Intact
+	case !e.Survivor.IsZero():
+		v.Outcome, v.Reason = Lost, fmt.Sprintf("the original log no longer has message %s, and the compacted copy does not show deletions", e.Survivor)
+	default:
+		v.Stops = !e.mayGoOn()
+		v.Reason += ", and the compacted copy does not show deletions (a projection's Hold keeps the log)"
+	}
+	return v
+}
+
+// mayGoOn reports whether a view may pass an unknown gap. Before its first message it has nothing to delete.
+func (e *Evidence) mayGoOn() bool {
+	from := e.From
+	untouched := from.Through.IsZero() || from.Through.Entry() < 0
+	return untouched && from.Published == 0 || e.Reading.Trusting && (untouched || from.Through.After() == from.Snapshot.After())
 }
 
 // mayLackLedger reports whether a whole ledger may lie between From and To. A broker with

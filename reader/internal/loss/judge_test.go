@@ -10,7 +10,7 @@ import (
 	"github.com/pulsarseek/pulsarseek/internal/source"
 )
 
-const allFacts = Head | Following | Oldest | Storage | Holes | Lacking
+const allFacts = Head | Following | Oldest | Storage | Holes | Lacking | Removed | Survivor
 
 func id(ledger, entry int64) mark.ID { return mark.NewID(ledger, entry, mark.Whole, 0) }
 
@@ -21,6 +21,7 @@ var (
 	plain   = mark.Progress{Through: id(3, 9)}
 	indexed = mark.Progress{Through: id(3, 9), Index: 9, Indexed: true}
 	sparse  = mark.Progress{Through: id(3, 9), Index: 9, Indexed: true, Sparse: true}
+	loading = mark.Progress{Through: id(3, 9), Snapshot: id(8, 0)}
 	next    = &source.Entry{ID: id(8, 0)}
 )
 

@@ -19,8 +19,8 @@ const (
 // A Watch keeps what could prove a loss in one partition, and says when there is
 // a Question. Each method that returns Evidence returns nil if there is none.
 type Watch struct {
-	compacted bool
-	start     start
+	mode  Mode
+	start start
 	// heads were seen, oldest first, one for each ledger. One that is neither
 	// delivered nor stored proves a loss.
 	heads []mark.ID
@@ -33,10 +33,24 @@ type Watch struct {
 	away bool
 	// backlog says that there has been one since the reader was last level with the head.
 	backlog bool
+	// idle says that the stream was waiting for the next entry with nothing left to
+	// bring. The broker sends such a stream that entry as soon as it is written.
+	idle bool
 	// gapOpen says that a gap with no end yet has been reported since the last entry.
 	gapOpen bool
 
 	unknown, lost int
+}
+
+// A Mode is how the reader stands to compaction.
+type Mode struct {
+	// With Compacted, View says that the original log is read after the starting snapshot.
+	Compacted, View bool
+	// Disposable is that of topics.View.
+	Disposable bool
+	// Trusting says that a log which was empty at the snapshot needs no proof of where it goes on:
+	// a hold keeps it, or the path cannot tell, and a rebuild would be in the same place.
+	Trusting bool
 }
 
 // A start says what the first entry has to show.
@@ -54,12 +68,12 @@ const (
 )
 
 // NewWatch is for a partition where target resolved to from, given head.
-func NewWatch(target mark.Spec, from mark.Progress, head mark.ID, compacted bool) Watch {
-	w := Watch{compacted: compacted, backlog: true}
+func NewWatch(target mark.Spec, from mark.Progress, head mark.ID, mode Mode) Watch {
+	w := Watch{mode: mode, backlog: true}
 	switch {
 	case head.IsZero() && from.Through.IsZero():
 		w.start = empty
-	case head.IsZero() && !compacted:
+	case head.IsZero() && !mode.Compacted:
 		w.start = unchecked
 	}
 	if saved, ok := target.Set.Get(from.Partition); ok {
@@ -95,7 +109,7 @@ func (w *Watch) SawHead(head mark.ID, processed mark.Cut, missed, level bool) {
 func (w *Watch) remember(head mark.ID) {
 	last := len(w.heads) - 1
 	switch {
-	case head.IsZero() || last >= 0 && w.heads[last].Compare(head) >= 0:
+	case head.IsZero() || head.Entry() < 0 || last >= 0 && w.heads[last].Compare(head) >= 0:
 	case last >= 0 && (w.heads[last].Ledger() == head.Ledger() || last+1 == maxHeads):
 		w.heads[last] = head
 	default:
@@ -118,9 +132,31 @@ func (w *Watch) Paused() { w.backlog = true }
 
 // Away records that time passes with no stream.
 func (w *Watch) Away() {
-	if w.away = true; w.start == empty {
+	if w.away, w.idle = true, false; w.start == empty {
 		w.start = owed
 	}
+}
+
+// WasAway reports whether time with no stream is still to be accounted for.
+func (w *Watch) WasAway() bool { return w.away }
+
+// Idle records that the stream has brought all that there is, and that all of it has been taken.
+func (w *Watch) Idle() { w.idle = w.idle || !w.away }
+
+// inCopy reports whether what follows from is read through a compacted cursor.
+func (w *Watch) inCopy(from mark.Progress) bool {
+	return w.mode.Compacted && (!w.mode.View || from.InSnapshot())
+}
+
+// exposed reports whether compaction may have removed a deletion on the way from from to e, which may be nil.
+func (w *Watch) exposed(from mark.Progress, e *source.Entry) bool {
+	if !w.mode.Compacted || w.mode.View || w.idle || from.Through.IsZero() {
+		return false
+	}
+	if from.InSnapshot() {
+		from.Through, from.Indexed = from.Snapshot, false
+	}
+	return e == nil || from.Through.After().Before(e.End()) && (!follows(&from, e) || e.Count() < len(e.Messages))
 }
 
 // Back records that a stream is open, and that the time without one is accounted for.
@@ -128,7 +164,7 @@ func (w *Watch) Back() { w.away = false }
 
 // Received records an entry that is no repeat.
 func (w *Watch) Received() {
-	if w.away, w.gapOpen = false, false; w.start == unchecked {
+	if w.away, w.idle, w.gapOpen = false, false, false; w.start == unchecked {
 		w.start = settled
 	}
 }
@@ -150,7 +186,10 @@ func (w *Watch) Stamp(p mark.Progress, head, first mark.ID) mark.Progress {
 func (w *Watch) ask(q Question, from mark.Progress, to *source.Entry) *Evidence {
 	e := &Evidence{
 		Question: q, From: from, To: to, Seen: w.seen(from.Through),
-		Reading: Reading{Compacted: w.compacted, Prompt: !w.away && !w.backlog, Owed: w.start == owed},
+		Reading: Reading{
+			Compacted: w.inCopy(from), Prompt: !w.away && !w.backlog, Owed: w.start == owed, Idle: w.idle,
+			View: w.mode.View, Trusting: w.mode.Trusting, Disposable: w.mode.Disposable, Exposed: q == Jump && w.exposed(from, to),
+		},
 	}
 	if to != nil {
 		e.Head = to.ID
@@ -174,6 +213,9 @@ func (w *Watch) AtStartTime(from mark.Progress, head mark.ID, exact bool, now ti
 // rangeEmpty says that the range was fixed when the partition had no message.
 func (w *Watch) AtStart(from mark.Progress, head mark.ID, rangeEmpty bool) *Evidence {
 	placed := !from.Through.IsZero()
+	if w.mode.View && from.InSnapshot() {
+		return nil
+	}
 	if rangeEmpty && (placed || w.away) || head.IsZero() && (placed || !w.seen(from.Through).IsZero()) {
 		e := w.ask(Jump, from, nil)
 		e.Reading.Prompt, e.Reading.Owed = false, e.Reading.Owed || head.IsZero()
@@ -193,9 +235,10 @@ func (w *Watch) BeforeEntry(from mark.Progress, e *source.Entry, now time.Time) 
 		gone := func(seen mark.ID) bool { return !seen.IsZero() && seen.Ledger() < e.ID.Ledger() }
 		suspect = w.away || w.start == owed && e.Indexed || e.Missed || gone(w.seen(through)) || gone(w.oldest)
 	case follows(&from, e):
+		suspect = w.exposed(from, e)
 	case through.Ledger() == e.ID.Ledger():
 		seen := w.seen(through)
-		suspect = !w.compacted && now.Sub(w.holeChecked) > holeTrust || !seen.IsZero() && seen.Compare(e.ID.FirstEntry()) < 0
+		suspect = (!w.inCopy(from) || w.exposed(from, e)) && now.Sub(w.holeChecked) > holeTrust || !seen.IsZero() && seen.Compare(e.ID.FirstEntry()) < 0
 	default:
 		suspect = true
 	}
@@ -222,19 +265,21 @@ func (w *Watch) BeforeStream(from mark.Progress, first *source.Entry) *Evidence 
 }
 
 // BeforePass is for passing a head that was not delivered.
-func (w *Watch) BeforePass(from mark.Progress) *Evidence {
-	if w.compacted || from.Through.IsZero() && !w.away && w.seen(mark.ID{}).IsZero() {
+func (w *Watch) BeforePass(from mark.Progress, head mark.ID) *Evidence {
+	if w.inCopy(from) && !w.exposed(from, nil) || from.Through.IsZero() && !w.away && w.seen(mark.ID{}).IsZero() {
 		return nil
 	}
-	return w.ask(Jump, from, nil)
+	e := w.ask(Jump, from, nil)
+	e.Passing = head
+	return e
 }
 
-// AtEnd is for the end of a terminated topic. behind says that a head has not been received.
-func (w *Watch) AtEnd(from mark.Progress, behind bool) *Evidence {
+// AtEnd is for the end of a terminated topic. behind says that head has not been received.
+func (w *Watch) AtEnd(from mark.Progress, head mark.ID, behind bool) *Evidence {
 	if !behind && (!w.away || w.gapOpen) {
 		return nil
 	}
-	return w.BeforePass(from)
+	return w.BeforePass(from, head)
 }
 
 // WhenEmptied is for a partition that holds nothing any more. While it had no
@@ -243,7 +288,7 @@ func (w *Watch) WhenEmptied(from mark.Progress) *Evidence {
 	if from.Through.IsZero() {
 		return nil
 	}
-	return w.AtEnd(from, false)
+	return w.AtEnd(from, mark.ID{}, false)
 }
 
 // WhenDeleted is for a partition that no longer exists.
@@ -258,7 +303,7 @@ func (w *Watch) Record(e *Evidence, v Verdict, now time.Time) {
 	switch {
 	case e.Question == StartTime:
 		w.oldest = e.Oldest.ID
-	case e.Question == Jump && e.To != nil && !e.From.Through.IsZero() && e.To.ID.Ledger() == e.From.Through.Ledger():
+	case e.Question == Jump && e.To != nil && !e.From.Through.IsZero() && e.To.ID.Ledger() == e.From.Through.Ledger() && (!e.Reading.Exposed || !v.Gap()):
 		w.holeChecked = now
 	}
 	switch {

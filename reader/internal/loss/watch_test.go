@@ -17,11 +17,11 @@ var (
 )
 
 func resumed(saved mark.Progress, head mark.ID) Watch {
-	return NewWatch(mark.Spec{Kind: mark.Resume, Set: mark.NewSet(saved)}, saved, head, false)
+	return NewWatch(mark.Spec{Kind: mark.Resume, Set: mark.NewSet(saved)}, saved, head, Mode{})
 }
 
 func TestWhichEntriesAreLookedInto(t *testing.T) {
-	started := func(head mark.ID) Watch { return NewWatch(mark.Spec{}, mark.Progress{}, head, false) }
+	started := func(head mark.ID) Watch { return NewWatch(mark.Spec{}, mark.Progress{}, head, Mode{}) }
 	then := func(w Watch, event func(*Watch)) Watch { event(&w); return w }
 	seeing := func(head mark.ID) func(*Watch) { return func(w *Watch) { w.SawHead(head, mark.Start, false, false) } }
 	for name, c := range map[string]struct {
@@ -34,7 +34,8 @@ func TestWhichEntriesAreLookedInto(t *testing.T) {
 		"a new ledger":                   {started(id(8, 0)), plain, stored(8, 0), true},
 		"a new ledger, with the index":   {started(id(8, 0)), indexed, *batchEndingAt(12), false},
 		"a hole":                         {started(id(8, 0)), plain, stored(3, 12), true},
-		"a hole that compaction made":    {NewWatch(mark.Spec{}, plain, id(8, 0), true), plain, stored(3, 12), false},
+		"a hole in the snapshot":         {NewWatch(mark.Spec{}, loading, id(8, 0), Mode{Compacted: true}), loading, stored(3, 12), false},
+		"a hole after the snapshot":      {NewWatch(mark.Spec{}, plain, id(8, 0), Mode{Compacted: true}), plain, stored(3, 12), true},
 		"the first entry":                {started(id(8, 0)), mark.Progress{}, stored(8, 0), false},
 		"the first, after an older head": {then(started(none), seeing(id(5, 0))), mark.Progress{}, stored(8, 0), true},
 		"the first, after time away":     {then(started(none), (*Watch).Away), mark.Progress{}, stored(8, 0), true},
@@ -46,7 +47,7 @@ func TestWhichEntriesAreLookedInto(t *testing.T) {
 }
 
 func TestHolesAreTrustedForAWhileAfterOneWasLookedInto(t *testing.T) {
-	w, hole := NewWatch(mark.Spec{}, plain, id(3, 20), false), stored(3, 12)
+	w, hole := NewWatch(mark.Spec{}, plain, id(3, 20), Mode{}), stored(3, 12)
 	w.Record(w.BeforeEntry(plain, &hole, noon), Verdict{}, noon)
 	assert.Nil(t, w.BeforeEntry(plain, &hole, noon.Add(holeTrust)))
 	assert.NotNil(t, w.BeforeEntry(plain, next, noon), "a new ledger is no hole")
@@ -68,7 +69,7 @@ func TestWhichStartsAreLookedInto(t *testing.T) {
 	w = resumed(mark.Progress{}, none)
 	assert.Nil(t, w.AtStart(mark.Progress{}, none, true), "it was empty, and still is")
 
-	w = NewWatch(mark.Spec{Kind: mark.At, ID: id(3, 10)}, plain, id(8, 0), false)
+	w = NewWatch(mark.Spec{Kind: mark.At, ID: id(3, 10)}, plain, id(8, 0), Mode{})
 	assert.Equal(t, id(3, 10), w.BeforeEntry(plain, next, noon).Seen, "the message asked for was once there")
 
 	timed := mark.Progress{Through: id(3, 9), NotBefore: noon.UnixMilli()}
@@ -86,7 +87,7 @@ func TestChunksToReplayAreLookedForOnlyFromALaterLedger(t *testing.T) {
 }
 
 func TestAGapWithNoEndIsToldOnce(t *testing.T) {
-	w, open := NewWatch(mark.Spec{}, plain, id(3, 9), false), Verdict{Outcome: Unknown, After: id(3, 9)}
+	w, open := NewWatch(mark.Spec{}, plain, id(3, 9), Mode{}), Verdict{Outcome: Unknown, After: id(3, 9)}
 	require.Nil(t, w.WhenEmptied(plain), "it had a stream throughout")
 	w.Away()
 	require.True(t, w.News(open))
@@ -103,7 +104,7 @@ func TestAGapWithNoEndIsToldOnce(t *testing.T) {
 }
 
 func TestAReaderIsPromptOnlyWhileConnectedAndLevel(t *testing.T) {
-	w := NewWatch(mark.Spec{}, plain, id(3, 9), false)
+	w := NewWatch(mark.Spec{}, plain, id(3, 9), Mode{})
 	level := func() { w.SawHead(id(3, 9), mark.Start, false, true) }
 	for i, step := range []struct {
 		event func()
@@ -115,7 +116,7 @@ func TestAReaderIsPromptOnlyWhileConnectedAndLevel(t *testing.T) {
 		{w.Away, false}, {w.Back, true},
 	} {
 		step.event()
-		assert.Equal(t, step.want, w.BeforePass(plain).Reading.Prompt, "step %d", i)
+		assert.Equal(t, step.want, w.BeforePass(plain, mark.ID{}).Reading.Prompt, "step %d", i)
 	}
 }
 
@@ -134,7 +135,7 @@ func TestASavedPositionKeepsTheOldestHeadAheadOfIt(t *testing.T) {
 }
 
 func TestASavedEmptyPartitionOwesItsFirstMessage(t *testing.T) {
-	w := NewWatch(mark.Spec{}, mark.Progress{}, none, false)
+	w := NewWatch(mark.Spec{}, mark.Progress{}, none, Mode{})
 	saved := w.Stamp(mark.Progress{}, id(8, 3), none)
 	require.True(t, saved.WasEmpty)
 	again := resumed(saved, id(8, 3))

@@ -1,15 +1,14 @@
-package sqlstore
+package sqltable
 
 import (
 	"context"
-	"database/sql"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strconv"
 
 	"github.com/pulsarseek/pulsarseek/checkpoint"
+	"github.com/pulsarseek/pulsarseek/internal/hidden"
 	"github.com/pulsarseek/pulsarseek/position"
 )
 
@@ -22,8 +21,8 @@ const tableVersion = 1
 // an operation needs, and shows the locked rows to it as a checkpoint.Backend.
 // Locks are taken in one order: the view, then rows by part.
 type session struct {
-	store *Store
-	q     querier
+	store *known
+	q     Querier
 }
 
 func (s session) Load(ctx context.Context, name string) (checkpoint.Record, error) {
@@ -35,6 +34,9 @@ func (s session) Claim(ctx context.Context, view checkpoint.View, partitions []s
 	checkpoint.Record, checkpoint.Tokens, error,
 ) {
 	v := &viewRows{session: s, fetch: func(ctx context.Context, name string) (rows, error) {
+		if *hidden.In(&view) != nil { // any row may change
+			return s.lockAll(ctx, name, true)
+		}
 		if _, err := s.lockView(ctx, name, true); err != nil {
 			return nil, err
 		}
@@ -92,7 +94,7 @@ func (s session) names(ctx context.Context) ([]string, error) {
 		return nil, err
 	}
 	found := rows{}
-	err := s.collect(ctx, found, "SELECT DISTINCT name, '' FROM "+s.store.table.quoted+" WHERE name <> ''")
+	err := s.q.Collect(ctx, found, "SELECT DISTINCT name, '' FROM "+s.store.table.quoted+" WHERE name <> ''")
 	return slices.Sorted(maps.Keys(found)), err
 }
 
@@ -150,12 +152,11 @@ func (s session) check(ctx context.Context) (exists bool, err error) {
 	if exists, err := t.exists(ctx, s.q); !exists || err != nil {
 		return false, err
 	}
-	var text string
-	err = s.q.QueryRowContext(ctx, "SELECT record FROM "+t.quoted+" WHERE name = '' AND part = ''").Scan(&text)
-	if err != nil && !errors.Is(err, sql.ErrNoRows) {
+	found := rows{}
+	if err := s.q.Collect(ctx, found, "SELECT part, record FROM "+t.quoted+" WHERE name = '' AND part = ''"); err != nil {
 		return false, fmt.Errorf("reading %s as a table of checkpoints: %w", t.quoted, err)
 	}
-	switch version, _ := strconv.Atoi(text); {
+	switch version, _ := strconv.Atoi(found[""]); {
 	case version > tableVersion:
 		return false, fmt.Errorf("%w: the table %s has version %d and this library reads %d: upgrade pulsarseek",
 			checkpoint.ErrNewerFormat, t.quoted, version, tableVersion)

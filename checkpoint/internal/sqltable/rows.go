@@ -1,4 +1,4 @@
-package sqlstore
+package sqltable
 
 import (
 	"context"

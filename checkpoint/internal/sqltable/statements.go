@@ -1,4 +1,4 @@
-package sqlstore
+package sqltable
 
 import (
 	"context"
@@ -15,7 +15,7 @@ const rowsPerStatement = 250
 // selectView reads all of a view in one statement, and so as of one moment.
 func (s session) selectView(ctx context.Context, name, lock string) (rows, error) {
 	t, found := s.store.table, rows{}
-	return found, s.collect(ctx, found, "SELECT part, record FROM "+t.quoted+" WHERE name = "+t.param(1)+" ORDER BY part"+lock, name)
+	return found, s.q.Collect(ctx, found, "SELECT part, record FROM "+t.quoted+" WHERE name = "+t.param(1)+" ORDER BY part"+lock, name)
 }
 
 func (s session) lockParts(ctx context.Context, name string, partitions []string) (rows, error) {
@@ -30,7 +30,7 @@ func (s session) lockParts(ctx context.Context, name string, partitions []string
 	t, found := s.store.table, rows{}
 	for chunk := range slices.Chunk(parts, rowsPerStatement) {
 		where, args := t.whereParts(name, chunk)
-		if err := s.collect(ctx, found, "SELECT part, record FROM "+t.quoted+where+" ORDER BY part"+t.forUpdate(), args...); err != nil {
+		if err := s.q.Collect(ctx, found, "SELECT part, record FROM "+t.quoted+where+" ORDER BY part"+t.forUpdate(), args...); err != nil {
 			return nil, err
 		}
 	}
@@ -41,7 +41,7 @@ func (s session) remove(ctx context.Context, name string, parts []string) error 
 	t := s.store.table
 	for chunk := range slices.Chunk(parts, rowsPerStatement) {
 		where, args := t.whereParts(name, chunk)
-		if _, err := s.q.ExecContext(ctx, "DELETE FROM "+t.quoted+where, args...); err != nil {
+		if err := s.q.Exec(ctx, "DELETE FROM "+t.quoted+where, args...); err != nil {
 			return err
 		}
 	}
@@ -57,7 +57,7 @@ func (s session) upsert(ctx context.Context, name string, changed rows) error {
 			args = append(args, part, changed[part])
 			values = append(values, "("+t.param(1)+", "+t.param(len(args)-1)+", "+t.param(len(args))+")")
 		}
-		_, err := s.q.ExecContext(ctx, "INSERT INTO "+t.quoted+" (name, part, record) VALUES "+strings.Join(values, ", ")+
+		err := s.q.Exec(ctx, "INSERT INTO "+t.quoted+" (name, part, record) VALUES "+strings.Join(values, ", ")+
 			" ON CONFLICT (name, part) DO UPDATE SET record = excluded.record", args...)
 		if err != nil {
 			return err
@@ -74,21 +74,4 @@ func (t table) whereParts(name string, parts []string) (clause string, args []an
 		params[i] = t.param(len(args))
 	}
 	return " WHERE name = " + t.param(1) + " AND part IN (" + strings.Join(params, ", ") + ")", args
-}
-
-// collect adds the two columns of a query to into.
-func (s session) collect(ctx context.Context, into rows, query string, args ...any) error {
-	result, err := s.q.QueryContext(ctx, query, args...)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = result.Close() }()
-	for result.Next() {
-		var key, value string
-		if err := result.Scan(&key, &value); err != nil {
-			return err
-		}
-		into[key] = value
-	}
-	return result.Err()
 }

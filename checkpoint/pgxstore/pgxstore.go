@@ -1,0 +1,65 @@
+// Package pgxstore keeps checkpoints in PostgreSQL through a *pgxpool.Pool, and
+// gives a projection's handler a pgx.Tx, for CopyFrom and batches.
+//
+// The table and its rules are those of package sqlstore, so either can take over
+// from the other, and the pulsarseek command reads both.
+package pgxstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/pulsarseek/pulsarseek/checkpoint"
+	"github.com/pulsarseek/pulsarseek/checkpoint/internal/sqltable"
+	"github.com/pulsarseek/pulsarseek/internal/txn"
+	"github.com/pulsarseek/pulsarseek/projection"
+	"github.com/pulsarseek/pulsarseek/reader"
+)
+
+// Options mean what they do in sqlstore.Options. The zero value works.
+type Options struct {
+	Table       string
+	Schema      string
+	IdleTimeout time.Duration
+}
+
+// Store is a checkpoint.Store in a PostgreSQL table. It is safe for concurrent use.
+type Store struct {
+	checkpoint.Store
+	table *sqltable.Store[transaction]
+}
+
+// New returns a store in pool, which stays the caller's to close. It only checks
+// opts, and does not touch the database.
+func New(pool *pgxpool.Pool, opts Options) (*Store, error) {
+	if pool == nil {
+		return nil, errors.New("pgxstore: the pool is nil: pass the result of pgxpool.New")
+	}
+	table, err := sqltable.New(database{querier[*pgxpool.Pool]{pool}},
+		sqltable.Options{Postgres: true, Table: opts.Table, Schema: opts.Schema, IdleTimeout: opts.IdleTimeout})
+	if err != nil {
+		return nil, fmt.Errorf("pgxstore: %w", err)
+	}
+	return &Store{table, table}, nil
+}
+
+// In returns the store as seen from inside tx, as sqlstore's In does.
+func (s *Store) In(tx pgx.Tx) checkpoint.Store { return s.table.In(transaction{querier[pgx.Tx]{tx}}) }
+
+// Handler returns the value for projection.Options.HandleIn, whose Store must be s.
+// What handle writes through tx commits together with the checkpoint. It must not
+// end tx, and must close the rows and batch results that it opens.
+func (s *Store) Handler(handle func(ctx context.Context, tx pgx.Tx, batch []reader.Message) error) *projection.TxHandler {
+	if handle == nil {
+		return nil
+	}
+	return (*projection.TxHandler)(txn.NewHandler(func(ctx context.Context) (txn.Transaction, error) {
+		tx, err := s.table.Begin(ctx)
+		return batchTransaction{tx, s, handle}, err
+	}, pgx.ErrTxClosed))
+}

@@ -1,0 +1,194 @@
+package projection_test
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/pulsarseek/pulsarseek/internal/testing/scenario"
+	"github.com/pulsarseek/pulsarseek/internal/testing/testbroker"
+	"github.com/pulsarseek/pulsarseek/internal/testing/viewtest"
+	"github.com/pulsarseek/pulsarseek/projection"
+	"github.com/pulsarseek/pulsarseek/reader"
+	"github.com/pulsarseek/pulsarseek/seek"
+)
+
+// A cache is a view of a compacted topic. It counts the messages that it is given.
+type cache struct {
+	mu      sync.Mutex
+	values  map[string]string
+	handled int
+}
+
+func (c *cache) handle(_ context.Context, m reader.Message) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.handled++; len(m.Payload()) == 0 {
+		delete(c.values, m.Key())
+	} else {
+		c.values[m.Key()] = string(m.Payload())
+	}
+	return nil
+}
+
+func (c *cache) all() map[string]string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return maps.Clone(c.values)
+}
+
+func newCache(topic string) (*cache, projection.Options) {
+	c := &cache{values: map[string]string{}}
+	opts := viewtest.Options(topic, c.handle)
+	opts.Reader.ReadCompacted = true
+	return c, opts
+}
+
+func TestAKeyThatIsDeletedWhileTheViewIsDownGoesDespiteCompaction(t *testing.T) {
+	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
+		topic := s.Topic(t)
+		s.Put(t, topic, "a=0", "b=0", "a=1", "gone=1", "gone")
+		s.Compact(t, topic)
+		c, opts := newCache(topic)
+		opts.Reader.OnGap = func(gap reader.Gap) { t.Error(gap) }
+		viewtest.CatchUp(t, s.Client, opts).Stop(t)
+		require.Equal(t, 2, c.handled, "it starts from the compacted copy")
+
+		s.Put(t, topic, "a", "c=2")
+		s.Compact(t, topic)
+		viewtest.CatchUp(t, s.Client, opts).Stop(t)
+		require.Equal(t, map[string]string{"b": "0", "c": "2"}, c.all())
+
+		s.Put(t, topic, "b")
+		s.Compact(t, topic)
+		require.NoError(t, viewtest.New(t, s.Client, opts).Rewind(testbroker.Context(t), seek.Earliest()))
+		viewtest.CatchUp(t, s.Client, opts).Stop(t)
+		require.Equal(t, map[string]string{"c": "2"}, c.all(), "a rewound view still has its keys")
+	})
+}
+
+func TestASecondCompactionDuringTheFirstLoadHidesNothing(t *testing.T) {
+	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
+		for _, restart := range []bool{false, true} {
+			const keys = 300
+			topic, key := s.Topic(t), func(n int) string { return fmt.Sprint("k", n%keys) }
+			ids := s.Send(t, topic, testbroker.Messages{Count: 2 * keys, Key: key})
+			s.Compact(t, topic)
+			s.Trim(t, topic, ids[0])
+			s.Put(t, topic, "k0") // not compacted yet, and before the head at which the load begins
+
+			c, opts := newCache(topic)
+			begun, resume := make(chan struct{}), make(chan struct{})
+			pause := sync.OnceFunc(func() { close(begun); <-resume })
+			opts.MaxUnfinished, opts.Reader.PrefetchBytes = 1, 1
+			opts.Handle = func(ctx context.Context, m reader.Message) error {
+				defer pause()
+				return c.handle(ctx, m)
+			}
+			v := viewtest.Start(t, s.Client, opts)
+			viewtest.Receive(t, begun)
+			s.Put(t, topic, "k299=new")
+			s.Compact(t, topic)
+			if restart {
+				v.Cancel()
+			}
+			if close(resume); restart {
+				v.Stop(t)
+				v = viewtest.Start(t, s.Client, opts)
+			}
+			require.NoError(t, v.WaitCaughtUp(testbroker.Context(t)))
+			got := c.all()
+			assert.Len(t, got, keys-1)
+			assert.NotContains(t, got, "k0")
+			assert.Equal(t, "new", got["k299"])
+			v.Stop(t)
+		}
+	})
+}
+
+func TestAViewWhoseLogIsGoneStopsUntilItIsRebuilt(t *testing.T) {
+	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
+		for _, missed := range [][]string{{"a", "c=2"}, {"a"}} {
+			ctx, topic := testbroker.Context(t), s.Topic(t)
+			s.Put(t, topic, "a=1", "b=1")
+			c, opts := newCache(topic)
+			viewtest.CatchUp(t, s.Client, opts).Stop(t)
+			ids := s.Put(t, topic, missed...)
+			s.Compact(t, topic)
+			s.Trim(t, topic, ids[0])
+
+			p := viewtest.New(t, s.Client, opts)
+			err := p.Run(ctx)
+			require.ErrorAs(t, err, new(*reader.LostError))
+			assert.ErrorContains(t, err, "rebuild")
+
+			require.NoError(t, p.Rebuild(ctx, func(context.Context) error { clear(c.values); return nil }))
+			v := viewtest.CatchUp(t, s.Client, opts)
+			assert.Len(t, c.all(), len(missed))
+			assert.NotContains(t, c.all(), "a")
+			require.NoError(t, v.WaitForID(ctx, topic, s.Put(t, topic, "d=3")[0]))
+			assert.Equal(t, "3", c.all()["d"], "it goes on in a log that was empty")
+		}
+	})
+}
+
+func TestASkippedLossStillBringsWhatTheCompactedCopyHas(t *testing.T) {
+	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
+		topic := s.Topic(t)
+		s.Put(t, topic, "a=1")
+		c, opts := newCache(topic)
+		viewtest.CatchUp(t, s.Client, opts).Stop(t)
+		ids := s.Put(t, topic, "b=2")
+		s.Compact(t, topic)
+		s.Trim(t, topic, ids[0])
+		s.Put(t, topic, "c=3")
+
+		asked := 0
+		opts.SkipLost = func(*reader.LostError) bool { asked++; return true }
+		viewtest.CatchUp(t, s.Client, opts).Stop(t)
+		assert.Equal(t, map[string]string{"a": "1", "b": "2", "c": "3"}, c.all())
+		assert.Equal(t, 1, asked)
+	})
+}
+
+func TestAHoldKeepsTheLogThatCompactionWouldRelease(t *testing.T) {
+	scenario.RunReal(t, testbroker.Shared, func(t *testing.T, s *scenario.Stage) {
+		topic := s.Topic(t)
+		first := s.Put(t, topic, "a=1", "b=1")
+		s.Compact(t, topic)
+		s.Trim(t, topic, first[0])
+		c, opts := newCache(topic)
+		opts.Hold = true
+		viewtest.CatchUp(t, s.Client, opts).Stop(t)
+
+		s.Real.SetRetention(t, topic, 0)
+		s.Unload(t, topic) // which drops the empty ledger
+		deletion := s.Put(t, topic, "a")
+		s.Compact(t, topic)
+		s.RollLedger(t, topic)
+		require.Contains(t, s.Real.Ledgers(t, topic), deletion[0].LedgerID())
+		viewtest.CatchUp(t, s.Client, opts).Stop(t)
+		assert.Equal(t, map[string]string{"b": "1"}, c.all())
+	})
+}
+
+func TestTheDirectPathProvesThatNothingWasWrittenToALogThatIsGone(t *testing.T) {
+	scenario.RunDirect(t, func(t *testing.T, s *scenario.Stage) {
+		topic := s.Topic(t)
+		last := s.Put(t, topic, "a=1")[0]
+		c, opts := newCache(topic)
+		opts.Reader.OnGap = func(gap reader.Gap) { t.Error(gap) }
+		viewtest.CatchUp(t, s.Client, opts).Stop(t)
+		s.Compact(t, topic)
+		s.Trim(t, topic, last)
+		viewtest.CatchUp(t, s.Client, opts).Stop(t)
+		s.Put(t, topic, "a")
+		viewtest.CatchUp(t, s.Client, opts).Stop(t)
+		assert.Empty(t, c.all())
+	})
+}

@@ -1,0 +1,14 @@
+package topics
+
+// A View is what a projection tells its reader, as a hidden field of reader.Options.
+type View struct {
+	// Stateful says that what is read is kept. The compacted copy is then only a
+	// snapshot to start from, because it forgets deletions.
+	Stateful bool
+	// Held says that a durable subscription keeps the log from the checkpoint on.
+	Held bool
+	// Disposable asks for a *LostError when a topic that has given messages is deleted.
+	Disposable bool
+	// Optional, if set, picks the named partitions that are free to go, as a pattern's are.
+	Optional func(partition string) bool
+}

@@ -1,0 +1,70 @@
+package table
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/apache/pulsar-client-go/pulsar"
+
+	"github.com/pulsarseek/pulsarseek/internal/hidden"
+	"github.com/pulsarseek/pulsarseek/internal/source"
+	"github.com/pulsarseek/pulsarseek/projection"
+	"github.com/pulsarseek/pulsarseek/reader"
+)
+
+// Options describe a table. Only Topics or Pattern is required.
+type Options[V any] struct {
+	// Topics and Pattern are what to read, as in reader.Options. When one of the
+	// pattern's topics is deleted, its keys go too.
+	Topics  []string
+	Pattern string
+	// Name stands in the log, the errors and the Status. Zero means "table".
+	Name string
+
+	// Decode makes the value of a message that is not empty. It must copy what it
+	// keeps of the payload. If it is nil, a string or []byte is the payload; any
+	// other V goes by the message's schema, or else as JSON.
+	Decode func(m reader.Message) (V, error)
+	// OnChange is called after each change, in order for a key. It may read the
+	// table. It first hears of every key that was loaded, before Open returns, and
+	// after a rebuild it hears of the differences.
+	//
+	// Calls of it and of OnError come one at a time, and hold up later changes, so
+	// they must not wait for the table. They are no place to call Close.
+	OnChange func(key string, value V, deleted bool)
+	// OnError hears of each value that does not decode. Its key has no value until the next message.
+	OnError func(*DecodeError)
+
+	// MaxLag, Reader and Hooks mean what they do in projection.Options. ReadCompacted is always on.
+	MaxLag time.Duration
+	Reader reader.Options
+	Hooks  projection.Hooks
+}
+
+func (o Options[V]) check(client pulsar.Client) error {
+	const why = "the stock reader drops a deletion that is empty and unbatched, so a deleted key could stay for ever"
+	provider, ok := client.(source.Provider)
+	if !ok {
+		return errors.New("make the client with direct.NewClient: " + why)
+	}
+	src, err := provider.ReadSource(source.Config{Decryption: o.Reader.Decryption})
+	if err != nil {
+		return fmt.Errorf("the client of direct.NewClient would read through the stock client (%w), and %s", err, why)
+	}
+	src.Close()
+	return nil
+}
+
+func (o Options[V]) withDefaults() Options[V] {
+	o.Topics, o.Name = slices.Clone(o.Topics), cmp.Or(o.Name, "table")
+	if o.Decode == nil {
+		o.Decode = defaultDecoder[V]()
+	}
+	o.Reader.ReadCompacted, o.Reader.Logger = true, cmp.Or(o.Reader.Logger, slog.New(slog.DiscardHandler))
+	hidden.In(&o.Reader).Disposable = true
+	return o
+}
