@@ -24,6 +24,7 @@ var (
 	faults    = flag.Int("faults", 60, "faults on the real broker, at least")
 	kills     = flag.Int("kills", 1, "how many of those are kill -9")
 	indexed   = flag.Bool("indexed", false, "turn on the entry index of the real broker")
+	compacted = flag.Int("compacted", 20, "the percentage of runs that keep a key-value view under compaction")
 	workers   = flag.Int("workers", 32, "runs at a time in memory; a quarter as many on the real broker")
 	limit     = flag.Duration("for", 0, "begin no more runs in memory after this long")
 	patience  = flag.Duration("patience", testbroker.Patience, "the time in which a call must end, in memory, once the faults have stopped")

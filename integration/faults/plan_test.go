@@ -71,7 +71,7 @@ func newPlan(seed uint64) plan {
 	}
 	p.Grows = p.Partitions > 0 && d.percent(50)
 	p.Hold, p.Shared = p.Projection && d.percent(30), p.Projection && d.percent(30)
-	if p.Compacted = newDice(seed, 4).percent(20); p.Compacted {
+	if p.Compacted = newDice(seed, 4).percent(*compacted); p.Compacted {
 		p.Projection, p.Odd, p.Grows = true, false, false // a key stays in its partition
 		p.Table = p.Path == reader.PathDirect && !p.Hold && !p.Shared && d.percent(50)
 	}

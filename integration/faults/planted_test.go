@@ -21,10 +21,11 @@ import (
 // A plant is a fault put into a sound reader or projection, to show that the
 // checker can fail. The zero plant changes nothing.
 type plant struct {
-	options  func(*reader.Options)
-	reader   func(*bent)
-	view     func(*projection.Options)
-	patience time.Duration
+	options   func(*reader.Options)
+	reader    func(*bent)
+	view      func(*projection.Options)
+	patience  time.Duration
+	compacted bool
 }
 
 func (p plant) changeOptions(opts *reader.Options) {
@@ -160,6 +161,9 @@ var plants = map[history.Check]plant{
 	history.NoStrayError: {reader: func(b *bent) {
 		b.head = func(context.Context) (position.Set, error) { return position.Set{}, reader.ErrClosed }
 	}},
+	history.HasLastValues: {compacted: true, view: func(opts *projection.Options) { // deletions do not reach it
+		opts.Filter = func(m reader.Message) bool { return len(m.Payload()) > 0 }
+	}},
 	history.SavedIsDurable: {view: func(opts *projection.Options) { opts.Flush = nil }},
 	history.CaughtUpIsTrue: {view: func(opts *projection.Options) { // it is announced at the first save
 		announce := sync.OnceFunc(func() { opts.OnCaughtUp(position.Set{}) })
@@ -197,6 +201,7 @@ func requireCaught(t *testing.T, check history.Check, fault plant, play func(con
 			for seed := seeds.Add(1); caught.Load() == nil && seed <= 500; seed = seeds.Add(1) {
 				p := newPlan(seed)
 				p.Projection, p.Hold, p.Faults = fault.view != nil, false, min(p.Faults, 3)
+				p.Compacted, p.Table, p.Odd, p.Grows = fault.compacted, false, p.Odd && !fault.compacted, p.Grows && !fault.compacted
 				h, err := play(ctx, p)
 				if ctx.Err() != nil || !assert.NoError(t, err) {
 					return

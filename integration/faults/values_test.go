@@ -90,7 +90,7 @@ func (r *run) checkValues(stored int, view map[string]string) {
 	r.tally.add("views compared with the last values", 1)
 	for key, ok := range right {
 		if !ok {
-			r.check("at the head", fmt.Errorf("key %s has %q after %d messages", key, view[key], stored))
+			r.history.Add(history.Event{Kind: history.Compare, Outcome: history.Unexpected, Note: fmt.Sprintf("key %s has %q after %d messages", key, view[key], stored)})
 		}
 	}
 }

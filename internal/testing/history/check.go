@@ -22,6 +22,7 @@ const (
 	CaughtUpIsTrue  Check = "caught up is never early"
 	GapIsReported   Check = "every gap is reported"
 	LostIsLost      Check = "a gap is called lost only if it is"
+	HasLastValues   Check = "a view of a compacted topic has the last value of each key"
 	Progresses      Check = "once the faults stop, every call ends"
 	NoStrayError    Check = "no error is unexplained"
 )
@@ -60,6 +61,8 @@ func checkEach(t *truth, events []Event) *Violation {
 	for i := range events {
 		var v *Violation
 		switch e := &events[i]; {
+		case e.Kind == Compare:
+			v = violation(HasLastValues, e, -1, "%s", e.Note)
 		case e.Outcome == Unexpected:
 			v = violation(NoStrayError, e, -1, "%s: %s", e.Kind, e.Note)
 		case e.Outcome == Failed && e.Patient:

@@ -120,6 +120,7 @@ const (
 	Save     Kind = "save"      // Failed if the store did not take it
 	CaughtUp Kind = "caught-up" // to the head in Set
 	WaitHead Kind = "wait-head" // for all that the topic held when it began
+	Compare  Kind = "compare"   // of a key-value view with what was sent; recorded only if they differ
 	WaitUp   Kind = "wait-caught-up"
 )
 
