@@ -9,8 +9,6 @@ import (
 	"time"
 
 	"github.com/apache/pulsar-client-go/pulsar"
-
-	"github.com/pulsarseek/pulsarseek/internal/testing/testbroker"
 )
 
 // The operations whose latency is measured.
@@ -52,16 +50,7 @@ func (b *bench) latency(ctx context.Context) (latencies, error) {
 	for _, operation := range operations {
 		all[operation] = map[string][]float64{}
 	}
-	err := b.withTopic(ctx, 1, func(topic string) error {
-		var targets []target
-		for range 20 {
-			before := testbroker.Instant()
-			ids, err := testbroker.Send(ctx, b.sender, topic, testbroker.Messages{Count: 10_000, Batch: 100, Size: 100})
-			if err != nil {
-				return err
-			}
-			targets = append(targets, target{ids[rand.IntN(len(ids))], before})
-		}
+	err := b.withTargets(ctx, func(topic string, targets []target) error {
 		return b.sample(ctx, all, func(string) string { return topic }, targets, b.scaled(60), seekByID, seekByTime)
 	})
 	if err != nil {

@@ -5,7 +5,7 @@
 //	go run ./integration/bench -cells '^100B/batched/1$' -readers direct -cpuprofile cpu.out
 //
 // It uses the cluster at PULSAR_URL and PULSAR_ADMIN_URL, or else starts a
-// broker. It needs a JDK and Maven, and prints Markdown.
+// broker, which the cells with a round trip need. It needs a JDK and Maven, and prints Markdown.
 package main
 
 import (
@@ -21,6 +21,7 @@ import (
 	"time"
 
 	"github.com/apache/pulsar-client-go/pulsar"
+	"github.com/apache/pulsar-client-go/pulsaradmin/pkg/utils"
 
 	"github.com/pulsarseek/pulsarseek/direct"
 	"github.com/pulsarseek/pulsarseek/internal/testing/testbroker"
@@ -37,10 +38,12 @@ type bench struct {
 	// The producer has a client of its own, so that it shares no connection with a reader.
 	sender, stock, direct pulsar.Client
 	java                  *java
+	// relay is nil on a cluster that is someone else's, which has no listener for it.
+	relay *relay
 }
 
 func main() {
-	cells := flag.String("cells", "", "run only the cells that match this `pattern`, such as 1KB/unbatched/16, latency or memory")
+	cells := flag.String("cells", "", "run only the cells that match this `pattern`, such as 1KB/unbatched/16, far, limited, latency, trips, partitions or memory")
 	readers := flag.String("readers", "", "run only the readers whose names match this `pattern`")
 	rounds := flag.Int("rounds", 5, "how often to read each cell; the median counts")
 	scale := flag.Float64("scale", 1, "multiply the numbers of messages and samples by this")
@@ -83,16 +86,28 @@ func run(cells, readers string, rounds int, scale float64, profile string) (err 
 	printGoals(rates)
 	printSeekGoal(delays)
 	printBehind(rates, delays)
-	if err := b.memory(ctx); err != nil {
-		return err
+	for _, part := range []func(context.Context) error{b.trips, b.limitedSeeks, b.memory, b.partitions} {
+		if err := part(ctx); err != nil {
+			return err
+		}
 	}
 	fmt.Printf("\nThe run took %v.\n", time.Since(began).Round(time.Second))
 	return nil
 }
 
 func (b *bench) connect(ctx context.Context) (err error) {
-	if b.broker, err = testbroker.Connect(ctx, keepCached); err != nil {
+	settings := []string{keepCached}
+	if os.Getenv("PULSAR_URL") == "" {
+		if b.relay, err = newRelay(); err != nil {
+			return err
+		}
+		settings = append(settings, "advertisedListeners=near:$URL,"+farListener+":"+b.relay.url(), "internalListenerName=near")
+	}
+	if b.broker, err = testbroker.Connect(ctx, settings...); err != nil {
 		return err
+	}
+	if b.relay != nil {
+		go b.relay.serve(b.broker.URL)
 	}
 	if b.sender, err = pulsar.NewClient(b.broker.ClientOptions()); err != nil {
 		return err
@@ -118,9 +133,42 @@ func (b *bench) close() {
 			client.Close()
 		}
 	}
+	if b.relay != nil {
+		_ = b.relay.Close()
+	}
 	if b.broker != nil {
 		_ = b.broker.Close()
 	}
+}
+
+// withClients gives use a bench whose readers have new clients, as far from the broker as c says.
+func (b *bench) withClients(c cell, use func(*bench) error) (err error) {
+	own, opts := *b, b.broker.ClientOptions()
+	if c.roundTrip > 0 {
+		opts.URL, opts.ListenerName = b.relay.url(), farListener
+		b.relay.roundTrip.Store(int64(c.roundTrip))
+	}
+	if own.stock, err = pulsar.NewClient(opts); err != nil {
+		return err
+	}
+	defer own.stock.Close()
+	if own.direct, err = direct.NewClient(opts); err != nil {
+		return err
+	}
+	defer own.direct.Close()
+	return use(&own)
+}
+
+// limitRate lets the broker send rateLimit messages a second from a topic, to all its readers together.
+func (b *bench) limitRate(ctx context.Context, topic string) error {
+	name, err := utils.GetTopicName(topic)
+	if err == nil {
+		err = b.broker.Admin.Topics().SetDispatchRateWithContext(ctx, *name, utils.DispatchRateData{
+			DispatchThrottlingRateInMsg: rateLimit, DispatchThrottlingRateInByte: -1, RatePeriodInSecond: 1,
+		})
+	}
+	time.Sleep(time.Second) // the broker applies a policy after it has answered
+	return err
 }
 
 func (b *bench) scaled(n int) int { return max(int(float64(n)*b.scale), 1) }

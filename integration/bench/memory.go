@@ -59,6 +59,13 @@ func (b *bench) peakHeap(ctx context.Context, c cell, topic string) (peak int64,
 	return peak, reading, err
 }
 
+func liveMemory() int64 {
+	heap := liveHeap()
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	return heap + int64(stats.StackInuse)
+}
+
 // liveHeap gives prefetch time to fill. The second collection empties the producer's pools.
 func liveHeap() int64 {
 	time.Sleep(150 * time.Millisecond)

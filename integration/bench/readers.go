@@ -12,15 +12,16 @@ import (
 	"github.com/pulsarseek/pulsarseek/seek"
 )
 
-// The readers, as the tables name them. All but stockNext and bareSocket ask
+// The readers, as the tables name them. All but stockNext, directBatch and bareSocket ask
 // HasNext before each Next.
 const (
-	stockLoop  = "stock loop"
-	stockNext  = "stock Next"
-	overStock  = "over stock"
-	directPath = "direct"
-	javaReader = "Java"
-	bareSocket = "bare socket"
+	stockLoop   = "stock loop"
+	stockNext   = "stock Next"
+	overStock   = "over stock"
+	directPath  = "direct"
+	directBatch = "direct batch"
+	javaReader  = "Java"
+	bareSocket  = "bare socket"
 )
 
 // A goReader is the stock reader or ours, with default options, from the earliest.
@@ -34,21 +35,42 @@ type goReader interface {
 }
 
 func (b *bench) open(ctx context.Context, name, topic string) (goReader, error) {
-	client := b.stock
-	switch name {
-	case stockLoop, stockNext:
-		r, err := client.CreateReader(pulsar.ReaderOptions{
+	if name == stockLoop || name == stockNext {
+		r, err := b.stock.CreateReader(pulsar.ReaderOptions{
 			Topic: topic, StartMessageID: pulsar.EarliestMessageID(), StartMessageIDInclusive: true,
 		})
 		return stockReader{r}, err
-	case directPath:
-		client = b.direct
 	}
-	r, err := reader.Open(ctx, client, reader.Options{Topics: []string{topic}})
-	if err == nil && (r.Status().Path == reader.PathDirect) != (name == directPath) {
+	return b.openWith(ctx, name, reader.Options{Topics: []string{topic}})
+}
+
+func (b *bench) openWith(ctx context.Context, name string, opts reader.Options) (goReader, error) {
+	client := b.direct
+	if name == overStock {
+		client = b.stock
+	}
+	r, err := reader.Open(ctx, client, opts)
+	if err == nil && (r.Status().Path == reader.PathStock) != (name == overStock) {
 		return nil, errors.Join(errors.New("the reader took the wrong path: "+r.Status().PathReason), r.Close())
 	}
-	return ourReader{r}, err
+	if name == directBatch {
+		return &batchReader{ourReader: ourReader{r}}, err
+	}
+	return &ourReader{r}, err
+}
+
+type batchReader struct {
+	ourReader
+	batch [1000]reader.Message
+}
+
+func (b *batchReader) readBatch(ctx context.Context, p *pass) error {
+	n, err := b.r.NextBatch(ctx, b.batch[:])
+	for i := range n {
+		p.bytes += len(b.batch[i].Payload())
+	}
+	p.messages += n
+	return err
 }
 
 type stockReader struct{ r pulsar.Reader }

@@ -95,25 +95,24 @@ func (g goal) judge(got float64) string {
 
 func printGoals(rates results) {
 	var rows [][]string
-	row := func(what string, g goal, of func(map[string]result) float64) {
-		if stored, cached := g.judge(of(rates[storedHeadline])), g.judge(of(rates[cachedHeadline])); stored+cached != "" {
-			rows = append(rows, []string{what, g.String(), stored, cached})
+	for _, g := range []struct {
+		cell, ours, other string
+		bound             float64
+	}{
+		{storedHeadline, directBatch, bareSocket, 0.9}, {cachedHeadline, directBatch, bareSocket, 0.5},
+		{storedHeadline, directPath, javaReader, 1.5}, {cachedHeadline, directPath, javaReader, 1.5},
+		{"100B/unbatched/1", directPath, javaReader, 1}, {"100KB/unbatched/1", directPath, javaReader, 1},
+		{storedHeadline, directPath, stockLoop, 6}, {cachedHeadline, directPath, stockLoop, 6},
+		{storedHeadline, overStock, stockNext, 0.95}, {cachedHeadline, overStock, stockNext, 0.95},
+		{skewedHeadline, directPath, stockNext, 2},
+		{limitedHeadline, directPath, stockNext, 0.95}, {limitedHeadline, overStock, stockNext, 0.95},
+	} {
+		want := goal{g.bound, true}
+		if got := want.judge(rates[g.cell][g.ours].rate / rates[g.cell][g.other].rate); got != "" {
+			rows = append(rows, []string{g.cell, g.ours + " ÷ " + g.other, want.String(), got})
 		}
 	}
-	for _, g := range []struct {
-		ours, other string
-		bound       float64
-	}{
-		{directPath, bareSocket, 0.85}, {directPath, javaReader, 1.5}, {directPath, stockLoop, 6},
-		{overStock, stockNext, 0.95}, {overStock, stockLoop, 2},
-	} {
-		row(fmt.Sprintf("rate: %s ÷ %s", g.ours, g.other), goal{g.bound, true}, func(by map[string]result) float64 {
-			return by[g.ours].rate / by[g.other].rate
-		})
-	}
-	row("CPU: direct ÷ stock Next", goal{0.2, false}, func(by map[string]result) float64 { return by[directPath].cpu / by[stockNext].cpu })
-	row("allocations a message: direct", goal{2, false}, func(by map[string]result) float64 { return by[directPath].allocations })
-	printTable("Goals", []string{"Ratio", "Goal", storedHeadline, cachedHeadline}, rows)
+	printTable("Goals", []string{"Cell", "Rate", "Goal", "Measured"}, rows)
 }
 
 func printSeekGoal(delays latencies) {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -23,12 +24,29 @@ type cell struct {
 	limit time.Duration
 	// stored has the broker read from its bookie. Other cells come from its cache.
 	stored bool
+	// roundTrip puts the relay in between, skewed has all the messages in one partition, and limited sets a dispatch rate.
+	roundTrip       time.Duration
+	skewed, limited bool
+}
+
+// readers leaves out the two that have no way through the relay, and are no peers under a limit.
+func (c cell) readers() []string {
+	if c.roundTrip > 0 || c.limited {
+		return []string{stockLoop, stockNext, overStock, directPath}
+	}
+	return throughputReaders
 }
 
 const (
 	// The goals are for these two cells.
 	storedHeadline = "100B/batched/1/stored"
 	cachedHeadline = "100B/batched/1"
+
+	skewedHeadline  = "far/40ms/1of200"
+	limitedHeadline = "limited/batched"
+
+	// rateLimit is in messages a second.
+	rateLimit = 1500
 
 	// By default an entry is cached for a second, so a reader's rate would depend on who read before it.
 	keepCached = "managedLedgerCacheEvictionTimeThresholdMillis=600000"
@@ -50,7 +68,17 @@ func cells() []cell {
 			all = append(all, each)
 		}
 	}
-	return all
+	for _, c := range []cell{
+		{name: "far/2ms/1", roundTrip: 2, batch: 100, partitions: 1},
+		{name: "far/40ms/1", roundTrip: 40, batch: 100, partitions: 1},
+		{name: "far/40ms/unbatched/1", roundTrip: 40, partitions: 1, count: 200_000},
+		{name: skewedHeadline, roundTrip: 40, batch: 100, partitions: 200, skewed: true},
+		{name: "far/100ms/1of256", roundTrip: 100, batch: 100, partitions: 256, skewed: true},
+	} {
+		c.size, c.count, c.roundTrip, c.limit = 100, cmp.Or(c.count, 2_000_000), c.roundTrip*time.Millisecond, 2*time.Second
+		all = append(all, c)
+	}
+	return append(all, cell{name: limitedHeadline, size: 100, batch: 10, partitions: 1, count: 100_000, limit: 10 * time.Second, limited: true})
 }
 
 // A pass is one reading of a cell, from opening the reader to its last message.
@@ -69,22 +97,29 @@ type result struct {
 // results are by cell and then by reader.
 type results map[string]map[string]result
 
-var throughputReaders = []string{stockLoop, stockNext, overStock, directPath, javaReader, bareSocket}
+var throughputReaders = []string{stockLoop, stockNext, overStock, directPath, directBatch, javaReader, bareSocket}
 
 func (b *bench) throughput(ctx context.Context) (results, error) {
 	all := results{}
 	// The headlines come last, when both JVMs are at their warmest.
 	for _, c := range slices.Backward(cells()) {
-		if !b.cells.MatchString(c.name) {
+		if !b.cells.MatchString(c.name) || c.roundTrip > 0 && b.relay == nil {
 			continue
 		}
 		progress(c.name)
 		c.count = b.scaled(c.count)
 		err := b.withTopic(ctx, c.partitions, func(topic string) (err error) {
-			if _, err = testbroker.Send(ctx, b.sender, topic, testbroker.Messages{Count: c.count, Batch: c.batch, Size: c.size}); err == nil {
-				all[c.name], err = b.measure(ctx, c, topic)
+			to := topic
+			if c.skewed {
+				to = testbroker.Partition(topic, 0)
 			}
-			return err
+			if _, err = testbroker.Send(ctx, b.sender, to, testbroker.Messages{Count: c.count, Batch: c.batch, Size: c.size}); err != nil {
+				return err
+			}
+			return b.withClients(c, func(b *bench) (err error) {
+				all[c.name], err = b.measure(ctx, c, topic)
+				return err
+			})
 		})
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", c.name, err)
@@ -101,11 +136,19 @@ func (b *bench) measure(ctx context.Context, c cell, topic string) (map[string]r
 	if c.name == storedHeadline || c.name == cachedHeadline {
 		warmUps, rounds = 2, 2*b.rounds+1
 	}
+	if c.roundTrip > 0 || c.limited {
+		warmUps, rounds = 0, min(rounds, 3)
+	}
 	if !c.stored {
 		whole := c
 		whole.limit = time.Hour
 		if _, err := b.pass(ctx, bareSocket, whole, topic); err != nil {
 			return nil, fmt.Errorf("filling the broker's cache: %w", err)
+		}
+	}
+	if c.limited {
+		if err := b.limitRate(ctx, topic); err != nil {
+			return nil, err
 		}
 	}
 	if b.profile != "" {
@@ -121,11 +164,11 @@ func (b *bench) measure(ctx context.Context, c cell, topic string) (map[string]r
 	}
 	passes := map[string][]pass{}
 	for round := -warmUps; round < rounds; round++ {
-		for _, name := range throughputReaders {
+		for _, name := range c.readers() {
 			if !b.readers.MatchString(name) || round < 0 && name != javaReader && name != bareSocket {
 				continue
 			}
-			if c.stored {
+			if c.stored || c.limited { // which also forgives the last reader's debt
 				if err := b.emptyCache(ctx, topic); err != nil {
 					return nil, err
 				}
@@ -190,7 +233,7 @@ func (b *bench) pass(ctx context.Context, name string, c cell, topic string) (p 
 	} else {
 		var r goReader
 		if r, err = b.open(ctx, name, topic); err == nil {
-			finish, err = r.close, readAll(ctx, r, name != stockNext, &p, more)
+			finish, err = r.close, readAll(ctx, r, name != stockNext && name != directBatch, &p, more)
 		}
 	}
 	p.elapsed, p.cpu = time.Since(began), cpuTime()-cpu
@@ -208,6 +251,12 @@ func readAll(ctx context.Context, r goReader, ask bool, p *pass, more func() boo
 			} else if !has {
 				return fmt.Errorf("HasNext is false after %d messages", p.messages)
 			}
+		}
+		if batches, ok := r.(*batchReader); ok {
+			if err := batches.readBatch(ctx, p); err != nil {
+				return err
+			}
+			continue
 		}
 		size, err := r.next(ctx)
 		if err != nil {

@@ -25,6 +25,7 @@ type Config struct {
 	// TLS ports: see Real.Security.
 	Secure bool
 	// Settings are further "key=value" lines of broker.conf. They win over the rest.
+	// "$URL" stands for the broker's own.
 	Settings []string
 
 	// brief marks a broker for a few tests. Java's optimising compiler would take
@@ -85,7 +86,9 @@ func newSite(cfg Config) (*site, error) {
 			return nil, errors.Join(err, s.remove())
 		}
 	}
-	s.settings = append(s.settings, cfg.Settings...)
+	for _, setting := range cfg.Settings {
+		s.settings = append(s.settings, strings.ReplaceAll(setting, "$URL", s.url))
+	}
 	return s, nil
 }
 
