@@ -140,9 +140,11 @@ func (b *bench) measure(ctx context.Context, c cell, topic string) (map[string]r
 		warmUps, rounds = 0, min(rounds, 3)
 	}
 	if !c.stored {
-		whole := c
-		whole.limit = time.Hour
-		if _, err := b.pass(ctx, bareSocket, whole, topic); err != nil {
+		whole, filled := c, topic
+		if whole.limit = time.Hour; c.skewed {
+			whole.partitions, filled = 1, testbroker.Partition(topic, 0)
+		}
+		if _, err := b.pass(ctx, bareSocket, whole, filled); err != nil {
 			return nil, fmt.Errorf("filling the broker's cache: %w", err)
 		}
 	}
