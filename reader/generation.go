@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"time"
 
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/source"
@@ -64,7 +63,7 @@ func (g *generation) queueLimit() int64 { return min(max(g.budget.Share()/4, 1),
 // changed brings all that depends on p up to date, and wakes those who wait.
 func (g *generation) changed(p *partition) {
 	if p.cursor.PassEmpty() && p.done != nil {
-		p.done.Advance(p.cursor.Dequeued(), time.Time{})
+		p.done.advance(p.cursor.Dequeued())
 	}
 	g.turns.place(p, p.standing())
 	if _, bytes := p.cursor.Queued(); p.feed.room != nil && bytes <= g.queueLimit()/2 {

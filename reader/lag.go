@@ -46,11 +46,7 @@ func (p *partition) status(now time.Time) PartitionStatus {
 	s.UnknownGaps, s.LostGaps = p.watch.Gaps()
 	floor := p.cursor.Dequeued()
 	if p.done != nil {
-		state := p.done.State()
-		floor, s.AsOf, s.Unfinished = state.Floor, state.Time, state.Unfinished
-		if oldest := state.Oldest; state.Unfinished > 0 {
-			s.Oldest = &Unfinished{Position: position.Position(oldest.Position.Slot().ID()), Key: oldest.Key, Age: oldest.Age}
-		}
+		floor = p.done.status(&s, floor.Cut())
 	}
 	progress, askedAt := floor.Progress(), p.answer.askedAt
 	s.Watermark = position.Position(progress.Through)

@@ -73,7 +73,11 @@ func stepBack(ctx context.Context, src source.Partition, from mark.ID, entries i
 }
 
 func scanStretch(ctx context.Context, src source.Partition, from, end mark.ID, through mark.Cut) (stretch []source.Entry, err error) {
-	err = source.Scan(ctx, src, from, end, func(e source.Entry) bool {
+	ahead := 1
+	if from.Ledger() == end.Ledger() {
+		ahead = int(end.Entry()-from.Entry()) + 1
+	}
+	err = source.ScanAhead(ctx, src, from, end, ahead, func(e source.Entry) bool {
 		if !through.Before(e.End()) {
 			stretch = append(stretch, withoutPayloads(e))
 		}

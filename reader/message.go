@@ -1,13 +1,10 @@
 package reader
 
 import (
-	"weak"
-
 	"github.com/apache/pulsar-client-go/pulsar"
 
 	"github.com/pulsarseek/pulsarseek/position"
 	"github.com/pulsarseek/pulsarseek/reader/internal/cursor"
-	"github.com/pulsarseek/pulsarseek/watermark"
 )
 
 // A Message is a pulsar.Message that knows its position. It is safe to keep and
@@ -15,10 +12,8 @@ import (
 // memory too. Its Topic is the full name of its partition.
 type Message struct {
 	pulsar.Message
-	at cursor.Slot
-	// tracker is weak, so that a message which is kept does not keep its reader.
-	tracker weak.Pointer[tracker]
-	ticket  watermark.Ticket
+	at   cursor.Slot
+	work *work // nil without TrackDone
 }
 
 // Position is where the message is in its partition. A Message that a test has

@@ -103,16 +103,12 @@ func (r *Reader) awaitMessage(ctx context.Context) error {
 // tryRun hands out messages that are in hand, in one hold of the lock.
 func (r *Reader) tryRun(buf []Message, maxBytes int64) (n int) {
 	r.mu.Lock()
-	for g := r.gen; n < len(buf) && !r.closed; {
+	for g := r.gen; n < len(buf) && maxBytes > 0 && !r.closed; {
 		p := g.pick()
-		if p == nil || p.cursor.Err() != nil || !g.serve(p, &buf[n]) {
+		if p == nil || p.cursor.Err() != nil {
 			break
 		}
-		if n++; n < len(buf) {
-			if maxBytes -= int64(len(buf[n-1].Payload())); maxBytes <= 0 {
-				break
-			}
-		}
+		n += g.serve(p, buf[n:], &maxBytes)
 	}
 	r.mu.Unlock()
 	if delivered := r.opts.Hooks.Delivered; delivered != nil {
@@ -123,23 +119,34 @@ func (r *Reader) tryRun(buf []Message, maxBytes int64) (n int) {
 	return n
 }
 
-// serve hands out p's next message, or else puts the reason why not before it.
-func (g *generation) serve(p *partition, m *Message) bool {
-	message, at := p.cursor.Peek()
-	if p.done == nil {
-		*m = Message{Message: message, at: at.Slot()}
-	} else if ticket, err := p.done.Observe(at, message.Key(), time.UnixMilli(at.Published())); err == nil {
-		*m = Message{message, at.Slot(), p.done.self, ticket}
-	} else {
-		p.cursor.Block(topics.Named(p.name, err))
-		g.changed(p)
-		return false
+// serve hands out what fits of p's next entry, and takes that off room. If it cannot, it puts the reason before the entry.
+func (g *generation) serve(p *partition, buf []Message, room *int64) (n int) {
+	next := p.cursor.Next()
+	var w *work
+	if p.done != nil {
+		var err error
+		if w, err = p.done.begin(next); err != nil {
+			p.cursor.Block(topics.Named(p.name, err))
+			g.changed(p)
+			return 0
+		}
 	}
-	finished := p.cursor.Dequeue(at)
+	slot, weigh := next.From, *room < math.MaxInt64
+	for ; slot < next.End() && n < len(buf) && *room > 0; slot++ {
+		if m := next.Message(slot); m != nil {
+			if buf[n], n = (Message{m, next.Slot(slot), w}), n+1; weigh {
+				*room -= int64(len(m.Payload()))
+			}
+		}
+	}
+	if p.done != nil {
+		p.done.begun += int64(n)
+	}
+	finished := p.cursor.Dequeue(slot-1, n)
 	if g.turns.served(p, finished); finished {
 		g.changed(p)
 	}
-	return true
+	return n
 }
 
 // All yields messages until io.EOF, which it does not yield, or until an error,

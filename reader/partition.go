@@ -63,7 +63,7 @@ func (p *partition) begin(target mark.Spec, from mark.Progress, bound until.Boun
 	opts := p.gen.reader.opts
 	p.cursor, p.watch = cursor.New(from, bound, opts.skew()), loss.NewWatch(target, from, head, opts.mode)
 	if p.done != nil {
-		p.done.Reset(p.cursor.Dequeued())
+		p.done.entries.Reset(p.cursor.Dequeued())
 	}
 }
 
@@ -91,7 +91,7 @@ func (p *partition) processed() cursor.Point {
 	if p.done == nil {
 		return p.cursor.Dequeued()
 	}
-	return p.done.State().Floor
+	return p.done.progress().floor
 }
 
 // forgotten reports whether a deleted partition is done with, and so has no place in a Set.

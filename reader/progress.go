@@ -5,12 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"weak"
 
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/position"
 	"github.com/pulsarseek/pulsarseek/reader/internal/cursor"
-	"github.com/pulsarseek/pulsarseek/watermark"
 )
 
 // Position says how far each partition has been delivered. A reader that
@@ -37,25 +35,12 @@ func (r *Reader) snapshot(at func(*partition) cursor.Point) position.Set {
 	return position.Set(mark.NewSet(parts...))
 }
 
-// A tracker is one partition's watermark. It needs no lock of the reader's.
-type tracker struct {
-	*watermark.Watermark[cursor.Point, string]
-	reader *Reader
-	self   weak.Pointer[tracker]
-}
-
-func newTracker(r *Reader) *tracker {
-	t := &tracker{Watermark: watermark.New[cursor.Point, string](cursor.Compare), reader: r}
-	t.self = weak.Make(t)
-	return t
-}
-
 // Done says that m has been processed. Messages may be done in any order. It
 // does nothing without TrackDone, nor for a Message that is zero, done already,
 // from another reader, or from before a Seek.
 func (r *Reader) Done(m Message) {
-	if t := m.tracker.Value(); t != nil && t.reader == r {
-		t.Finish(m.ticket)
+	if m.work != nil && m.work.owner == r.owner {
+		m.work.finish(m.at.Index())
 	}
 }
 
@@ -102,7 +87,7 @@ func (r *Reader) WaitFor(ctx context.Context, s position.Set) error {
 	defer stop()
 	defer context.AfterFunc(g.life, stop)()
 	for i, p := range partitions {
-		if p != nil && p.done.Wait(wait, cursor.At(wanted[i].Needs())) != nil {
+		if p != nil && p.done.wait(wait, wanted[i].Needs()) != nil {
 			switch {
 			case r.life.Err() != nil:
 				return ErrClosed

@@ -13,6 +13,7 @@ import (
 	"github.com/pulsarseek/pulsarseek/internal/source"
 	"github.com/pulsarseek/pulsarseek/internal/topics"
 	"github.com/pulsarseek/pulsarseek/position"
+	"github.com/pulsarseek/pulsarseek/reader/internal/cursor"
 	"github.com/pulsarseek/pulsarseek/reader/internal/loss"
 )
 
@@ -89,7 +90,7 @@ func (p *pump) connect(ctx context.Context) (err error) {
 	case p.over() || ctx.Err() != nil:
 		return errEnded
 	case p.feed.stream == nil:
-		if err := p.subscribe(ctx); err != nil {
+		if err := p.subscribe(ctx, nil); err != nil {
 			return err
 		}
 	}
@@ -100,17 +101,34 @@ func (p *pump) connect(ctx context.Context) (err error) {
 	return nil
 }
 
-func (p *pump) subscribe(ctx context.Context) (err error) {
-	r, opts := p.gen.reader, source.StreamOptions{Budget: p.gen.budget}
-	if received := p.cursor.Received(); !received.Through.IsZero() && !p.watch.Unchecked() {
-		opts.From, opts.Replaying = p.cursor.ResumeFrom(), !received.Replay.IsZero()
+func (p *pump) subscribe(ctx context.Context, early *earlyStream) (err error) {
+	from := p.cursor.Received()
+	if p.watch.Unchecked() {
+		from = mark.Progress{}
 	}
 	var stream source.Stream
-	src, inCopy := p.source(), p.inCopy()
-	if r.unlocked(func() { stream, err = src.Open(ctx, opts) }); err == nil {
+	src, inCopy, opts := p.source(), p.inCopy(), p.streamOptions(from)
+	p.gen.reader.unlocked(func() {
+		if stream = early.take(opts); stream == nil {
+			stream, err = src.Open(ctx, opts)
+		}
+	})
+	if err == nil {
 		p.feed.stream, p.feed.inCopy = stream, inCopy
 	}
 	return err
+}
+
+// streamOptions needs no lock.
+func (p *pump) streamOptions(received mark.Progress) source.StreamOptions {
+	opts := source.StreamOptions{Budget: p.gen.budget}
+	if through := received.Through; !through.IsZero() {
+		opts.From, opts.Replaying = cursor.ResumeFrom(received).WithPartition(0), !received.Replay.IsZero()
+		if through.EndsEntry() && through.Entry() >= 0 {
+			opts.Ahead = 2 // the first is a repeat
+		}
+	}
+	return opts
 }
 
 func (p *pump) closeStream() {

@@ -16,6 +16,7 @@ import (
 type Reader struct {
 	runSource
 	opts   *settings
+	owner  *owner
 	topics *topics.Directory
 	life   context.Context
 	end    context.CancelFunc
@@ -54,7 +55,7 @@ func open(ctx context.Context, client pulsar.Client, s *settings) (*Reader, erro
 		return nil, err
 	}
 	s.mode.Trusting = s.mode.Trusting || !directory.Direct
-	r := &Reader{opts: s, topics: directory, seeking: make(chan struct{}, 1), telling: make(chan struct{}, 1)}
+	r := &Reader{opts: s, owner: new(owner), topics: directory, seeking: make(chan struct{}, 1), telling: make(chan struct{}, 1)}
 	r.runSource = r.nextRun
 	r.life, r.end = context.WithCancel(context.Background())
 	if err := r.moveTo(ctx, s.From); err != nil {

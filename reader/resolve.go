@@ -40,7 +40,7 @@ func Resolve(ctx context.Context, client pulsar.Client, names []string, t seek.T
 	if err != nil {
 		return position.Set{}, err
 	}
-	places, find := make([]mark.Progress, len(partitions)), locator{directory, s}
+	places, find := make([]mark.Progress, len(partitions)), locator{topics: directory, settings: s}
 	err = topics.Each(ctx, partitions, func(ctx context.Context, i int, name string) error {
 		return topics.Named(name, retry.For(ctx, topics.OpenPatience(ctx), func() error {
 			head, err := directory.Head(ctx, name)
@@ -63,6 +63,8 @@ func Resolve(ctx context.Context, client pulsar.Client, names []string, t seek.T
 type locator struct {
 	topics *topics.Directory
 	*settings
+	// search, if set, is the source's FindTime for the target, which is under way already.
+	search func() (mark.ID, error)
 }
 
 // end turns one partition's Until into its bound, given its head.
@@ -104,7 +106,7 @@ func (l locator) locate(ctx context.Context, name string, target mark.Spec, head
 			place.Replay = source.LookBack(id) // it may be a chunked message
 		}
 	case mark.Time:
-		place.Through, err = findTime(ctx, src, place.NotBefore-l.skew(), head)
+		place.Through, err = l.findTime(ctx, src, place.NotBefore-l.skew(), head)
 	case mark.Last:
 		place.Through, place.Replay, err = findLast(ctx, src, target.N, head)
 	case mark.Resume:
@@ -131,11 +133,14 @@ func (l locator) locate(ctx context.Context, name string, target mark.Spec, head
 }
 
 // findTime never goes past head, so that the result is a place that the broker is known to have.
-func findTime(ctx context.Context, src source.Partition, millis int64, head mark.ID) (mark.ID, error) {
+func (l locator) findTime(ctx context.Context, src source.Partition, millis int64, head mark.ID) (mark.ID, error) {
 	if head.IsZero() || millis <= 0 {
 		return mark.ID{}, nil
 	}
-	passed, err := src.FindTime(ctx, time.UnixMilli(millis))
+	if l.search == nil {
+		l.search = func() (mark.ID, error) { return src.FindTime(ctx, time.UnixMilli(millis), nil) }
+	}
+	passed, err := l.search()
 	return passed.AtMost(head), err
 }
 

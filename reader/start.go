@@ -20,6 +20,8 @@ type plan struct {
 	known *answer
 	// gone says that the partition does not exist, and is there only to tell of that.
 	gone bool
+	// tried says that an attempt to start has been made.
+	tried bool
 }
 
 var errGone = errors.New("the partition no longer exists")
@@ -31,7 +33,7 @@ func (g *generation) add(name string, plan plan, bound until.Bound) *pump {
 	p.heads.request = p.askHead
 	p.turn.cleared, p.turn.pending = mark.Start, mark.Start
 	if g.reader.opts.TrackDone {
-		p.done = newTracker(g.reader)
+		p.done = newTracker(g.reader.owner)
 	}
 	from, _ := plan.from.Set.Get(name)
 	from.Partition, from.NotBefore = name, max(from.NotBefore, plan.from.Time.UnixMilli())
@@ -49,8 +51,9 @@ func (p *pump) start(ctx context.Context) (err error) {
 	}
 	r := p.gen.reader
 	var at place
-	storage := p.storage
-	if r.unlocked(func() { at, err = p.resolve(ctx, storage) }); err != nil {
+	storage, early := p.storage, p.newEarlyStream(ctx)
+	defer r.unlocked(early.close)
+	if r.unlocked(func() { at, err = p.resolve(ctx, storage, early) }); err != nil {
 		return err
 	}
 	if p.feed.phase != starting {
@@ -78,7 +81,7 @@ func (p *pump) start(ctx context.Context) (err error) {
 		}
 	}
 	if !p.cursor.Ended() {
-		if err := p.subscribe(ctx); err != nil {
+		if err := p.subscribe(ctx, early); err != nil {
 			return err
 		}
 		if at.head.IsZero() {
@@ -127,15 +130,15 @@ type place struct {
 }
 
 // resolve is called without the lock.
-func (p *pump) resolve(ctx context.Context, storage source.Storage) (at place, err error) {
+func (p *pump) resolve(ctx context.Context, storage source.Storage, early *earlyStream) (at place, err error) {
 	r, plan := p.gen.reader, p.plan
+	find := locator{topics: r.topics, settings: r.opts, search: early.begin(plan)}
 	at.askedAt, at.storage = time.Now(), storage
 	if plan.known != nil {
 		at.answer = *plan.known
 	} else if at.head, err = r.topics.Head(ctx, p.name); err != nil {
 		return at, err
 	}
-	find := locator{r.topics, r.opts}
 	if plan.until != nil {
 		if at.storage, err = r.topics.Storage(ctx, p.name, false); errors.Is(err, ErrDenied) {
 			return at, err

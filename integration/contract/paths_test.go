@@ -113,7 +113,7 @@ func TestBothPathsFindATime(t *testing.T) {
 		late := s.Send(t, topic, testbroker.Messages{First: 3, Count: 3})
 		p := seamOf(t, s, topic, false)
 		passes := func(at time.Time, id pulsar.MessageID) bool {
-			return !must(p.FindTime(testbroker.Context(t), at))(t).After().Before(mark.ID(position.Of(id)).After())
+			return !must(p.FindTime(testbroker.Context(t), at, nil))(t).After().Before(mark.ID(position.Of(id)).After())
 		}
 		assert.False(t, passes(before, early[0]))
 		assert.True(t, passes(between, early[2]))

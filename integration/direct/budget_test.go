@@ -9,6 +9,7 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar"
 	"github.com/stretchr/testify/require"
 
+	"github.com/pulsarseek/pulsarseek/internal/testing/scenario"
 	"github.com/pulsarseek/pulsarseek/internal/testing/testbroker"
 	"github.com/pulsarseek/pulsarseek/internal/wire"
 	"github.com/pulsarseek/pulsarseek/pulsartest"
@@ -92,4 +93,22 @@ func TestAFirstEntryThatFoundNoRoomAndIsTrimmedMeanwhileIsReported(t *testing.T)
 	require.Equal(t, 0, testbroker.Number(next(t, r)))
 	require.Equal(t, 2, testbroker.Number(next(t, r)))
 	require.EqualValues(t, 1, gaps.Load())
+}
+
+func TestTheOneBusyPartitionAmongManyGetsALargeWindow(t *testing.T) {
+	t.Parallel()
+	const partitions, each = 200, 4000
+	b := scenario.InMemory(pulsartest.New(t, pulsartest.Options{}))
+	topic, proxy := b.PartitionedTopic(t, partitions), b.Proxy(t)
+	b.Send(t, testbroker.Partition(topic, 7), testbroker.Messages{Count: each, Size: 1000})
+	var most atomic.Uint32
+	proxy.Filter(func(f testbroker.Frame) bool {
+		if f.Command == testbroker.CommandFlow {
+			most.Store(max(most.Load(), decode(f.Bytes).(*wire.Flow).Permits))
+		}
+		return true
+	})
+	r := open(t, newClient(t, proxy.ClientOptions()), reader.Options{Topics: []string{topic}})
+	require.Len(t, drain(t, r), each)
+	require.Greater(t, int(most.Load()), 10*(32<<20)/partitions/1000, "ten times what an equal share holds")
 }

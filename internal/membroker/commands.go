@@ -1,6 +1,7 @@
 package membroker
 
 import (
+	"crypto/sha256"
 	"errors"
 	"fmt"
 
@@ -105,6 +106,9 @@ func (c *conn) listTopics(m *wire.GetTopics) {
 	reply := &wire.GetTopicsResponse{RequestID: m.RequestID}
 	if m.Mode != nonPersistentOnly {
 		reply.Topics = c.broker.namespaceTopics(m.Namespace)
+	}
+	if reply.Hash = fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q", reply.Topics))); reply.Hash == m.Hash {
+		reply.Topics, reply.Unchanged = nil, true
 	}
 	c.send(reply)
 }

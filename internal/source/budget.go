@@ -8,7 +8,7 @@ import (
 
 // A Budget is the memory that the Streams of one reader share. A seek starts a new one.
 type Budget struct {
-	// Own is half of the limit. Each Stream may take an equal part, and never waits for it.
+	// Own is half of the limit. Each Stream may take an equal part, or what Demand gives it, and never waits for it.
 	Own Pool
 	// Common is a quarter, for entries that do not fit there. Streams take turns at it.
 	Common Pool
@@ -21,6 +21,7 @@ type Budget struct {
 
 	limit      int64
 	partitions atomic.Int64
+	demand     atomic.Int64
 }
 
 // A Pool is one part of a Budget, in bytes.
@@ -47,3 +48,12 @@ func (b *Budget) Share() int64 { return b.limit / max(b.partitions.Load(), 1) }
 
 // OwnShare is one partition's part of Own.
 func (b *Budget) OwnShare() int64 { return b.Share() / 2 }
+
+// Demand changes what a Stream with a backlog would like to hold, and returns what it may. Such
+// Streams share half of Own by their demands, so that a few busy partitions among many idle ones are fast.
+func (b *Budget) Demand(before, now int64) int64 {
+	if all, room := b.demand.Add(now-before), b.Own.Size/2; all > room {
+		now = int64(float64(now) * float64(room) / float64(all))
+	}
+	return max(now, b.OwnShare())
+}

@@ -72,7 +72,8 @@ type Partition interface {
 	// than t, and everything after it is not, if times never go back. It may be
 	// "none", or entry -1. If no message is that late, it is at or after the Last
 	// of some moment during the call, and not past any later message.
-	FindTime(ctx context.Context, t time.Time) (mark.ID, error)
+	// likely, if set, may be told of a result that has yet to be checked.
+	FindTime(ctx context.Context, t time.Time, likely func(mark.ID)) (mark.ID, error)
 	// Ends is for a log that Last has just found empty. It returns the start of the
 	// oldest ledger, and the last entry written, even if that is a marker or trimmed.
 	// They are "none" on a path that cannot tell.

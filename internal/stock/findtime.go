@@ -12,7 +12,7 @@ import (
 	"github.com/pulsarseek/pulsarseek/position"
 )
 
-func (p *partition) FindTime(ctx context.Context, t time.Time) (mark.ID, error) {
+func (p *partition) FindTime(ctx context.Context, t time.Time, _ func(mark.ID)) (mark.ID, error) {
 	known, _, err := p.checkTerminated(ctx)
 	if err != nil {
 		return mark.ID{}, err
@@ -57,8 +57,8 @@ func (p *partition) seekTime(ctx context.Context, t time.Time, head mark.ID) (ma
 		} else if m != nil {
 			return mark.ID(position.Of(m.ID())).WithPartition(p.index).FirstEntry().Previous(), nil
 		}
-		if err == nil && found == unsure {
-			found, err = p.probe(ctx, wait, wait > firstProbeWait, toTime(t))
+		if err == nil && found == unsure && (head.Slot() == 0 || wait == maxProbeWait) { // a batch is no hidden tail
+			found, err = p.probe(ctx, ctx, wait, wait > firstProbeWait, toTime(t))
 		}
 		if err != nil || found == nothing {
 			return head, err
@@ -68,7 +68,11 @@ func (p *partition) seekTime(ctx context.Context, t time.Time, head mark.ID) (ma
 
 func (p *partition) firstFrom(ctx context.Context, t time.Time, wait time.Duration) (m pulsar.Message, found finding, err error) {
 	// Opened at the earliest, a reader sometimes skips messages after a seek.
-	in, err := p.openInner(ctx, innerOptions{start: pulsar.LatestMessageID()})
+	opts := innerOptions{start: pulsar.LatestMessageID()}
+	if wait == firstProbeWait {
+		opts.queue = p.sparingQueue(1)
+	}
+	in, err := p.openInner(ctx, opts)
 	if err != nil {
 		return nil, unsure, err
 	}
@@ -78,6 +82,9 @@ func (p *partition) firstFrom(ctx context.Context, t time.Time, wait time.Durati
 	}()
 	if err = in.seek(ctx, toTime(t)); err != nil {
 		return nil, unsure, err
+	}
+	if m, err = in.peek(ctx, min(in.opening/4, 10*time.Millisecond)); m != nil || err != nil { // it has mostly come with the seek's last answer
+		return m, unsure, err
 	}
 	if found, err = in.markedThroughLast(ctx); err != nil || found == nothing {
 		return nil, found, err

@@ -1,6 +1,7 @@
 package stock
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -60,9 +61,21 @@ type innerOptions struct {
 	ackOrphans  bool          // acknowledge chunks whose start was not seen
 }
 
-// probeQueue is the least queue of any inner reader. The client leaks a permit
+// probeQueue is the usual least queue of an inner reader. The client leaks a permit
 // on a chunk whose start it has not seen, and hangs when they run out.
 const probeQueue = 16
+
+// sparingQueue is for a probe that wants so many entries. The broker sends an entry for each
+// permit, and counts every message against a dispatch limit, so where there are batches it pays to
+// risk the hang, once.
+func (p *partition) sparingQueue(entries int) int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.head.Slot() > 0 && !p.leaky {
+		return min(max(entries, 1), probeQueue)
+	}
+	return probeQueue
+}
 
 func (p *partition) openInner(ctx context.Context, opts innerOptions) (*inner, error) {
 	config := p.source.config
@@ -77,7 +90,7 @@ func (p *partition) openInner(ctx context.Context, opts innerOptions) (*inner, e
 			SubscriptionName:            p.source.subscriptionName(),
 			StartMessageID:              opts.start,
 			StartMessageIDInclusive:     opts.inclusive,
-			ReceiverQueueSize:           max(opts.queue, probeQueue),
+			ReceiverQueueSize:           cmp.Or(opts.queue, probeQueue),
 			ReadCompacted:               p.compacted,
 			Schema:                      config.Schema,
 			Decryption:                  p.source.decryption(),

@@ -29,6 +29,7 @@ type partition struct {
 	// cutOff says that the last control lost its connection before it had answered once, or was never let in.
 	cutOff bool
 	closed bool
+	leaky  bool    // a sparingQueue has hung
 	head   mark.ID // the latest answer of Last
 
 	sizing

@@ -1,6 +1,8 @@
 package stock
 
 import (
+	"time"
+
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/source"
 )
@@ -13,6 +15,9 @@ const (
 	firstQueue = 100
 	// growAfter is more messages than a seek and a short read take, prefetch included.
 	growAfter = 2000
+	// Where it takes farOpening to subscribe, each refill of a small queue costs about as much as a new reader.
+	farOpening     = 30 * time.Millisecond
+	busyPartitions = 16
 	// leakyQueue is how far leaked permits make a queue grow while reading gets on.
 	leakyQueue = 1000
 	// A queue longer than maxQueue reads no faster.
@@ -26,6 +31,7 @@ type sizing struct {
 	budget     *source.Budget // a seek starts a new one, and so starts afresh
 	replacedAt mark.Cut
 	weight     int64 // of an average message, in bytes; 0 until measured
+	extra      int64 // bytes beyond its share, which it keeps
 	least      int   // the queue that the permits leaked on the way call for
 }
 
@@ -34,8 +40,9 @@ type sizing struct {
 type queue struct {
 	part *partition
 	sizing
-	size  int
-	fixed bool
+	size      int
+	fixed     bool
+	growAfter int64
 
 	// messages and bytes count only what lies after replacedAt. What is read again
 	// must not ask for another stream, or reading might never get further.
@@ -45,9 +52,11 @@ type queue struct {
 	leaked int
 }
 
-func (p *partition) newQueue(budget *source.Budget) queue {
-	q := queue{part: p, sizing: sizing{budget: budget, replacedAt: mark.Start}, size: probeQueue, fixed: true}
+func (p *partition) newQueue(opts source.StreamOptions) queue {
+	budget := opts.Budget
+	q := queue{part: p, sizing: sizing{budget: budget, replacedAt: mark.Start}, growAfter: growAfter, fixed: true}
 	if budget == nil {
+		q.size = p.sparingQueue(opts.Ahead)
 		return q
 	}
 	p.mu.Lock()
@@ -60,17 +69,17 @@ func (p *partition) newQueue(budget *source.Budget) queue {
 	case p.source.config.QueueSize > 0:
 		q.size = p.source.config.QueueSize
 	case q.weight > 0:
-		q.size, q.fixed = fit(budget, q.weight), false
+		q.size, q.fixed = q.fit(q.weight), false
 	default:
 		// The broker's first read is an entry for each permit, and all of it comes before the first message.
-		q.size, q.fixed = min(fit(budget, messageOverhead), firstQueue/perEntry), false
+		q.size, q.fixed = min(q.fit(messageOverhead), firstQueue/perEntry), false
 	}
 	q.size = max(q.size, q.least, probeQueue)
 	return q
 }
 
-func fit(budget *source.Budget, weight int64) int {
-	return int(min(max(budget.Share()/weight, probeQueue), maxQueue))
+func (s *sizing) fit(weight int64) int {
+	return int(min(max((s.budget.Share()+s.extra)/weight, probeQueue), maxQueue))
 }
 
 func (q *queue) weigh(at mark.Cut, messages, bytes int) {
@@ -85,16 +94,21 @@ func (q *queue) weigh(at mark.Cut, messages, bytes int) {
 func (q *queue) unfit(at mark.Cut) bool {
 	next := q.sizing
 	switch {
-	case q.leaked >= q.size/2:
+	case q.leaked >= max(q.size/2, 1):
 		if next.least = max(q.least, min(4*q.leaked, leakyQueue)); !q.replacedAt.Before(at) {
 			next.least = 4 * q.leaked
 		}
 	case q.fixed || q.messages < probeQueue:
 		return false
 	default:
+		// Among many partitions a share is small, so the first few that prove busy get more.
+		if extra := q.budget.Own.Size / busyPartitions; q.extra == 0 && q.messages >= q.growAfter &&
+			q.budget.Share()*resizeFactor < extra && q.budget.Own.TryAcquire(extra) {
+			q.extra, next.extra = extra, extra
+		}
 		next.weight, next.least = max(q.bytes/q.messages, messageOverhead), 0
-		size := fit(q.budget, next.weight)
-		if size*resizeFactor > q.size && (size < q.size*resizeFactor || q.messages < growAfter) {
+		size := next.fit(next.weight)
+		if size*resizeFactor > q.size && (size < q.size*resizeFactor || q.messages < q.growAfter) {
 			return false
 		}
 	}

@@ -19,6 +19,8 @@ const (
 	// A probe waits longer than the 100 ms for which the client holds back acks.
 	firstProbeWait = 300 * time.Millisecond
 	maxProbeWait   = 10 * time.Second
+	// dispatchPeriod is how long a broker at its dispatch limit waits before it tries a reader again.
+	dispatchPeriod = time.Second
 	// chunkGrace is the least time that a probe has to put a chunked message together.
 	// One that expires on its way passes for abandoned, and the client then clears its
 	// buffer without a lock.
@@ -37,7 +39,7 @@ func (s *stream) settle(ctx context.Context) (source.Run, error) {
 		}
 		return run, err
 	}
-	for wait := firstProbeWait; ; wait = min(2*wait, maxProbeWait) {
+	for wait, began := firstProbeWait, time.Now(); ; wait = min(2*wait, maxProbeWait) {
 		s.mu.Lock()
 		awaited := s.awaited
 		s.mu.Unlock()
@@ -49,14 +51,16 @@ func (s *stream) settle(ctx context.Context) (source.Run, error) {
 		}
 		found := nothing
 		if s.at.Before(last.After()) {
-			found, err = s.part.probe(ctx, wait, s.rewound, func(r pulsar.Reader) error { return r.Seek(startAt(s.next)) })
-			if err != nil {
-				return source.Run{}, err
+			var run source.Run
+			if run, found, err = s.probeWhileReading(ctx, wait); len(run.Entries) > 0 || err != nil {
+				return run, err
 			}
 		}
 
 		patience := time.Millisecond
-		if found == something || s.rewound {
+		if found == something && time.Since(began) > dispatchPeriod/2 {
+			patience = max(wait, 2*dispatchPeriod) // the probe may only have been served first
+		} else if found == something || s.rewound {
 			patience = wait
 		}
 		run, err := s.read(ctx, patience)
@@ -66,8 +70,13 @@ func (s *stream) settle(ctx context.Context) (source.Run, error) {
 		case found == nothing:
 			return s.pass(awaited), nil
 		case found == something:
-			// A fresh reader gets what this one does not: a TTL has moved its cursor.
+			// A fresh reader gets what this one does not: a TTL has moved its cursor, or its permits have leaked.
+			s.part.mu.Lock()
+			s.part.leaky = s.part.leaky || s.queue.size < probeQueue
+			s.part.mu.Unlock()
 			return source.Run{}, source.ErrReplace
+		case !s.rewound && last.Slot() > 0 && wait < maxProbeWait:
+			// A batch is no chunk, so the broker is more likely holding back from both readers.
 		case !s.rewound:
 			if err := s.rewind(ctx); err != nil {
 				return source.Run{}, err
@@ -76,6 +85,29 @@ func (s *stream) settle(ctx context.Context) (source.Run, error) {
 			if run, err := s.passLastChunk(ctx, last, wait); len(run.Entries) > 0 || err != nil {
 				return run, err
 			}
+		}
+	}
+}
+
+// probeWhileReading gives the probe up if the stream delivers first, so that it takes nothing from a dispatch limit.
+func (s *stream) probeWhileReading(ctx context.Context, wait time.Duration) (source.Run, finding, error) {
+	wanted, giveUp := context.WithCancel(ctx)
+	defer giveUp()
+	var found finding
+	done, from, ackOrphans := make(chan error, 1), startAt(s.next), s.rewound
+	go func() {
+		var err error
+		found, err = s.part.probe(ctx, wanted, wait, ackOrphans, func(r pulsar.Reader) error { return r.Seek(from) })
+		done <- err
+	}()
+	for {
+		if run, err := s.read(ctx, 10*time.Millisecond); !errors.Is(err, errQuiet) {
+			return run, unsure, err
+		}
+		select {
+		case err := <-done:
+			return source.Run{}, found, err
+		default:
 		}
 	}
 }
@@ -89,7 +121,7 @@ var errLastChunkOnly = errors.New("it is the last chunk of a message whose other
 func (s *stream) passLastChunk(ctx context.Context, last mark.ID, wait time.Duration) (source.Run, error) {
 	for _, ackOrphans := range []bool{false, true} {
 		opts := innerOptions{start: pulsar.LatestMessageID(), ackOrphans: ackOrphans}
-		found, err := s.part.look(ctx, opts, wait/2, func(r pulsar.Reader) error { return r.Seek(startAt(last)) })
+		found, err := s.part.look(ctx, ctx, opts, wait/2, func(r pulsar.Reader) error { return r.Seek(startAt(last)) })
 		if err != nil || (found == nothing) != ackOrphans {
 			return source.Run{}, err
 		}
@@ -106,7 +138,7 @@ func (s *stream) passLastChunk(ctx context.Context, last mark.ID, wait time.Dura
 // not seen. Once this stream has looked back for that start, it will deliver
 // their message if there is one, and the probe may acknowledge them.
 func (s *stream) rewind(ctx context.Context) error {
-	s.rewound = true
+	s.rewound, s.queue.size = true, max(s.queue.size, probeQueue)
 	if s.from.IsZero() || s.from.Entry() <= 0 {
 		return nil
 	}
@@ -135,21 +167,24 @@ const (
 
 // probe says what comes after the place that seek goes to. It waits for chunks
 // to expire only if a quick look leaves it unsure.
-func (p *partition) probe(ctx context.Context, wait time.Duration, ackOrphans bool, seek func(pulsar.Reader) error) (finding, error) {
+func (p *partition) probe(ctx, wanted context.Context, wait time.Duration, ackOrphans bool, seek func(pulsar.Reader) error) (finding, error) {
 	opts := innerOptions{start: pulsar.LatestMessageID(), chunkExpiry: chunkGrace + wait/3, ackOrphans: ackOrphans}
-	if found, err := p.look(ctx, opts, wait, seek); found != unsure || err != nil {
+	quick := opts
+	quick.queue = p.sparingQueue(1)
+	if found, err := p.look(ctx, wanted, quick, wait, seek); found != unsure || err != nil {
 		return found, err
 	}
-	return p.look(ctx, opts, chunkGrace+wait, seek)
+	return p.look(ctx, wanted, opts, chunkGrace+wait, seek)
 }
 
-// look moves a throw-away reader with seek, and lets it run for wait.
+// look moves a throw-away reader with seek, and lets it run for wait, or until
+// wanted ends. That does not cut a seek short, which would leave a cursor on the broker.
 //
 // The client acks what it drops, which moves the cursor's mark-delete position.
 // It compares that with the last ID once only, in the first HasNext after a seek
 // by time, so a look begins with one that goes nowhere. Unfinished chunks are
 // acked when they expire, so for them the proof is timed rather than exact.
-func (p *partition) look(ctx context.Context, opts innerOptions, wait time.Duration, seek func(pulsar.Reader) error) (finding, error) {
+func (p *partition) look(ctx, wanted context.Context, opts innerOptions, wait time.Duration, seek func(pulsar.Reader) error) (finding, error) {
 	in, err := p.openInner(ctx, opts)
 	if err != nil {
 		return unsure, err
@@ -161,7 +196,7 @@ func (p *partition) look(ctx context.Context, opts innerOptions, wait time.Durat
 	if err := in.seek(ctx, seek); err != nil {
 		return unsure, err
 	}
-	if m, err := in.peek(ctx, wait); m != nil || err != nil {
+	if m, err := in.peek(wanted, wait); m != nil || err != nil {
 		return something, err
 	}
 	return in.markedThroughLast(ctx)

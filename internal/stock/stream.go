@@ -32,6 +32,8 @@ type stream struct {
 	// from is where the inner reader began, and rewound says that it was set back for chunks.
 	from    mark.ID
 	rewound bool
+	// heldBack is twice the last silence that an entry ended, as one does under a dispatch limit.
+	heldBack time.Duration
 	// final is where the partition ends, if terminated.
 	final      mark.Cut
 	terminated bool
@@ -46,7 +48,7 @@ func (p *partition) Open(ctx context.Context, opts source.StreamOptions) (source
 	from := opts.From.WithSlot(mark.Whole, 0)
 	s := &stream{
 		part:   p,
-		queue:  p.newQueue(opts.Budget),
+		queue:  p.newQueue(opts),
 		window: window{chunked: opts.Replaying, compacted: p.compacted},
 		at:     from.Previous().After(),
 		next:   from,
@@ -75,6 +77,9 @@ func (s *stream) begin(ctx context.Context, from mark.ID) error {
 	if s.in != nil {
 		s.in.close()
 	}
+	if in.opening > farOpening {
+		s.queue.growAfter = 2 * firstQueue
+	}
 	if s.in, s.from = in, from; s.closed {
 		in.close()
 	}
@@ -91,16 +96,29 @@ func (s *stream) Read(ctx context.Context) (source.Run, error) {
 		return source.Run{}, source.ErrReplace
 	}
 	began := time.Now()
-	run, err := s.read(ctx, min(max(firstPatience, s.in.opening), maxPatience))
+	patience := min(max(firstPatience, s.in.opening), maxPatience)
+	if s.heldBack > 0 && s.farBehind() {
+		patience = max(patience, s.heldBack)
+	}
+	run, err := s.read(ctx, patience)
 	quiet := errors.Is(err, errQuiet)
 	if quiet {
-		run, err = s.settle(ctx)
+		if run, err = s.settle(ctx); len(run.Entries) > 0 {
+			s.heldBack = min(2*time.Since(began), maxProbeWait)
+		}
 	}
 	if err != nil {
 		// A probe meets the end only once it is past the tail, however long that takes.
 		s.part.noteDeath(quiet || young(began), s.at, err)
 	}
 	return run, err
+}
+
+// farBehind reports whether more is awaited than a tail of hidden entries is likely to be.
+func (s *stream) farBehind() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.awaited.Slot() > 0 || s.awaited.Entry()-s.at.Entry > probeQueue
 }
 
 // read is receive, for a Run. After a rewind it drops what has been shown or passed.

@@ -27,7 +27,7 @@ import (
 
 const (
 	// parallelism is how many partitions or topics are asked about at once.
-	parallelism = 64
+	parallelism = 256
 	// FirstPatience is how long to try for a broker's first answer. It is not zero,
 	// because the client may hold a connection that has just died.
 	FirstPatience = 250 * time.Millisecond

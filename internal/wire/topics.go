@@ -95,6 +95,7 @@ type GetTopics struct {
 	Namespace string
 	Mode      int32 // 0 persistent, 1 non-persistent, 2 both
 	Pattern   string
+	Hash      string // of the list that the client has
 }
 
 func (m *GetTopics) fields(c *coder) {
@@ -102,6 +103,7 @@ func (m *GetTopics) fields(c *coder) {
 	text(c, 2, &m.Namespace, required)
 	num(c, 3, &m.Mode, optional)
 	text(c, 4, &m.Pattern, optional)
+	text(c, 5, &m.Hash, optional)
 }
 
 // GetTopicsResponse answers a GetTopics.
@@ -109,12 +111,17 @@ type GetTopicsResponse struct {
 	RequestID uint64
 	Topics    []string
 	Filtered  bool
+	Hash      string
+	// Unchanged says that the list is the one whose hash was given, and is left out.
+	Unchanged bool
 }
 
 func (m *GetTopicsResponse) fields(c *coder) {
 	num(c, 1, &m.RequestID, required)
 	texts(c, 2, &m.Topics)
 	flag(c, 3, &m.Filtered)
+	text(c, 4, &m.Hash, optional)
+	negated(c, 5, &m.Unchanged)
 }
 
 // Schema describes payloads.

@@ -26,7 +26,10 @@ type account struct {
 	kept   charge // by the stream, and given back by close at the latest
 	lent   charge // to the reader, in runs
 	ticket int64  // of Common, set aside for the next entry
-	closed bool
+	repaid int64  // by the reader, in all
+	// demand is what the Budget has been told. allowed is the most that it has given, for which permits may still be out.
+	demand, allowed int64
+	closed          bool
 }
 
 // admit charges for an entry that has arrived, if there is room. An entry that
@@ -39,7 +42,7 @@ func (a *account) admit(weight int64) (c charge, ok bool) {
 	switch {
 	case a.closed:
 		return c, false
-	case held.own+weight <= b.OwnShare() && b.Own.TryAcquire(weight):
+	case held.own+weight <= max(b.OwnShare(), a.allowed) && b.Own.TryAcquire(weight):
 		c.own = weight
 	case a.ticket >= need || b.Common.TryAcquire(need-a.ticket):
 		c.common, a.ticket = need, max(a.ticket-need, 0)
@@ -51,6 +54,25 @@ func (a *account) admit(weight int64) (c charge, ok bool) {
 	a.returnTicketLocked()
 	a.kept = a.kept.plus(c)
 	return c, true
+}
+
+// share changes the demand, and returns how much the stream may hold.
+func (a *account) share(demand int64) int64 {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.closed {
+		return 0
+	}
+	share := a.budget.Demand(a.demand, demand)
+	a.demand, a.allowed = demand, max(a.allowed, share)
+	return share
+}
+
+// consumed is how much the reader has finished with.
+func (a *account) consumed() int64 {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.repaid
 }
 
 // admitChunks charges for a whole chunked message, if there is room.
@@ -131,7 +153,7 @@ func (a *account) lend(c charge) charge {
 func (a *account) repay(c charge) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.lent = a.lent.minus(c)
+	a.lent, a.repaid = a.lent.minus(c), a.repaid+c.own+c.common+c.chunks+c.free
 	a.release(c)
 }
 
@@ -140,7 +162,8 @@ func (a *account) close() {
 	defer a.mu.Unlock()
 	a.returnTicketLocked()
 	a.release(a.kept)
-	a.kept, a.closed = charge{}, true
+	a.budget.Demand(a.demand, 0)
+	a.kept, a.demand, a.closed = charge{}, 0, true
 }
 
 func (a *account) release(c charge) {

@@ -15,7 +15,7 @@ func TestWhatPermitsBringFitsTheRoom(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		slots := rapid.Int64Range(1, 1000).Draw(t, "slots")
 		weight := slots * rapid.Int64Range(100, 5000).Draw(t, "weight of a message")
-		room := rapid.Int64Range(0, maxWindow).Draw(t, "room")
+		room := rapid.Int64Range(0, nearWindow).Draw(t, "room")
 		var p pace
 		p.expect(weight, int32(slots))
 		var sent int64

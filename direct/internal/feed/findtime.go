@@ -16,8 +16,8 @@ import (
 // broker's own clock, and it does not see compacted entries whose ledgers are
 // gone. So the entries on both sides are read, and if they do not bear it out,
 // the partition is bisected.
-func (p *partition) FindTime(ctx context.Context, t time.Time) (mark.ID, error) {
-	f := timeSearch{partition: p, time: t.Add(time.Millisecond - 1).UnixMilli()}
+func (p *partition) FindTime(ctx context.Context, t time.Time, likely func(mark.ID)) (mark.ID, error) {
+	f := timeSearch{partition: p, time: t.Add(time.Millisecond - 1).UnixMilli(), likely: likely}
 	found, err := f.run(ctx)
 	if errors.Is(err, errUnwritten) {
 		return mark.ID{}, nil
@@ -29,8 +29,9 @@ func (p *partition) FindTime(ctx context.Context, t time.Time) (mark.ID, error) 
 
 type timeSearch struct {
 	*partition
-	time int64 // Unix milliseconds
-	head place
+	time   int64 // Unix milliseconds
+	head   place
+	likely func(mark.ID)
 }
 
 // run returns the last entry that is too early, or start.
@@ -41,8 +42,15 @@ func (f *timeSearch) run(ctx context.Context) (place, error) {
 	}
 	low := start
 	if f.head = hint.last; hint.passed.entry >= 0 {
-		if low, err = f.earlyAt(ctx, earlier(hint.passed, hint.last), false); err != nil {
-			return start, err
+		low = earlier(hint.passed, hint.last)
+	}
+	if f.likely != nil {
+		f.likely(f.id(low))
+	}
+	if low != start {
+		var exact bool
+		if low, exact, err = f.check(ctx, low); err != nil || exact && !f.compacted {
+			return low, err
 		}
 	}
 	if f.compacted {
@@ -59,11 +67,31 @@ func (f *timeSearch) run(ctx context.Context) (place, error) {
 	return f.bisect(ctx, next)
 }
 
-// earlyAt returns the first entry at or after from if that is too early, or else
-// start. One with no time counts as late, so that the search passes nothing for its sake.
+// early is false for an entry with no time, so that the search passes nothing for its sake.
+func (f *timeSearch) early(e *entry) bool {
+	return e != nil && !f.head.before(e.at) && e.PublishTime != 0 && int64(e.PublishTime) < f.time
+}
+
+// check is earlyAt in the original log, and reads the next entry with it. exact says that this is not too early.
+func (f *timeSearch) check(ctx context.Context, from place) (low place, exact bool, err error) {
+	s, err := f.scan(ctx, from, false)
+	if err != nil {
+		return start, false, err
+	}
+	defer s.close()
+	s.expect(2)
+	e, err := s.next(ctx, f.head)
+	if !f.early(e) {
+		return start, false, err
+	}
+	next, err := s.next(ctx, f.head)
+	return e.at, !f.early(next), err
+}
+
+// earlyAt returns the first entry at or after from if that is too early, or else start.
 func (f *timeSearch) earlyAt(ctx context.Context, from place, compacted bool) (place, error) {
 	e, err := f.peek(ctx, from, f.head, compacted)
-	if e == nil || e.PublishTime == 0 || int64(e.PublishTime) >= f.time {
+	if !f.early(e) {
 		return start, err
 	}
 	return e.at, nil

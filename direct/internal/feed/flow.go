@@ -12,12 +12,15 @@ func (s *stream) topUp() bool {
 	_, state := s.sub.front()
 	if state.permits <= 0 {
 		s.mayLag()
+		s.busy = true
 	}
-	share := s.account.budget.OwnShare()
-	window := s.pace.window(share)
-	if s.probe {
-		window = min(window, s.pace.taken)
+	window, share := max(s.pace.taken, s.ahead*s.pace.perEntry), s.account.budget.OwnShare()
+	if !s.probe {
+		if window = s.window.grow(s.account.consumed(), s.pace.perEntry, s.sub.conn.RoundTrip()); s.busy {
+			share = s.account.share(window)
+		}
 	}
+	window = min(window, share)
 	want := s.pace.permits(window - held)
 	if limit := int64(s.config.QueueSize); limit > 0 {
 		want = min(want, limit-state.queued)

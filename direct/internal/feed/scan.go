@@ -9,6 +9,8 @@ const (
 	// Silence proves nothing, but after this much it is worth asking the broker.
 	firstPatience = 25 * time.Millisecond
 	maxPatience   = time.Second
+	// throttlePatience is reached after about a third of a second. A broker at its dispatch limit waits a whole one.
+	throttlePatience = 16 * firstPatience
 
 	scanWindow = 1 << 20
 )
@@ -20,6 +22,9 @@ type scan struct {
 	sub       *subscription
 	seen      place
 	pace      pace
+	// expected entries have been asked for at once. A broker sends an entry for each permit, unless it
+	// is set to count messages, so more permits would bring more than is wanted.
+	expected int
 }
 
 func (p *partition) scan(ctx context.Context, from place, compacted bool) (*scan, error) {
@@ -35,7 +40,7 @@ func (p *partition) scan(ctx context.Context, from place, compacted bool) (*scan
 // next returns the next entry, or nil once it is proved that there is none up to
 // head. The entry may lie past head.
 func (s *scan) next(ctx context.Context, head place) (*entry, error) {
-	patience := firstPatience
+	patience := firstPatience + 2*s.sub.conn.RoundTrip()
 	timer := time.NewTimer(patience)
 	defer timer.Stop()
 	for proved := !s.seen.before(head); ; {
@@ -43,7 +48,7 @@ func (s *scan) next(ctx context.Context, head place) (*entry, error) {
 		switch {
 		case e != nil:
 			s.sub.pop()
-			s.seen = e.at
+			s.seen, s.expected = e.at, s.expected-1
 			s.pace.observe(e)
 			return e, nil
 		case proved:
@@ -58,7 +63,7 @@ func (s *scan) next(ctx context.Context, head place) (*entry, error) {
 			s.sub.close()
 			s.sub = sub
 			continue
-		case state.permits <= 0:
+		case state.permits <= 0 && s.expected <= 0:
 			s.sub.grant(max(s.pace.permits(min(s.pace.taken, scanWindow)), 1))
 		}
 		select {
@@ -69,13 +74,18 @@ func (s *scan) next(ctx context.Context, head place) (*entry, error) {
 				return nil, err
 			}
 			goal := earlier(head, end.last)
-			proved = !later(s.seen, end.passed).before(goal)
+			proved, s.expected = !later(s.seen, end.passed).before(goal), 0
 			patience = min(2*patience, maxPatience)
 			timer.Reset(patience)
 		case <-ctx.Done():
 			return nil, context.Cause(ctx)
 		}
 	}
+}
+
+func (s *scan) expect(entries int) {
+	s.expected = entries
+	s.sub.grant(int64(entries))
 }
 
 func (s *scan) close() { s.sub.close() }

@@ -19,7 +19,7 @@ func (s *stream) wait(head place, state subscriptionState) error {
 		s.account.returnTicket()
 	}
 	var silence <-chan time.Time
-	if due || s.sub == nil || s.acked.before(s.seen) || s.deadTail {
+	if due || s.sub == nil || s.acked.before(s.seen) || s.deadTail || s.busy && s.granted() {
 		silence = s.startTimer()
 	} else {
 		s.patience, s.timing = firstPatience, false
@@ -43,6 +43,12 @@ func (s *stream) wait(head place, state subscriptionState) error {
 		return nil
 	}
 	s.acknowledge()
+	if !due && s.granted() {
+		s.busy = false
+		s.account.share(0)
+	} else if due && s.patience >= throttlePatience {
+		s.window.throttle()
+	}
 	switch {
 	case due:
 		return s.settle(head)
@@ -50,6 +56,12 @@ func (s *stream) wait(head place, state subscriptionState) error {
 		return s.passDeadTail()
 	}
 	return nil
+}
+
+// granted reports whether the broker has permits, so that its silence means something.
+func (s *stream) granted() bool {
+	_, state := s.sub.front()
+	return state.permits > 0
 }
 
 // suspect reports whether a hole before e may be the work of an operator or a time to
@@ -101,10 +113,14 @@ func (s *stream) passDeadTail() error {
 
 // startTimer leaves a running timer alone, so that wake-ups do not put it off.
 func (s *stream) startTimer() <-chan time.Time {
+	wait := s.patience
+	if s.sub != nil {
+		wait += 2 * s.sub.conn.RoundTrip()
+	}
 	if s.timer == nil {
-		s.timer = time.NewTimer(s.patience)
+		s.timer = time.NewTimer(wait)
 	} else if !s.timing {
-		s.timer.Reset(s.patience)
+		s.timer.Reset(wait)
 	}
 	s.timing = true
 	return s.timer.C

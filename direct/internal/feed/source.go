@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/pulsarseek/pulsarseek/direct/internal/link"
@@ -23,6 +24,13 @@ const maxPartitions = 1 << 20
 type directSource struct {
 	pool   *link.Pool
 	config source.Config
+	// listed is the last list of a namespace. The broker does not send it again while it has the same hash.
+	listed atomic.Pointer[listing]
+}
+
+type listing struct {
+	namespace, hash string
+	names           []string
 }
 
 // NewSource returns the Source for one reader, or the reason why there is none.
@@ -32,7 +40,7 @@ func NewSource(pool *link.Pool, config source.Config) (source.Source, error) {
 	}
 	config.MaxPendingChunks = cmp.Or(max(config.MaxPendingChunks, 0), 100)
 	config.ChunkExpiry = cmp.Or(max(config.ChunkExpiry, 0), time.Minute)
-	return &directSource{pool, config}, nil
+	return &directSource{pool: pool, config: config}, nil
 }
 
 func (s *directSource) Partition(name string) source.Partition {
@@ -115,11 +123,19 @@ func (s *directSource) checkListed(ctx context.Context, topic string) error {
 // Topics does not pass the pattern on: the broker's dialect is not Go's, and a
 // difference would hide topics.
 func (s *directSource) Topics(ctx context.Context, namespace, _ string) ([]string, error) {
+	known := s.listed.Load()
+	if known == nil || known.namespace != namespace {
+		known = &listing{}
+	}
 	reply, err := link.Ask[*wire.GetTopicsResponse](ctx, s.pool, func(id uint64) wire.Command {
-		return &wire.GetTopics{RequestID: id, Namespace: namespace}
+		return &wire.GetTopics{RequestID: id, Namespace: namespace, Hash: known.hash}
 	})
 	if err != nil {
 		return nil, err
 	}
-	return reply.Topics, nil
+	if !reply.Unchanged {
+		known = &listing{namespace, reply.Hash, reply.Topics}
+		s.listed.Store(known)
+	}
+	return slices.Clone(known.names), nil
 }

@@ -14,6 +14,8 @@ import (
 const (
 	runBytes    = 256 << 10
 	probeBudget = 2 * scanWindow
+	// maxAhead is how many entries are asked for before any has been weighed.
+	maxAhead = 32
 )
 
 // A stream has no goroutine of its own: Read does all the work. It moves to a new
@@ -40,6 +42,9 @@ type stream struct {
 	sparse   bool
 	draining bool // the topic is terminated, and known is its end
 	pace     pace
+	window   window
+	busy     bool  // it has used up its permits, and has not been idle since
+	ahead    int64 // what is left of StreamOptions.Ahead
 	chunks   chunks
 	givenUp  []string // the latest chunked messages that were taken for abandoned
 	patience time.Duration
@@ -58,7 +63,7 @@ func (p *partition) Open(ctx context.Context, opts source.StreamOptions) (source
 	}
 	s := &stream{
 		partition: p, wake: make(signal, 1), account: &account{budget: budget}, probe: opts.Budget == nil,
-		seen: start, wanted: start, known: start, proved: start, reported: start, patience: firstPatience,
+		seen: start, wanted: start, known: start, proved: start, reported: start, patience: firstPatience, ahead: int64(opts.Ahead),
 	}
 	if from := placeOf(opts.From); from.ledger >= 0 {
 		s.seen = place{from.ledger, max(from.entry-1, -1)}
@@ -69,7 +74,7 @@ func (p *partition) Open(ctx context.Context, opts source.StreamOptions) (source
 		return nil, err
 	}
 	if s.sub != nil {
-		s.sub.grant(int64(max(opts.Ahead, 1)))
+		s.sub.grant(min(max(s.ahead, 1), maxAhead))
 	}
 	return s, nil
 }
@@ -247,6 +252,7 @@ func (s *stream) take(e *entry) (source.Entry, charge, error) {
 		s.vouched = e.at
 	}
 	s.pace.observe(e)
+	s.ahead--
 	s.expireChunks(e)
 
 	out := source.Entry{

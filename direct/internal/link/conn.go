@@ -33,11 +33,12 @@ type Conn struct {
 	in                  *wire.Reader
 	asksWithoutCreating bool
 
-	life     context.Context
-	close    context.CancelCauseFunc
-	lastID   atomic.Uint64 // of requests and consumers alike
-	used     atomic.Bool   // since the last ping
-	writable chan struct{}
+	life      context.Context
+	close     context.CancelCauseFunc
+	lastID    atomic.Uint64 // of requests and consumers alike
+	used      atomic.Bool   // since the last ping
+	roundTrip atomic.Int64
+	writable  chan struct{}
 
 	mu        sync.Mutex
 	outbox    []byte
@@ -60,6 +61,9 @@ func newConn(life context.Context, s *settings, to route, socket net.Conn) *Conn
 
 // Err is why the connection has ended, or nil.
 func (c *Conn) Err() error { return context.Cause(c.life) }
+
+// RoundTrip is about the least time that a request has taken.
+func (c *Conn) RoundTrip() time.Duration { return time.Duration(c.roundTrip.Load()) }
 
 // NewID returns an unused request or consumer ID.
 func (c *Conn) NewID() uint64 { return c.lastID.Add(1) }
@@ -109,12 +113,16 @@ func Call[Reply wire.Command](ctx context.Context, c *Conn, build func(id uint64
 	c.requests[id] = answered
 	c.mu.Unlock()
 	defer c.answer(id, nil)
+	began := time.Now()
 	c.Send(build(id))
 
 	timeout := time.NewTimer(c.settings.OperationTimeout)
 	defer timeout.Stop()
 	select {
 	case answer := <-answered:
+		if took, least := time.Since(began), c.RoundTrip(); least == 0 || took < least {
+			c.roundTrip.Store(int64(took))
+		}
 		if err := refusal(answer); err != nil {
 			return none, err
 		}

@@ -126,11 +126,16 @@ func (w *window) shrink(ctx context.Context, count int, bytes int64) bool {
 // all that was read in a lane. It takes none of the run if a message is of another partition.
 func (d *Dispatcher) Add(messages []reader.Message, through mark.Set) bool {
 	var partitions [MaxRun]int
-	var known bool
+	var topic string
+	var index int
 	for i := range messages {
-		if partitions[i], known = d.index[mark.Key(messages[i].Topic())]; !known {
-			return false
+		if name, known := messages[i].Topic(), true; name != topic {
+			if index, known = d.index[mark.Key(name)]; !known {
+				return false
+			}
+			topic = name
 		}
+		partitions[i] = index
 	}
 	r, before := &run{count: len(messages), through: through}, d.number
 	for i, m := range messages {
@@ -153,8 +158,13 @@ func (d *Dispatcher) Add(messages []reader.Message, through mark.Set) bool {
 }
 
 func (d *Dispatcher) laneOf(m reader.Message, partition int) *lane {
-	if d.opts.ByKey && len(d.lanes) > 1 && m.Key() != "" {
-		return d.lanes[maphash.String(d.seed, m.Key())%uint64(len(d.lanes))]
+	if len(d.lanes) == 1 {
+		return d.lanes[0]
+	}
+	if d.opts.ByKey {
+		if key := m.Key(); key != "" {
+			return d.lanes[maphash.String(d.seed, key)%uint64(len(d.lanes))]
+		}
 	}
 	return d.lanes[partition%len(d.lanes)]
 }

@@ -6,8 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/apache/pulsar-client-go/pulsar"
-
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/reader/internal/until"
 )
@@ -19,7 +17,7 @@ type Cursor struct {
 	// start is where reading began.
 	start mark.ID
 	// lastDequeued is the last message handed out, or a later place with nothing
-	// to deliver on the way.
+	// to deliver on the way. Within an entry it may be left to Dequeued to fill in.
 	lastDequeued Point
 	// lastInBroker is the newest head seen: a cache, and never lowered.
 	lastInBroker mark.ID
@@ -64,7 +62,12 @@ func New(start mark.Progress, bound until.Bound, skew int64) *Cursor {
 func (c *Cursor) Start() mark.ID { return c.start }
 
 // Dequeued is how far delivery has got.
-func (c *Cursor) Dequeued() Point { return c.lastDequeued }
+func (c *Cursor) Dequeued() Point {
+	if last := c.lastMessage; c.lastDequeued.step == nil {
+		c.lastDequeued = Slots{last.step, 0, last.step.messages}.After(last.slot)
+	}
+	return c.lastDequeued
+}
 
 // LastMessage is the last one handed out, or zero.
 func (c *Cursor) LastMessage() mark.ID { return c.lastMessage.ID() }
@@ -122,8 +125,8 @@ func (c *Cursor) CanReach(want mark.Progress) bool {
 
 // ResumeFrom is the first entry that a new stream must deliver. It reaches back
 // over the last one received, which is dropped as a repeat.
-func (c *Cursor) ResumeFrom() mark.ID {
-	return mark.Earlier(c.received.Through.WithSlot(mark.Whole, 0), c.received.Replay)
+func ResumeFrom(received mark.Progress) mark.ID {
+	return mark.Earlier(received.Through.WithSlot(mark.Whole, 0), received.Replay)
 }
 
 // InHand reports whether a message, or an error, is next.
@@ -145,36 +148,28 @@ func (c *Cursor) Front() (entry mark.ID, published int64) {
 	return c.queue.steps[0].id, c.queue.steps[0].published
 }
 
-// Peek returns the message that is next, and the Point after it. There must be one.
-func (c *Cursor) Peek() (pulsar.Message, Point) {
+// Next returns what is in hand of the entry that is next. There must be a message.
+func (c *Cursor) Next() Slots {
 	s := c.queue.steps[0]
-	slot := s.slot
-	for s.messages[slot] == nil {
-		slot++
-	}
-	// This runs for every message, and copying a mark.ID would double its cost.
-	cut := mark.Cut{Ledger: s.ledger, Entry: s.entry, Slot: slot}
-	if slot == s.final {
-		cut.Slot = mark.LastSlot
-	}
-	return s.messages[slot], Point{cut, s, slot, Fingerprint(s.messages[slot], s.published)}
+	return Slots{s, s.slot, s.messages}
 }
 
-// Dequeue hands out the message for which Peek has just given at, and reports
-// whether that finished its entry.
-func (c *Cursor) Dequeue(at Point) (finished bool) {
-	c.lastDequeued, c.lastMessage = at, at.Slot()
-	c.queue.messages--
-	if at.step.slot = at.slot + 1; int(at.step.slot) < len(at.step.messages) {
+// Dequeue hands out count messages of Next, of which the last is in slot. It reports whether that finished the entry.
+func (c *Cursor) Dequeue(slot int32, count int) (finished bool) {
+	s := c.queue.steps[0]
+	c.lastMessage, c.queue.messages = Slot{s, slot}, c.queue.messages-int64(count)
+	if s.slot = slot + 1; int(s.slot) < len(s.messages) {
+		c.lastDequeued.step = nil // few are ever asked for, so Dequeued works it out
 		return false
 	}
+	c.lastDequeued = c.Next().After(slot)
 	c.queue.pop()
 	return true
 }
 
 // Block puts an error before all that is in hand.
 func (c *Cursor) Block(err error) {
-	progress := c.lastDequeued.Progress()
+	progress := c.Dequeued().Progress()
 	c.queue.steps = slices.Insert(c.queue.steps, 0, &step{id: progress.Through, progress: progress, content: content{err: err}})
 }
 
@@ -211,7 +206,7 @@ func (c *Cursor) ClearTo(want mark.Progress) bool {
 
 // markPlace puts an empty step at a place that lies between two steps, such as the start of a ledger.
 func (c *Cursor) markPlace(place mark.ID) {
-	before := c.lastDequeued
+	before := c.Dequeued()
 	for i, s := range c.queue.steps {
 		if place.After().Before(mark.Cut{Ledger: s.id.Ledger(), Entry: s.id.Entry()}) {
 			if before.cut.Before(place.After()) && !s.stalled && !s.empty() {

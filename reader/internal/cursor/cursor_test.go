@@ -93,7 +93,7 @@ func TestACursorDeliversTheRangeOnceInOrder(t *testing.T) {
 		state := New(start, bound, skew)
 		var next, held int
 		reconnect := func() {
-			for next = 0; next < len(entries) && entries[next].ID.Compare(state.ResumeFrom()) < 0; {
+			for next = 0; next < len(entries) && entries[next].ID.Compare(ResumeFrom(state.Received())) < 0; {
 				next++
 			}
 		}
@@ -175,8 +175,13 @@ func TestPositionStopsBeforeAMessageThatUntilWithheld(t *testing.T) {
 }
 
 func handOut(c *Cursor) *stored {
-	m, at := c.Peek()
-	c.Dequeue(at)
+	next := c.Next()
+	slot := next.From
+	for next.Message(slot) == nil {
+		slot++
+	}
+	m := next.Message(slot)
+	c.Dequeue(slot, 1)
 	return m.(*stored)
 }
 
@@ -239,7 +244,7 @@ func TestAnErrorKeepsItsPlaceUntilSkip(t *testing.T) {
 func TestABlockedMessageStaysInHand(t *testing.T) {
 	c, refused := New(mark.Progress{}, until.Bound{}, 0), errors.New("refused")
 	c.Accept(entry(1, 0))
-	c.Peek()
+	c.Next()
 	c.Block(refused)
 	require.Equal(t, refused, c.Err())
 	require.Equal(t, mark.Start, c.Dequeued().Cut())
@@ -261,7 +266,7 @@ func TestProgressCanStandAtTheStartOfALedger(t *testing.T) {
 
 func TestANewTopicOfTheSameNameForgetsTheOldOnesEvidence(t *testing.T) {
 	c := New(mark.Progress{Through: id(1, 4), Replay: id(1, 2), Created: 7, Indexed: true, Sparse: true}, until.Bound{}, 0)
-	require.Equal(t, id(1, 2), c.ResumeFrom())
+	require.Equal(t, id(1, 2), ResumeFrom(c.Received()))
 	c.ForgetReplay()
 	c.PassGap(mark.ID{}, 8, nil)
 	require.Equal(t, mark.Progress{Through: id(1, 4), Created: 8}, c.Received())

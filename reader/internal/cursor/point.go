@@ -8,17 +8,13 @@ import (
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 )
 
-// A Point is a place that delivery has reached. It never changes, and is small,
-// because a watermark keeps one for each message.
+// A Point is a place that delivery has reached. It never changes.
 type Point struct {
 	cut         mark.Cut
 	step        *step
 	slot        int32 // negative: the end of a step that has no messages
 	fingerprint uint32
 }
-
-// At is a Point that is good only for Compare.
-func At(cut mark.Cut) Point { return Point{cut: cut} }
 
 // Compare orders Points as the log does.
 func Compare(a, b Point) int { return a.cut.Compare(b.cut) }
@@ -30,9 +26,6 @@ func (p Point) Cut() mark.Cut { return p.cut }
 
 // Published is the publish time of p's entry in Unix milliseconds, or 0.
 func (p Point) Published() int64 { return p.step.published }
-
-// Slot is the message just before a Point that Peek gave.
-func (p Point) Slot() Slot { return Slot{p.step, p.slot} }
 
 // Progress is what a reader needs to resume from p.
 func (p Point) Progress() mark.Progress {
@@ -47,11 +40,55 @@ func (p Point) Progress() mark.Progress {
 	return progress
 }
 
+// Slots are the messages of one entry, from one slot on. They never change.
+type Slots struct {
+	step     *step
+	From     int32
+	messages []pulsar.Message
+}
+
+// End is the slot after the last, which has a message.
+func (s Slots) End() int32 { return int32(len(s.messages)) }
+
+// Message is nil for a slot that compaction has emptied.
+func (s Slots) Message(slot int32) pulsar.Message { return s.messages[slot] }
+
+// Count is the number of messages.
+func (s Slots) Count() (n int32) {
+	for _, m := range s.messages[s.From:] {
+		if m != nil {
+			n++
+		}
+	}
+	return n
+}
+
+// Slot names one of them.
+func (s Slots) Slot(slot int32) Slot { return Slot{s.step, slot} }
+
+// Last is the cut after them all.
+func (s Slots) Last() mark.Cut { return s.cutAfter(s.End() - 1) }
+
+// After is the Point after a slot that has a message.
+func (s Slots) After(slot int32) Point {
+	return Point{s.cutAfter(slot), s.step, slot, Fingerprint(s.messages[slot], s.step.published)}
+}
+
+func (s Slots) cutAfter(slot int32) mark.Cut {
+	if slot == s.step.final {
+		slot = mark.LastSlot
+	}
+	return mark.Cut{Ledger: s.step.ledger, Entry: s.step.entry, Slot: slot}
+}
+
 // A Slot names a message, or none, in less room than its ID takes. It never changes.
 type Slot struct {
 	step *step
 	slot int32
 }
+
+// Index is the place in the entry.
+func (s Slot) Index() int32 { return s.slot }
 
 // ID is zero for the zero Slot.
 func (s Slot) ID() mark.ID {

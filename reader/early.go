@@ -1,0 +1,92 @@
+package reader
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/internal/source"
+)
+
+// An earlyStream is opened where a partition is likely to start, while that is still being
+// worked out and checked. If the guess was wrong it is closed unread, so it decides nothing, and
+// only saves round trips. A nil one opens none. Its methods are called without the lock.
+type earlyStream struct {
+	pump *pump
+	ctx  context.Context
+	end  context.CancelFunc
+
+	// The rest may be read once working has ended.
+	working sync.WaitGroup
+	opts    source.StreamOptions
+	stream  source.Stream
+}
+
+// newEarlyStream is nil for a second attempt, as the stream may be why the first failed: a stock
+// client loses its connection at the end of a terminated topic.
+func (p *pump) newEarlyStream(ctx context.Context) *earlyStream {
+	tried, until := p.plan.tried, p.plan.until
+	if p.plan.tried = true; tried || p.gen.reader.opts.mode.View || p.cursor.Ended() || until != nil && until.Kind == mark.Earliest {
+		return nil
+	}
+	e := &earlyStream{pump: p}
+	e.ctx, e.end = context.WithCancel(ctx)
+	return e
+}
+
+// begin starts what does not depend on the head. For a time it returns the search.
+func (e *earlyStream) begin(plan *plan) (search func() (mark.ID, error)) {
+	if e == nil {
+		return nil
+	}
+	r, name := e.pump.gen.reader, e.pump.name
+	switch from, millis := plan.from, plan.from.Time.UnixMilli()-r.opts.skew(); from.Kind {
+	case mark.Latest, mark.Last:
+	case mark.Time:
+		if r.topics.Direct && millis > 0 {
+			search = sync.OnceValues(func() (mark.ID, error) {
+				return r.topics.Partition(name).FindTime(e.ctx, time.UnixMilli(millis), func(id mark.ID) { e.open(mark.Progress{Through: id}) })
+			})
+			e.working.Go(func() { _, _ = search() })
+		}
+	default:
+		guess, _ := locator{topics: r.topics, settings: r.opts}.locate(e.ctx, name, from, mark.ID{}) // which with no head asks nothing
+		if e.open(guess); r.topics.Direct {
+			e.working.Wait() // the head is then asked for on the stream's own subscription
+		}
+	}
+	return search
+}
+
+func (e *earlyStream) open(from mark.Progress) {
+	e.working.Go(func() {
+		opts := e.pump.streamOptions(from)
+		if stream, err := e.pump.gen.reader.topics.Partition(e.pump.name).Open(e.ctx, opts); err == nil {
+			e.opts, e.stream = opts, stream
+		}
+	})
+}
+
+// take returns the stream if it is the one that is wanted.
+func (e *earlyStream) take(opts source.StreamOptions) (stream source.Stream) {
+	if e == nil {
+		return nil
+	}
+	if e.working.Wait(); e.opts.From == opts.From && e.opts.Replaying == opts.Replaying {
+		stream, e.stream = e.stream, nil
+	}
+	e.close()
+	return stream
+}
+
+func (e *earlyStream) close() {
+	if e == nil {
+		return
+	}
+	e.end()
+	if e.working.Wait(); e.stream != nil {
+		e.stream.Close()
+		e.stream = nil
+	}
+}
