@@ -150,6 +150,11 @@ func TestAPatternReadsAUsersTopicsWithOddNames(t *testing.T) {
 			return
 		}
 		assert.ElementsMatch(t, []int{0, 1}, r.drain())
+		if s.Real != nil {
+			told := openReplay(t, s, "", reader.Options{Pattern: namespace + ".*", Admin: s.Real.Admin}).gaps()
+			require.Len(t, told, 1)
+			assert.Equal(t, namespace+deadLetters, told[0].Partition)
+		}
 		_, err := s.Client.CreateReader(pulsar.ReaderOptions{Topic: namespace + deadLetters, StartMessageID: pulsar.EarliestMessageID()})
 		require.Error(t, err, "once the stock client can name this topic, a pattern should read it")
 		_, err = reader.Open(r.ctx, s.Client, reader.Options{Topics: []string{namespace + deadLetters}})

@@ -25,13 +25,17 @@ import (
 )
 
 func TestACompactedReaderGoesBackForWhatAClearedBacklogPassedOver(t *testing.T) {
-	scenario.RunReal(t, testbroker.Shared, func(t *testing.T, s *scenario.Stage) {
+	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
 		topic := s.Topic(t)
 		s.Send(t, topic, testbroker.Messages{Count: 400, Size: 2000, Key: strconv.Itoa})
 		r := openReplay(t, s, topic, reader.Options{ReadCompacted: true, PrefetchBytes: 40_000})
 		require.Len(t, r.take(10), 10)
 		var subscriptions []string
-		s.Real.REST(t, http.MethodGet, topic+"/subscriptions", nil, &subscriptions)
+		if s.Real == nil {
+			require.NoError(t, s.Memory.ClearBacklog(topic))
+		} else {
+			s.Real.REST(t, http.MethodGet, topic+"/subscriptions", nil, &subscriptions)
+		}
 		for _, name := range subscriptions {
 			s.Real.REST(t, http.MethodPost, topic+"/subscription/"+name+"/skip_all", nil, nil)
 		}
@@ -119,7 +123,8 @@ func TestAPositionThatNoMessageWasReadForIsRefusedByAnotherCluster(t *testing.T)
 		for _, from := range []seek.Target{seek.Latest(), seek.Time(middle), seek.Last(1), scenario.After(ids[1])} {
 			resolved, err := reader.Resolve(moved.ctx, s.Client, []string{topic}, from)
 			require.NoError(t, err)
-			sets = append(sets, resolved, openReplay(t, s, topic, reader.Options{From: from}).Position())
+			moved.seek(from)
+			sets = append(sets, resolved, moved.Position(), openReplay(t, s, topic, reader.Options{From: from}).Position())
 		}
 		for _, set := range sets {
 			opts := reader.Options{Topics: []string{topic}, From: seek.Resume(throughJSON(t, set))}

@@ -50,7 +50,9 @@ type state struct {
 	saved mark.Set
 	saves int
 	// head is the newest seen.
-	head    mark.Set
+	head mark.Set
+	// ended are those of other processes' partitions that are terminated.
+	ended   mark.Set
 	verdict caughtup.State
 	fresh   caughtup.Freshness
 	errs    failures

@@ -132,6 +132,19 @@ func (sh *shared) head(ctx context.Context, now state) (mark.Set, error) {
 		return mark.Set{}, err
 	}
 	theirs, err := sh.directory.Heads(ctx, others, 0)
+	// One partition stands for its topic, and only one that has come to rest can have ended.
+	byTopic := map[string]bool{}
+	ended := theirs.Filter(func(head mark.Progress) bool {
+		topic := mark.TopicOf(head.Partition)
+		if _, asked := byTopic[topic]; !asked {
+			before, _ := now.head.Get(head.Partition)
+			byTopic[topic] = before.Through == head.Through && (has(now.ended, head.Partition) || sh.directory.Terminated(ctx, head.Partition))
+		}
+		return byTopic[topic]
+	})
+	if err == nil && ended.Len()+now.ended.Len() > 0 {
+		sh.update(func(now *state) { now.ended = ended })
+	}
 	heads := slices.Collect(theirs.All())
 	for i, head := range heads {
 		// Retention may have emptied a partition whose owner still has work in hand.

@@ -21,7 +21,7 @@ type Status struct {
 	Running  bool `json:"running"`
 	CaughtUp bool `json:"caughtUp"`
 	// Terminated says that all the topics have been ended for good, so the view can
-	// never advance again. A process that has no share of a topic cannot tell.
+	// never advance again. On a stock client, a process that has no share of a topic needs Reader.Admin to tell.
 	Terminated bool `json:"terminated,omitempty"`
 	// AsOf is the earliest AsOf of the partitions, or zero if one is not known.
 	AsOf time.Time `json:"asOf,omitzero"`
@@ -88,6 +88,11 @@ func (p *Projection) Status() Status {
 		earlier, others := ended[mark.TopicOf(part.Partition)]
 		ended[mark.TopicOf(part.Partition)] = part.Terminated && (earlier || !others)
 	}
+	for part := range now.ended.All() {
+		if _, own := ended[mark.TopicOf(part.Partition)]; !own {
+			ended[mark.TopicOf(part.Partition)] = true
+		}
+	}
 	status.Terminated = len(ended) > 0 && !p.topics.HasPattern()
 	for known := range now.saved.Merge(now.head).All() {
 		part := now.partitionStatus(known.Partition, read[mark.Key(known.Partition)], p.buffers())
@@ -108,7 +113,7 @@ func (s state) partitionStatus(name string, read reader.PartitionStatus, buffers
 		Partition: name, Owned: s.session != nil && has(s.session.owned, name),
 		Saved: through, Processed: further(through, read.Watermark), Head: further(position.Position(head.Through), read.Head),
 		Lag: read.Lag, AsOf: later(read.AsOf, s.fresh.Processed.Asked), Unfinished: read.Unfinished, Oldest: read.Oldest,
-		UnknownGaps: read.UnknownGaps, LostGaps: read.LostGaps, Terminated: read.Terminated, Err: read.Err,
+		UnknownGaps: read.UnknownGaps, LostGaps: read.LostGaps, Terminated: read.Terminated || has(s.ended, name), Err: read.Err,
 	}
 	part.Received = further(part.Processed, read.LastDelivered)
 	if buffers {

@@ -30,7 +30,7 @@ func (p *Projection) openDirectory() (*topics.Directory, error) {
 	return topics.Open(p.client, p.topics, source.Config{
 		Name: o.Name, SubscriptionPrefix: o.SubscriptionRolePrefix, Properties: o.Properties, Logger: p.log,
 		ReadCompacted: o.ReadCompacted, SnapshotOnly: o.ReadCompacted,
-	}, nil)
+	}, o.Admin)
 }
 
 // list asks for the heads too. Only that shows that a plain topic exists, before a hold would create it.

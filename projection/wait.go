@@ -44,6 +44,13 @@ func (p *Projection) WaitFor(ctx context.Context, set position.Set) error {
 			return fmt.Errorf("%w: view %q does not read %s", reader.ErrBadTarget, p.opts.Name, part.Partition)
 		}
 	}
+	if want.HasLedgerStart() {
+		head, err := p.takeHead(ctx)
+		if err != nil {
+			return p.explain(ctx, want, p.buffers(), err)
+		}
+		want = want.WithoutEmptyLedgers(head.Set)
+	}
 	return p.explain(ctx, want, p.buffers(), p.await(ctx, want, p.buffers()))
 }
 

@@ -139,6 +139,10 @@ func (b *Broker) TrimBefore(partition string, id pulsar.MessageID) error {
 	return b.inner.TrimBefore(partition, id.LedgerID())
 }
 
+// ClearBacklog does what an operator's clear-backlog or a TTL does: it moves every
+// subscription, also a reader's, past all that is stored. The messages stay.
+func (b *Broker) ClearBacklog(topic string) error { return b.inner.ClearBacklog(topic) }
+
 // Compact keeps only the newest message of each key for those who read
 // compacted. Messages without a key go, and so do keys whose newest payload is
 // empty. Other readers still see everything.

@@ -92,8 +92,7 @@ func (r *Reader) fetch(ctx context.Context, name string, src source.Partition, e
 		e.Survivor = first.ID
 	case loss.Removed:
 		log, head := src.Log(), e.Head
-		defer log.Close()
-		if e.To == nil {
+		if log.Close(); e.To == nil {
 			head, err = log.Last(ctx)
 		}
 		if from := mark.Later(e.From.Through, e.From.Snapshot); err == nil {

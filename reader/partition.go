@@ -34,8 +34,10 @@ type feed struct {
 	phase  phase
 	stream source.Stream // nil between streams
 	inCopy bool          // of the stream
-	err    error         // why there is no stream
-	room   chan struct{} // set while the pump waits for the queue to shrink
+	// unheard says that the start is to get its fingerprint from the stream's first entry.
+	unheard bool
+	err     error         // why there is no stream
+	room    chan struct{} // set while the pump waits for the queue to shrink
 }
 
 type phase int

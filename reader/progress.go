@@ -50,6 +50,13 @@ func (r *Reader) Done(m Message) {
 // or has a partition that the reader does not read, and the *LostError or
 // *UnreadableError at which a partition has stopped short of s.
 func (r *Reader) WaitFor(ctx context.Context, s position.Set) error {
+	if r.opts.TrackDone && mark.Set(s).HasLedgerStart() {
+		heads, err := r.Head(ctx)
+		if err != nil {
+			return err
+		}
+		s = position.Set(mark.Set(s).WithoutEmptyLedgers(mark.Set(heads)))
+	}
 	wanted := slices.Collect(mark.Set(s).All())
 	var g *generation
 	var partitions []*partition

@@ -214,6 +214,7 @@ func (p *pump) take(ctx context.Context, run source.Run, first bool) error {
 		p.gen.changed(p.partition)
 	}()
 	now := time.Now()
+	p.feed.unheard = false
 	for i := range run.Entries {
 		if p.gen.timed {
 			p.checkTimes(&run.Entries[i])
@@ -273,8 +274,11 @@ func (p *pump) takeEntry(ctx context.Context, e *source.Entry, first bool, now t
 	if err == nil && first {
 		err = p.examine(ctx, func() *loss.Evidence { return p.watch.BeforeStream(p.cursor.Received(), e) })
 	}
-	if err != nil || p.cursor.Repeats(e) {
+	if err != nil {
 		return err
+	} else if p.cursor.Repeats(e) {
+		p.cursor.Recognise(e)
+		return nil
 	}
 	if err := p.checkSource(e.ID, e.Replay, true); err != nil {
 		return err

@@ -62,6 +62,11 @@ func open(ctx context.Context, client pulsar.Client, s *settings) (*Reader, erro
 		_ = r.Close()
 		return nil, err
 	}
+	for _, name := range directory.Hidden(ctx) {
+		r.telling <- struct{}{}
+		r.tell(Gap{Partition: name, Reason: "the topic matches the pattern, and a stock client cannot parse its name: use direct.NewClient"})
+		<-r.telling
+	}
 	return r, nil
 }
 

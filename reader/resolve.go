@@ -168,10 +168,7 @@ func (l locator) fingerprint(ctx context.Context, target mark.Spec, place mark.P
 	ctx, cancel := context.WithTimeout(ctx, fingerprintPatience)
 	defer cancel()
 	e, _ := source.First(ctx, l.topics.Partition(place.Partition), at.FirstEntry(), at)
-	if slot := int(max(at.Slot(), 0)); e.ID.Ledger() == at.Ledger() && e.ID.Entry() == at.Entry() && slot < len(e.Messages) && e.Messages[slot] != nil {
-		return cursor.Fingerprint(e.Messages[slot], e.Published)
-	}
-	return 0
+	return cursor.FingerprintIn(&e, at)
 }
 
 // checkFingerprint refuses a saved position whose message is not the one that was read, and says if it is gone.

@@ -42,8 +42,12 @@ func (r *Reader) moveTo(ctx context.Context, to seek.Target) error {
 	}
 	// While a gap is being told, this may be OnGap's own call, which cannot wait for the next.
 	patient := len(r.telling) == 0
+	began := time.Now()
 	untold, err := r.replaceGeneration(ctx, to)
 	<-r.seeking
+	if err == nil && patient {
+		r.awaitFingerprints(ctx, max(3*time.Since(began), 250*time.Millisecond))
+	}
 	if len(untold) > 0 && patient {
 		_ = r.await(ctx, func(now *generation) (bool, error) { // the seek has taken effect, whatever ends this
 			untold = slices.DeleteFunc(untold, func(p *partition) bool { return p.gen != now || p.feed.phase != starting })
@@ -51,6 +55,24 @@ func (r *Reader) moveTo(ctx context.Context, to seek.Target) error {
 		})
 	}
 	return err
+}
+
+// awaitFingerprints lets a Position taken right after a seek be told from another cluster's.
+// They come with the first message, so the wait is not long enough to matter where that is slow.
+func (r *Reader) awaitFingerprints(ctx context.Context, patience time.Duration) {
+	ctx, cancel := context.WithTimeout(ctx, min(patience, fingerprintPatience))
+	defer cancel()
+	var rest []*partition
+	var of *generation
+	_ = r.await(ctx, func(now *generation) (bool, error) {
+		if of == nil {
+			of, rest = now, now.partitions
+		}
+		for len(rest) > 0 && (!rest[0].feed.unheard || rest[0].feed.stream == nil) {
+			rest = rest[1:]
+		}
+		return len(rest) == 0 || of != now, nil
+	})
 }
 
 // replaceGeneration builds one and swaps it in. It returns the partitions that have a gap to tell of.

@@ -69,7 +69,7 @@ func (l locator) snapshot(ctx context.Context, name string, through, head mark.I
 	compacted := l.topics.Partition(name)
 	if !l.mode.View {
 		log := compacted.Log()
-		defer log.Close()
+		log.Close()
 		end, err = log.Last(ctx)
 		return mark.Later(end, head).WithSlot(mark.Whole, 0), err
 	}

@@ -91,6 +91,7 @@ func (p *pump) start(ctx context.Context) (err error) {
 			r.unlocked(func() { _, _ = r.topics.Head(ctx, p.name) })
 		}
 	}
+	p.feed.unheard = p.feed.stream != nil && p.plan.until == nil && at.from.Fingerprint == 0 && !at.head.IsZero() && !at.from.Through.IsZero() && at.from.Through.Entry() >= 0
 	if p.plan, p.atStart = nil, found; found == nil || !found.Gap() {
 		return p.finishStart(ctx)
 	}
@@ -155,7 +156,7 @@ func (p *pump) resolve(ctx context.Context, storage source.Storage, early *early
 	if resumed := plan.from.Kind == mark.Resume && mark.Later(at.from.Through, at.from.Snapshot) != (mark.ID{}); err == nil && r.opts.ReadCompacted && !resumed {
 		at.from.Snapshot, err = find.snapshot(ctx, p.name, at.from.Through, at.head)
 	}
-	// After a seek to an earlier place, the first message brings a fingerprint a moment later.
+	// After a seek to an earlier place, the stream brings the fingerprint.
 	if atHead := !at.from.Through.After().Before(at.head.After()); err == nil && (plan.until != nil || atHead) {
 		at.from.Fingerprint = find.fingerprint(ctx, plan.from, at.from)
 	}

@@ -26,10 +26,12 @@ func TestEachMessageNamesTheVersionOfItsSchema(t *testing.T) {
 		ctx, client, topic := testbroker.Context(t), b.Client(t), b.PartitionedTopic(t, 1)
 		first, second := pulsar.NewAvroSchema(firstPrice, nil), pulsar.NewAvroSchema(secondPrice, nil)
 		producer := must(client.CreateProducer(pulsar.ProducerOptions{Topic: topic, Schema: first}))(t)
+		defer producer.Close()
 		for _, schema := range []pulsar.Schema{first, second, first} {
 			must(producer.Send(ctx, &pulsar.ProducerMessage{Value: price{5, "kg"}, Schema: schema}))(t)
 		}
 		r := fromStart(t, client, topic)
+		defer r.Close()
 		for _, want := range []struct {
 			version byte
 			price
@@ -61,7 +63,7 @@ func TestASchemaOfAnotherTypeIsRefused(t *testing.T) {
 		consumer.Schema = text
 		_, err = client.Subscribe(consumer)
 		assert.ErrorContains(t, err, "IncompatibleSchema")
-		must(client.CreateProducer(pulsar.ProducerOptions{Topic: topic}))(t)
+		must(client.CreateProducer(pulsar.ProducerOptions{Topic: topic}))(t).Close()
 
 		consumer.Topic = b.Topic(t)
 		b.Put(t, consumer.Topic, "raw=bytes")

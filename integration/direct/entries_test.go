@@ -202,7 +202,7 @@ func TestTimesAreFoundAmongCompactedEntriesWhoseLedgersAreGone(t *testing.T) {
 	partition := sourceOf(t, newClient(t, b.ClientOptions()), source.Config{ReadCompacted: true}).Partition(topic)
 	defer partition.Close()
 	for _, n := range []int{0, 2, 5, 6, 9, 12, 15, 18} {
-		passed, err := partition.FindTime(testbroker.Context(t), base.Add(time.Duration(n)*time.Second))
+		passed, err := partition.FindTime(testbroker.Context(t), base.Add(time.Duration(n)*time.Second), nil)
 		require.NoError(t, err)
 		for i := 1; i < len(ids); i += 2 {
 			require.Equal(t, i < n, mark.ID(position.Of(ids[i])).Compare(passed) <= 0, "message %d, with %v for time %d", i, passed, n)

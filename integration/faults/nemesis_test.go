@@ -6,6 +6,7 @@ import (
 
 	"github.com/pulsarseek/pulsarseek/internal/testing/history"
 	"github.com/pulsarseek/pulsarseek/internal/testing/testbroker"
+	"github.com/pulsarseek/pulsarseek/reader"
 )
 
 const ms = time.Millisecond
@@ -16,6 +17,9 @@ func (r *run) fault(roll dice) error {
 	switch n := roll.IntN(100); {
 	case r.Compacted && roll.percent(30):
 		return r.compact()
+	case r.cluster.memory != nil && !r.Odd && (!r.Compacted || r.Path == reader.PathDirect) && roll.percent(8):
+		// Among markers, and on a stock client's compacted topic, only some such holes are looked into.
+		return r.admin("cleared backlog", func() error { return r.cluster.memory.ClearBacklog(r.topic) })
 	case n < 15:
 		r.note("drop")
 		r.proxy.Drop()

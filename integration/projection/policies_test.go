@@ -1,11 +1,14 @@
 package projection_test
 
 import (
+	"context"
 	"errors"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"testing"
 
+	"github.com/apache/pulsar-client-go/pulsar"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -162,5 +165,41 @@ func TestAViewStartsThoughOneTopicIsDeletedAndAnotherHasFewerPartitions(t *testi
 		opts.Reader.OnGap = func(gap reader.Gap) { gaps <- gap.Partition }
 		viewtest.CatchUp(t, s.Client, opts)
 		assert.ElementsMatch(t, []string{deleted, testbroker.Partition(shrunk, 1)}, []string{viewtest.Receive(t, gaps), viewtest.Receive(t, gaps)})
+	})
+}
+
+func TestAWaitForTheStartOfAnEmptyLedgerEnds(t *testing.T) {
+	scenario.RunReal(t, testbroker.Shared, func(t *testing.T, s *scenario.Stage) {
+		ctx, topic := testbroker.Context(t), s.Topic(t)
+		s.Send(t, topic, testbroker.Messages{Count: 2})
+		s.RollLedger(t, topic)
+		idleCursor := viewtest.Through(t, topic, pulsar.NewMessageID(slices.Max(s.Real.Ledgers(t, topic)), -1, -1, 0))
+		var tally viewtest.Tally
+		require.NoError(t, viewtest.Start(t, s.Client, viewtest.Options(topic, tally.Handle)).WaitFor(ctx, idleCursor))
+		assert.Equal(t, []int{0, 1}, tally.Numbers())
+
+		r := s.Open(t, reader.Options{Topics: []string{topic}, TrackDone: true})
+		r.Done(scenario.Next(t, r))
+		require.ErrorIs(t, r.WaitFor(scenario.Briefly(t), idleCursor), context.DeadlineExceeded)
+		r.Done(scenario.Next(t, r))
+		require.NoError(t, r.WaitFor(ctx, idleCursor))
+	})
+}
+
+func TestAStandbyLearnsThatItsTopicIsTerminated(t *testing.T) {
+	scenario.RunDirect(t, func(t *testing.T, s *scenario.Stage) {
+		topic := s.Topic(t)
+		opts := viewtest.Options(topic, new(viewtest.Tally).Handle)
+		opts.Shared = true
+		views := []viewtest.View{viewtest.CatchUp(t, s.Client, opts), viewtest.CatchUp(t, s.NewClient(t, s.ClientOptions()), opts)}
+		s.Send(t, topic, testbroker.Messages{Count: 2})
+		for _, v := range views {
+			require.NoError(t, v.WaitForHead(testbroker.Context(t)))
+			require.False(t, v.Status().Terminated)
+		}
+		s.Terminate(t, topic)
+		for _, v := range views {
+			viewtest.Await(t, "it knows", func() bool { return v.Status().Terminated })
+		}
 	})
 }

@@ -122,6 +122,22 @@ func (s Set) Filter(keep func(Progress) bool) Set {
 	return NewSet(kept...)
 }
 
+// HasLedgerStart reports whether a partition stands before the first entry of a ledger, as an idle cursor does.
+func (s Set) HasLedgerStart() bool {
+	return slices.ContainsFunc(s.parts, func(p Progress) bool { return p.Through.entry < 0 })
+}
+
+// WithoutEmptyLedgers moves such a partition back to its head, if that is earlier: nothing lies between them.
+func (s Set) WithoutEmptyLedgers(heads Set) Set {
+	parts := slices.Clone(s.parts)
+	for i, p := range parts {
+		if head, ok := heads.Get(p.Partition); ok && p.Through.entry < 0 {
+			parts[i].Through = p.Through.AtMost(head.Through)
+		}
+	}
+	return NewSet(parts...)
+}
+
 // ComparePartitions orders full partition names by topic and then by index.
 func ComparePartitions(a, b string) int {
 	topicA, indexA, _ := SplitPartition(a)

@@ -113,6 +113,16 @@ func (b *Broker) RollLedger(topic string) error { return b.each(topic, (*partiti
 // Terminate ends a topic.
 func (b *Broker) Terminate(topic string) error { return b.each(topic, (*partition).terminate) }
 
+// ClearBacklog moves every cursor to the end, and tells nobody.
+func (b *Broker) ClearBacklog(topic string) error {
+	return b.each(topic, func(p *partition) {
+		for _, s := range p.subscriptions {
+			s.ackThrough(&p.log, p.confirmed)
+			s.announceEnd()
+		}
+	})
+}
+
 // Trim removes every closed ledger that nothing holds.
 func (b *Broker) Trim(topic string) error {
 	return b.each(topic, func(p *partition) { p.trimLedgers(math.MaxInt64) })

@@ -78,7 +78,10 @@ type Partition interface {
 	// oldest ledger, and the last entry written, even if that is a marker or trimmed.
 	// They are "none" on a path that cannot tell.
 	Ends(ctx context.Context) (start, confirmed mark.ID, err error)
+	// Terminated reports whether calls of Last have shown that the partition is. It asks nobody.
+	Terminated() bool
 	// Log returns a new handle that reads the original log, whatever ReadCompacted says.
+	// For a question or two, close it first.
 	Log() Partition
 	// Close frees what the Partition holds besides its Streams, now and after any later call. It is prompt.
 	Close()

@@ -38,6 +38,12 @@ type partition struct {
 
 func (p *partition) Log() source.Partition { return p.source.partition(p.name, false) }
 
+func (p *partition) Terminated() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.terminated
+}
+
 // Ends cannot tell, because the client does not show where a cursor stands.
 func (p *partition) Ends(context.Context) (start, confirmed mark.ID, err error) {
 	return start, confirmed, nil

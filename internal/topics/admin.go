@@ -95,6 +95,22 @@ func (d *Directory) Lacks(ctx context.Context, partition string, ledger int64) b
 	return errors.As(err, &refusal) && (strings.Contains(refusal.Reason, "Message id not found") || strings.Contains(refusal.Reason, "No such ledger"))
 }
 
+// Hidden asks the admin API for the pattern's topics that a stock client leaves out of a listing, as it cannot parse their names.
+func (d *Directory) Hidden(ctx context.Context) (names []string) {
+	if d.Direct || d.admin == nil || d.pattern == nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, adminPatience)
+	defer cancel()
+	all, _ := d.admin.Namespaces().GetTopicsWithContext(ctx, d.pattern.namespace) // with no answer there is nothing to tell
+	for _, name := range all {
+		if _, _, numbered := mark.SplitPartition(name); !numbered && strings.Contains(name, "-partition-") && d.pattern.matches(name) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
 func adminError(err error) error {
 	if err == nil {
 		return nil

@@ -239,6 +239,18 @@ func (d *Directory) Head(ctx context.Context, name string) (mark.ID, error) {
 	return head, err
 }
 
+// Terminated reports whether Head has shown a partition to be, or else the admin API does.
+func (d *Directory) Terminated(ctx context.Context, name string) bool {
+	if d.Log(name).Terminated() {
+		return true
+	}
+	ended := false
+	if !d.Direct && d.admin != nil {
+		ended, _ = d.terminated(ctx, name)
+	}
+	return ended
+}
+
 // Heads returns each of the partitions as read through its head.
 func (d *Directory) Heads(ctx context.Context, names []string, patience time.Duration) (mark.Set, error) {
 	heads := make([]mark.Progress, len(names))

@@ -22,11 +22,12 @@ func (c charge) minus(d charge) charge {
 type account struct {
 	budget *source.Budget
 
-	mu     sync.Mutex
-	kept   charge // by the stream, and given back by close at the latest
-	lent   charge // to the reader, in runs
-	ticket int64  // of Common, set aside for the next entry
-	repaid int64  // by the reader, in all
+	mu          sync.Mutex
+	kept        charge             // by the stream, and given back by close at the latest
+	lent        charge             // to the reader, in runs
+	ticket      int64              // of Common, set aside for the next entry
+	repaid      int64              // by the reader, in all
+	stopWaiting context.CancelFunc // of the last awaitTicket
 	// demand is what the Budget has been told. allowed is the most that it has given, for which permits may still be out.
 	demand, allowed int64
 	closed          bool
@@ -51,8 +52,10 @@ func (a *account) admit(weight int64) (c charge, ok bool) {
 	default:
 		return c, false
 	}
-	a.returnTicketLocked()
-	a.kept = a.kept.plus(c)
+	if a.returnTicketLocked(); a.stopWaiting != nil {
+		a.stopWaiting()
+	}
+	a.kept, a.stopWaiting = a.kept.plus(c), nil
 	return c, true
 }
 
@@ -86,15 +89,22 @@ func (a *account) admitChunks(size int64) (charge, bool) {
 	return charge{chunks: size}, true
 }
 
-// awaitTicket waits its turn for room that the next admit is sure of. The
-// stream must keep no entries, or it might be waiting for itself.
+// awaitTicket waits its turn for room that the next admit is sure of. It gives up, with no
+// error, once the stream keeps an entry: that may have taken the very room that it waits for.
 func (a *account) awaitTicket(ctx context.Context, weight int64) error {
 	a.returnTicket()
 	if a.budget.OneEach {
 		return nil
 	}
+	wait, stop := context.WithCancel(ctx)
+	defer stop()
+	a.mu.Lock()
+	if a.stopWaiting = stop; a.kept != (charge{chunks: a.kept.chunks}) {
+		stop()
+	}
+	a.mu.Unlock()
 	need := min(weight, a.budget.Common.Size)
-	if a.budget.Common.Acquire(ctx, need) != nil {
+	if a.budget.Common.Acquire(wait, need) != nil {
 		return context.Cause(ctx)
 	}
 	a.mu.Lock()

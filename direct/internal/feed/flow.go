@@ -62,6 +62,9 @@ func (s *stream) askForLarge() error {
 				return err
 			}
 		}
+		if e, _ := s.sub.front(); e != nil {
+			return nil // one was still on its way: a broker sends an entry for each permit, whatever it holds
+		}
 	}
 	s.acknowledge()
 	s.sub.grant(1)

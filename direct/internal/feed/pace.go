@@ -8,7 +8,7 @@ const (
 	burstEntries = 100
 	burstBytes   = 5 << 20
 
-	firstWindow = 64 << 10
+	firstWindow = 128 << 10
 	// A window may grow to nearWindow, or to what a link of linkRate bytes a second has on its way.
 	nearWindow = 16 << 20
 	linkRate   = 250 << 20

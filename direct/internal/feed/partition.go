@@ -117,6 +117,16 @@ func (p *partition) Close() {
 	p.dropStandbysLocked(false)
 }
 
+func (p *partition) Terminated() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.asked.sub == nil {
+		return false
+	}
+	_, state := p.asked.sub.front()
+	return state.terminated
+}
+
 func (p *partition) Ends(ctx context.Context) (first, confirmed mark.ID, err error) {
 	p.mu.Lock()
 	asked, ends := p.asked, p.ends
@@ -163,8 +173,8 @@ func (p *partition) Last(ctx context.Context) (mark.ID, error) {
 		end, err := sub.askEnd(ctx)
 		p.mu.Lock()
 		closed := p.closed
-		if closed {
-			p.dropStandbysLocked(false)
+		if closed && !existed {
+			sub.close()
 		}
 		if now := (answer{sub, end}); now != p.asked { // trimming moves a cursor over what it has not read
 			p.asked, p.ends = now, nil
@@ -173,6 +183,9 @@ func (p *partition) Last(ctx context.Context) (mark.ID, error) {
 		if err == nil {
 			if end.last == start {
 				return mark.ID{}, nil
+			}
+			if sub.role == forStandby && end.passed.before(end.last) {
+				sub.acknowledge(end.last) // the broker tells of a termination only where there is no backlog
 			}
 			return p.id(end.last).WithSlot(end.slot, end.slot+1), nil
 		}
@@ -196,9 +209,14 @@ func (p *partition) anySubscription(ctx context.Context) (sub *subscription, exi
 	if sub := p.liveSubscription(); sub != nil {
 		return sub, true, nil
 	}
-	sub = &subscription{role: forStandby, from: latest, compacted: p.compacted}
+	role := forStandby
+	if p.mu.Lock(); p.closed {
+		role = forScan // which does not wait for a stream to end
+	}
+	p.mu.Unlock()
+	sub = &subscription{role: role, from: latest, compacted: p.compacted}
 	if err = p.subscribe(ctx, sub); errors.Is(err, link.ErrMigrated) {
-		sub = &subscription{role: forStandby, from: start, compacted: p.compacted} // with a backlog it may stay
+		sub = &subscription{role: role, from: start, compacted: p.compacted} // with a backlog it may stay
 		err = p.subscribe(ctx, sub)
 	}
 	return sub, false, err

@@ -52,7 +52,8 @@ func TestMissingIsWhatIsBehindOrAbsent(t *testing.T) {
 }
 
 func TestAHeadIsLoweredAndNeverRaised(t *testing.T) {
-	assert.Equal(t, through(5, 2, -1, 5), Lowered(through(5, 5, 5, 5), through(9, 2, -1)))
+	assert.Equal(t, through(5, 2, -1), Lowered(through(5, 5, 5), through(9, 2, -1)))
+	assert.Equal(t, through(5), Lowered(through(5, 5), through(5)), "a deleted partition is not waited for")
 	assert.Equal(t, through(5), Lowered(through(5), through(5, 7)), "a new partition is not waited for")
 }
 
@@ -76,4 +77,12 @@ func TestAnOlderHeadThatIsReachedLaterChangesNothing(t *testing.T) {
 	f.Note(Head{through(1), time.Unix(1, 0)}, through(2))
 	assert.Equal(t, newer, f.Processed)
 	assert.Equal(t, newer, f.Saved)
+}
+
+func TestAHeadIsFinalOnlyAfterTheSnapshot(t *testing.T) {
+	loading, _ := through(3).Get(through(3).Names()[0])
+	loading.Snapshot = mark.NewID(1, 4, mark.Whole, 0)
+	assert.False(t, Final(through(9), mark.NewSet(loading)))
+	assert.False(t, Final(through(9, 9), through(5)), "a new partition has its snapshot to come")
+	assert.True(t, Final(through(9), through(5)))
 }

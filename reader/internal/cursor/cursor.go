@@ -15,7 +15,8 @@ import (
 //	start <= lastDequeued <= each step of the queue, in order <= received
 type Cursor struct {
 	// start is where reading began.
-	start mark.ID
+	start  mark.ID
+	origin *step // of the Point there
 	// lastDequeued is the last message handed out, or a later place with nothing
 	// to deliver on the way. Within an entry it may be left to Dequeued to fill in.
 	lastDequeued Point
@@ -46,8 +47,9 @@ type end struct {
 
 // New returns a Cursor that has passed start, and reads to bound. skew is ClockSkew in milliseconds.
 func New(start mark.Progress, bound until.Bound, skew int64) *Cursor {
+	origin := &step{id: start.Through, progress: start}
 	c := &Cursor{
-		start: start.Through, lastDequeued: endOf(&step{id: start.Through, progress: start}), received: start,
+		start: start.Through, origin: origin, lastDequeued: endOf(origin), received: start,
 		end: end{given: bound, current: bound}, skew: skew,
 	}
 	if start.Published > 0 && bound.Timing(start.Published) == until.Past {

@@ -6,6 +6,7 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar"
 
 	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/internal/source"
 )
 
 // A Point is a place that delivery has reached. It never changes.
@@ -109,4 +110,13 @@ func Fingerprint(m pulsar.Message, published int64) uint32 {
 	}
 	seed := uint32(published) ^ uint32(published>>32) ^ uint32(len(payload))<<16
 	return crc32.Update(seed, castagnoli, payload[:min(len(payload), 128)]) | 1
+}
+
+// FingerprintIn is that of the message at, or 0 if e does not have it.
+func FingerprintIn(e *source.Entry, at mark.ID) uint32 {
+	slot := int(max(at.Slot(), 0))
+	if at.IsZero() || e.ID.Ledger() != at.Ledger() || e.ID.Entry() != at.Entry() || slot >= len(e.Messages) || e.Messages[slot] == nil {
+		return 0
+	}
+	return Fingerprint(e.Messages[slot], e.Published)
 }

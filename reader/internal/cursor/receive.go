@@ -9,6 +9,15 @@ import (
 // Repeats reports whether all of e has been received before.
 func (c *Cursor) Repeats(e *source.Entry) bool { return !c.received.Through.After().Before(e.End()) }
 
+// Recognise takes the start's fingerprint from a repeat, if it has none and that is its entry.
+func (c *Cursor) Recognise(e *source.Entry) {
+	if start := &c.origin.progress; start.Fingerprint == 0 {
+		if start.Fingerprint = FingerprintIn(e, start.Through); c.received.Through == start.Through {
+			c.received.Fingerprint = start.Fingerprint
+		}
+	}
+}
+
 // Accept queues what is in range of the next entry, which must not be a repeat.
 // If the entry has an error, and may be in range, that is queued as it is.
 func (c *Cursor) Accept(e *source.Entry) {
