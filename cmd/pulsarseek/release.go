@@ -2,11 +2,13 @@ package main
 
 import (
 	"context"
+	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/pulsarseek/pulsarseek/checkpoint"
 	"github.com/pulsarseek/pulsarseek/projection"
+	"github.com/pulsarseek/pulsarseek/seek"
 )
 
 func (a *app) releaseCommand() *cobra.Command {
@@ -35,7 +37,10 @@ it kept. The checkpoint stays. If that is gone already, give --name and --topic.
 			if err := c.checkExist(ctx, view.Topics); err != nil {
 				return err
 			}
-			if err := projection.ReleaseHold(ctx, c.client, view.Name, view.Topics); err != nil {
+			if view.Topics, err = c.topicsNow(ctx, view); err == nil && len(view.Topics) > 0 {
+				err = projection.ReleaseHold(ctx, c.client, view.Name, view.Topics)
+			}
+			if err != nil {
 				return err
 			}
 			if format.json {
@@ -49,6 +54,19 @@ it kept. The checkpoint stays. If that is gone already, give --name and --topic.
 	command.Flags().StringArrayVar(&names, "topic", nil, "a `TOPIC` of the view, in place of the checkpoint")
 	format.addFlag(command)
 	return command
+}
+
+// topicsNow are a view's own, and those that match its pattern.
+func (c *cluster) topicsNow(ctx context.Context, view checkpoint.View) (names []string, err error) {
+	if names = view.Topics; view.Pattern == "" {
+		return names, nil
+	}
+	matched, err := c.resolve(ctx, topics{pattern: view.Pattern}, seek.Earliest())
+	for _, partition := range partitionsOf(matched) {
+		names = append(names, placeOf(partition).Topic)
+	}
+	slices.Sort(names)
+	return slices.Compact(names), err
 }
 
 type released struct {

@@ -103,14 +103,15 @@ var stageCommands = map[string]func(s stage, args []string){
 		s.broker.REST(s.t, "GET", args[0], nil, &names)
 		_, _ = fmt.Fprintln(s.Stdout(), strings.Join(names, "\n"))
 	},
+	"delete": func(s stage, args []string) { s.broker.Delete(s.t, args[0]) },
 	// database VAR
 	"database": func(s stage, args []string) { s.Setenv(args[0], testpg.URL(s.t)) },
-	// project URL NAME TOPIC runs a projection with a hold, up to the head.
+	// project URL NAME [TOPIC...] runs a projection with a hold and any PATTERN, up to the head.
 	"project": func(s stage, args []string) {
 		store, err := sqlstore.New(testpg.Open(s.t, args[0]), sqlstore.Options{})
 		s.Check(err)
 		p, err := projection.New(s.broker.Client(s.t), projection.Options{
-			Name: args[1], Topics: args[2:], Definition: "7", Store: store, Hold: true, Until: seek.Latest(),
+			Name: args[1], Topics: args[2:], Pattern: s.Getenv("PATTERN"), Definition: "7", Store: store, Hold: true, Until: seek.Latest(),
 			Handle: func(context.Context, reader.Message) error { return nil },
 		})
 		s.Check(err)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/pulsarseek/pulsarseek/checkpoint"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
+	directory "github.com/pulsarseek/pulsarseek/internal/topics"
 	"github.com/pulsarseek/pulsarseek/position"
 	"github.com/pulsarseek/pulsarseek/projection"
 	"github.com/pulsarseek/pulsarseek/reader"
@@ -83,6 +84,10 @@ func (a *app) set(ctx context.Context, run checkpointRun, f *setFlags) error {
 		return err
 	}
 	defer c.close()
+	ofView := record.Definition != readDefinition
+	if ofView {
+		moved = withoutSnapshots(moved)
+	}
 	if !whole {
 		// Read again, so that the other partitions are not set back by the time that this took.
 		switch fresh, err := run.Load(ctx, record.Name); {
@@ -93,8 +98,8 @@ func (a *app) set(ctx context.Context, run checkpointRun, f *setFlags) error {
 		}
 		moved = overlay(record.Set, moved)
 	}
-	if f.hold {
-		err = rewindWithHold(ctx, c, run.store, record.View, moved)
+	if f.hold || f.compacted && ofView {
+		err = rewindView(ctx, c, run.store, record.View, moved, f.hold)
 	} else {
 		err = run.Rewind(ctx, record.View, moved)
 	}
@@ -109,6 +114,9 @@ func (a *app) set(ctx context.Context, run checkpointRun, f *setFlags) error {
 
 // reads reports whether a topic or partition is one of the record's.
 func reads(record checkpoint.Record, name string) bool {
+	if matched, err := directory.Select(nil, record.Pattern); err == nil && matched.Covers(name) {
+		return true
+	}
 	return slices.ContainsFunc(append(partitionsOf(record.Set), record.Topics...), func(known string) bool {
 		return known == name || known == placeOf(name).Topic || placeOf(known).Topic == name && !slices.Contains(record.Topics, known)
 	})
@@ -119,12 +127,21 @@ func overlay(base, top position.Set) position.Set {
 	return position.Set(mark.NewSet(slices.AppendSeq(slices.Collect(mark.Set(base).All()), mark.Set(top).All())...))
 }
 
-func rewindWithHold(ctx context.Context, c *cluster, st *store, view checkpoint.View, to position.Set) error {
+// withoutSnapshots leaves it to a view to find how much of the compacted copy it can trust.
+func withoutSnapshots(set position.Set) position.Set {
+	parts := slices.Collect(mark.Set(set).All())
+	for i := range parts {
+		parts[i].Snapshot = mark.ID{}
+	}
+	return position.Set(mark.NewSet(parts...))
+}
+
+func rewindView(ctx context.Context, c *cluster, st *store, view checkpoint.View, to position.Set, hold bool) error {
 	if view.Definition == readDefinition {
 		return usagef("--hold is for a projection's checkpoint; read keeps no hold")
 	}
 	p, err := projection.New(c.client, projection.Options{
-		Name: view.Name, Topics: view.Topics, Pattern: view.Pattern, Definition: view.Definition, Store: st.listingStore, Hold: true,
+		Name: view.Name, Topics: view.Topics, Pattern: view.Pattern, Definition: view.Definition, Store: st.listingStore, Hold: hold,
 		Reader: reader.Options{ReadCompacted: c.compacted},
 		Handle: func(context.Context, reader.Message) error { return errors.ErrUnsupported }, // it is never run
 	})

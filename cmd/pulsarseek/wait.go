@@ -129,12 +129,24 @@ func (w *waiter) look(ctx context.Context, c *cluster, target position.Position,
 			}
 		}
 	case w.want.Len() == 0 || w.record.Check(record.View) != nil: // a rebuild may have changed the topics
-		if w.want, err = c.resolve(ctx, topicsOf(record), seek.Latest()); err == nil && w.want.Len() == 0 {
+		if w.want, err = c.resolve(ctx, topicsOf(record), seek.Latest()); err == nil && w.want.Len() == 0 && record.Definition == readDefinition {
 			err = errNoMatch(record.Pattern)
+		}
+	case record.Pattern != "" && slices.ContainsFunc(partitionsOf(w.want), lacks(record.Set)): // it is new to the view, or has been deleted
+		var now position.Set
+		if now, err = c.resolve(ctx, topicsOf(record), seek.Earliest()); err == nil {
+			w.want = position.Set(mark.Set(w.want).Filter(func(part mark.Progress) bool { return !lacks(now)(part.Partition) }))
 		}
 	}
 	w.record, w.name = record, record.Name
 	return why, err
+}
+
+func lacks(set position.Set) func(partition string) bool {
+	return func(partition string) bool {
+		_, ok := set.Get(partition)
+		return !ok
+	}
 }
 
 func unusable(err error) bool {
