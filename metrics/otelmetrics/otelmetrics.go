@@ -16,6 +16,7 @@ import (
 	"github.com/pulsarseek/pulsarseek/metrics/internal/meter"
 	"github.com/pulsarseek/pulsarseek/projection"
 	"github.com/pulsarseek/pulsarseek/reader"
+	"github.com/pulsarseek/pulsarseek/table"
 )
 
 const scope = "github.com/pulsarseek/pulsarseek"
@@ -78,6 +79,14 @@ func (i *Instruments) ProjectionHooks() projection.Hooks { return i.meter.Projec
 
 // WatchReader takes levels, such as lag, from r, in place of any earlier reader.
 func (i *Instruments) WatchReader(r *reader.Reader) { i.meter.Reader.Store(r) }
+
+// WatchTable takes levels from a *table.Table, whose Options take the hooks of a projection.
+func (i *Instruments) WatchTable(t interface {
+	Status() projection.Status
+	Undecodable() []*table.DecodeError
+}) {
+	i.meter.Table.Store(&t)
+}
 
 // WatchProjection takes levels from p, in place of any reader or earlier projection.
 func (i *Instruments) WatchProjection(p *projection.Projection) { i.meter.Projection.Store(p) }

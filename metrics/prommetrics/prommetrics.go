@@ -13,6 +13,7 @@ import (
 	"github.com/pulsarseek/pulsarseek/metrics/internal/meter"
 	"github.com/pulsarseek/pulsarseek/projection"
 	"github.com/pulsarseek/pulsarseek/reader"
+	"github.com/pulsarseek/pulsarseek/table"
 )
 
 // A Collector is the prometheus.Collector of one reader or view. Make one with
@@ -44,6 +45,14 @@ func (c *Collector) ProjectionHooks() projection.Hooks { return c.meter.Projecti
 
 // WatchReader takes levels, such as lag, from r, in place of any earlier reader.
 func (c *Collector) WatchReader(r *reader.Reader) { c.meter.Reader.Store(r) }
+
+// WatchTable takes levels from a *table.Table, whose Options take the hooks of a projection.
+func (c *Collector) WatchTable(t interface {
+	Status() projection.Status
+	Undecodable() []*table.DecodeError
+}) {
+	c.meter.Table.Store(&t)
+}
 
 // WatchProjection takes levels from p, in place of any reader or earlier projection.
 func (c *Collector) WatchProjection(p *projection.Projection) { c.meter.Projection.Store(p) }

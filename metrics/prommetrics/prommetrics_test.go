@@ -11,6 +11,7 @@ import (
 	"github.com/pulsarseek/pulsarseek/internal/testing/metertest"
 	"github.com/pulsarseek/pulsarseek/internal/testing/viewtest"
 	"github.com/pulsarseek/pulsarseek/metrics/prommetrics"
+	"github.com/pulsarseek/pulsarseek/table"
 )
 
 func scrape(t *testing.T, c *prommetrics.Collector) metertest.Readings {
@@ -48,6 +49,17 @@ func TestAProjectionIsCounted(t *testing.T) {
 		"pulsarseek_lag_messages": 0, "pulsarseek_lag_entries": 0, "pulsarseek_lag_time_seconds": 0, "pulsarseek_unfinished_messages": 0,
 	})
 	assert.Positive(t, got["pulsarseek_watermark_age_seconds"])
+}
+
+func TestATableIsCounted(t *testing.T) {
+	client, stop := viewtest.Demo("tea=3", "jam=dear")
+	defer stop()
+	c := prommetrics.New(viewtest.Name)
+	prices, err := table.Open(t.Context(), client, table.Options[int]{Topics: []string{"prices"}, Hooks: c.ProjectionHooks()})
+	require.NoError(t, err)
+	defer prices.Close()
+	c.WatchTable(prices)
+	assert.Subset(t, scrape(t, c), metertest.Readings{"pulsarseek_caught_up": 1, "pulsarseek_undecodable_keys": 1, "pulsarseek_skips_total": 1})
 }
 
 func TestAReadersUnknownLagIsAbsent(t *testing.T) {

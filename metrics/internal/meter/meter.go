@@ -11,6 +11,7 @@ import (
 
 // A Meter measures one reader or view. The zero value works, and is safe for concurrent use.
 type Meter struct {
+	Table      atomic.Pointer[Table]
 	Reader     atomic.Pointer[reader.Reader]
 	Projection atomic.Pointer[projection.Projection]
 
@@ -88,6 +89,8 @@ type Emit func(metric *Metric, value float64, labels ...string)
 func (m *Meter) Collect(emit Emit) {
 	if p := m.Projection.Load(); p != nil {
 		collectProjection(p.Status(), emit)
+	} else if t := m.Table.Load(); t != nil {
+		collectTable(*t, emit)
 	} else if r := m.Reader.Load(); r != nil {
 		for _, part := range r.Status().Partitions {
 			collectState(part.Partition, part.AsOf, part.Terminated, emit)

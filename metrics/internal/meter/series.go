@@ -43,6 +43,6 @@ var (
 
 // Metrics lists all that Collect can give.
 var Metrics = []*Metric{
-	messages, payload, reconnects, gaps, seeks, handled, failures, skips, saves,
+	messages, payload, reconnects, gaps, seeks, handled, failures, skips, saves, undecodable,
 	lagTime, lagEntries, lagMessages, watermarkAge, unfinished, oldestAge, caughtUp, terminated,
 }
