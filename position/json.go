@@ -22,7 +22,7 @@ type setJSON struct {
 	Partitions []progressJSON `json:"partitions"`
 }
 
-// progressJSON is a mark.Progress as docs/positions.md describes it.
+// progressJSON is a mark.Progress as docs/formats.md describes it.
 type progressJSON struct {
 	Partition     string   `json:"partition"`
 	Through       string   `json:"through"`

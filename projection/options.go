@@ -52,6 +52,10 @@ type Options struct {
 	// HandleTx is HandleBatch, exactly once: what it writes through tx commits
 	// together with the checkpoint. It must not end tx. Store must be a
 	// *sqlstore.Store, and the order is ByPartition.
+	//
+	// When the database fails, or a commit's outcome is unknown, the projection claims the
+	// checkpoint again and goes on from what the database says. If the same batch keeps
+	// failing to commit, Retry applies, with three attempts at least, and then the run stops.
 	HandleTx func(ctx context.Context, tx *sql.Tx, batch []reader.Message) error
 	// HandleIn is HandleTx for another driver than database/sql: see package pgxstore.
 	HandleIn *TxHandler
@@ -64,7 +68,8 @@ type Options struct {
 	Filter func(m reader.Message) bool
 	// Coalesce hands over only the newest of the messages that wait with the same
 	// key and partition. The older ones are finished when it is. Messages with no
-	// key all get through. It cannot be Unordered.
+	// key all get through. It cannot be Unordered. To skip a key's newest message
+	// drops the ones that it replaced.
 	Coalesce bool
 
 	// Workers is how many handler calls may run at once. Zero means 1.
@@ -75,7 +80,8 @@ type Options struct {
 	MaxBatch int
 	// MaxUnfinished and MaxUnfinishedBytes bound how far reading runs ahead of the
 	// oldest unfinished message. Zero means 10,000 messages and 64 MiB of payload.
-	// The bytes may be exceeded by one message.
+	// The bytes may be exceeded by one message. So one stuck message stops all
+	// reading in the end, and Status names it.
 	MaxUnfinished      int
 	MaxUnfinishedBytes int64
 
@@ -91,7 +97,8 @@ type Options struct {
 
 	// SaveInterval and SaveEvery save the checkpoint after so much time, or so many
 	// messages, whichever comes first. Zero means 1 second and 100,000. A Shared
-	// view saves at least ten times in MaxLag, and once a second.
+	// view saves at least ten times in MaxLag, and once a second. It is also saved at each
+	// change to caught up, and on stop. A failed save is retried while handling goes on.
 	SaveInterval time.Duration
 	SaveEvery    int
 	// StopTimeout bounds each step of a stop: finishing the work that has begun,

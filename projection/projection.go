@@ -88,6 +88,10 @@ func New(client pulsar.Client, opts Options) (*Projection, error) {
 // work that has begun, saves the checkpoint, and returns nil if that went well.
 // No handler runs after it has returned, and it may then be called again.
 //
+// At a stop, workers finish every message up to the furthest one that any of them
+// had begun, so the next run repeats nothing. After StopTimeout the handlers' context
+// is cancelled, and what is unfinished will be repeated. Run waits for them to return.
+//
 // Run fails if it cannot start. From then on it outlasts any outage of the
 // broker or the store, and stops only for what a retry cannot mend, chiefly:
 //

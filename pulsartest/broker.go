@@ -6,14 +6,20 @@
 //	broker := pulsartest.New(t, pulsartest.Options{})
 //	client, err := pulsar.NewClient(pulsar.ClientOptions{URL: broker.URL()})
 //
-// It serves lookup, partitioned topics, producers, readers, exclusive and
-// failover subscriptions, acknowledgements, flow control, seeks and the last
-// message ID, with batches, compression and chunks. Every tenant and namespace
-// exists, and messages are kept until a test trims them.
+// It serves lookup, partitioned topics, topic lists, producers, readers, exclusive
+// and failover subscriptions, acknowledgements, redelivery, flow control, seeks, the
+// last message ID and schemas, with batches, compression and chunks. Every tenant
+// and namespace exists, and messages are kept until a test trims them. It imitates
+// Pulsar 4.2.4, oddities included, but none of its races. These differ:
 //
-// Shared and key-shared subscriptions, transactions, non-persistent
-// topics and exclusive producers get an error that says "not supported". There
-// is no admin API, TLS, deduplication or expiry.
+//   - Shared and key-shared subscriptions, non-persistent topics, exclusive producers,
+//     initial subscriptions, rollback durations, consumer statistics and topic watchers
+//     get an error that says "not supported". So does compacting chunked or encrypted messages.
+//   - For transactions, pulsar.NewClient says that the coordinator is not enabled.
+//   - There is no admin API, HTTP lookup, TLS, quota, deduplication or expiry.
+//   - A schema of another type than the topic's is refused, but any change of a definition is taken.
+//   - Failover takes effect at once, where Pulsar waits a second. On a plain topic the
+//     first consumer by name is active, where Pulsar hashes the names.
 //
 // The methods of [Broker] stage what is hard to get from a real cluster. Each
 // takes effect as one step, before it returns. A topic may be given by its short

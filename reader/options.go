@@ -18,16 +18,27 @@ type Options struct {
 	Topics []string
 	// Pattern adds every topic of one namespace whose whole name matches a
 	// regular expression: "orders-.*" or "persistent://shop/live/orders-.*".
+	// It is no error if none matches yet, and the broker's system topics never do.
+	// New topics and partitions are read from their beginning, unless Until is fixed.
+	// HasNext and Head find them at once, and a waiting Next within PollInterval.
 	Pattern string
 
 	// From is where to start. Zero means the earliest.
 	From seek.Target
 	// Until is where to stop. It is resolved once, in Open. Zero means never.
+	// A time to come ends the read once it has passed. A range that ends before it
+	// starts is empty, and so is one until seek.Time of a zero time.Time.
 	Until seek.Target
 	// ClockSkew is the most by which a publish time may be earlier than one
-	// before it in the same partition. Within it, time targets are exact.
+	// before it in the same partition. Within it, time targets are exact: the
+	// reader goes that much further on both sides, and filters. At the end of such a
+	// range, Position stays before the first message that was too late, so a resume may
+	// repeat a few. To go on exactly, start at the same time with the same ClockSkew.
 	ClockSkew time.Duration
 	// TimeOrder merges partitions by publish time. Otherwise they take turns.
+	// An idle partition does not hold that up, but an unreachable one does. One entry
+	// of each is held even beyond PrefetchBytes. At the live tail, a message that is
+	// stored late comes late.
 	TimeOrder bool
 	// ReadCompacted reads only the newest message of each key, as far as the
 	// topic has been compacted. Compaction forgets deletions, so where it removes

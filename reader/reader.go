@@ -39,6 +39,7 @@ type runSource = runs.Func[Message]
 // partition is subscribed, and fails if no broker can be reached. It waits out a
 // failover until ctx's deadline, or for 90 seconds if there is none. From then
 // on the reader reconnects for as long as it takes. ctx bounds only the call.
+// A host of the URL that is frozen or not ready costs 2 or 3 seconds.
 //
 // Any pulsar.Client will do. One from direct.NewClient is faster and more exact.
 func Open(ctx context.Context, client pulsar.Client, opts Options) (*Reader, error) {

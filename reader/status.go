@@ -119,6 +119,7 @@ type Lag struct {
 func (l Lag) Time() (lag time.Duration, known bool) { return l.time, l.hasTime }
 
 // Entries counts stored entries, each of which may be a batch, a chunk or a marker.
+// It is known when the head is in the ledger being read, or with Options.Admin.
 func (l Lag) Entries() (lag int64, known bool) { return l.entries, l.hasEntries }
 
 // Messages counts messages. It is known once they have all been prefetched.

@@ -9,6 +9,12 @@
 // A position is anything with an order: a Pulsar position, a NATS revision, a
 // PostgreSQL LSN. Positions may be sparse. Observe and Finish take amortised
 // constant time, and memory is held only for what lies above the floor.
+//
+// Observe and Finish together take 64 ns and do not allocate. Finish alone takes
+// 18 ns in order and 7.5 ns shuffled with 1,000 in flight, and 23 and 12 ns with
+// 1,000,000. With int positions and keys, each piece of work above the floor holds
+// 64 bytes, and 110 kB remain once a million have finished. These are this package's
+// benchmarks, on 2 cores of an AMD EPYC with Go 1.26.
 package watermark
 
 import (

@@ -1,5 +1,3 @@
-// Package stock implements the source seam over the public API of any
-// pulsar.Client. Every work-around for that client's reader lives here.
 package stock
 
 import (

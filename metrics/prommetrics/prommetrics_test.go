@@ -8,9 +8,12 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/pulsarseek/pulsarseek/direct"
 	"github.com/pulsarseek/pulsarseek/internal/testing/metertest"
+	"github.com/pulsarseek/pulsarseek/internal/testing/scenario"
 	"github.com/pulsarseek/pulsarseek/internal/testing/viewtest"
 	"github.com/pulsarseek/pulsarseek/metrics/prommetrics"
+	"github.com/pulsarseek/pulsarseek/pulsartest"
 	"github.com/pulsarseek/pulsarseek/table"
 )
 
@@ -52,10 +55,13 @@ func TestAProjectionIsCounted(t *testing.T) {
 }
 
 func TestATableIsCounted(t *testing.T) {
-	client, stop := viewtest.Demo("tea=3", "jam=dear")
-	defer stop()
+	broker := scenario.InMemory(pulsartest.New(t, pulsartest.Options{}))
+	broker.Put(t, "orders", "tea=3", "jam=dear")
+	client, err := direct.NewClient(broker.ClientOptions())
+	require.NoError(t, err)
+	defer client.Close()
 	c := prommetrics.New(viewtest.Name)
-	prices, err := table.Open(t.Context(), client, table.Options[int]{Topics: []string{"prices"}, Hooks: c.ProjectionHooks()})
+	prices, err := table.Open(t.Context(), client, table.Options[int]{Topics: []string{"orders"}, Hooks: c.ProjectionHooks()})
 	require.NoError(t, err)
 	defer prices.Close()
 	c.WatchTable(prices)
