@@ -15,6 +15,7 @@ import (
 	"github.com/apache/pulsar-client-go/pulsaradmin/pkg/rest"
 	"github.com/apache/pulsar-client-go/pulsaradmin/pkg/utils"
 
+	"github.com/pulsarseek/pulsarseek/cmd/pulsarseek/internal/connect"
 	"github.com/pulsarseek/pulsarseek/direct"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/position"
@@ -42,7 +43,12 @@ type cluster struct {
 
 // connect checks the settings. Only OAuth2 and the admin API touch the network here.
 func (a *app) connect(ctx context.Context, compacted bool) (*cluster, error) {
-	settings, err := a.connection.Resolve(os.Getenv)
+	return a.connectTo(ctx, a.connection, compacted, func(*pulsar.ClientOptions) {})
+}
+
+// connectTo is connect for any cluster, with a say in the client's options.
+func (a *app) connectTo(ctx context.Context, given connect.Settings, compacted bool, adjust func(*pulsar.ClientOptions)) (*cluster, error) {
+	settings, err := given.Resolve(os.Getenv)
 	if err != nil {
 		return nil, usageError{err}
 	}
@@ -50,6 +56,7 @@ func (a *app) connect(ctx context.Context, compacted bool) (*cluster, error) {
 	if err != nil {
 		return nil, usageError{err}
 	}
+	adjust(&opts)
 	c := &cluster{admin: admin, url: settings.URL, web: settings.Web(), logger: slog.New(advice{a.console}), compacted: compacted}
 	made := make(chan error, 1)
 	go func() { // NewClient takes no context

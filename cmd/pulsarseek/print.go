@@ -1,11 +1,10 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"sync/atomic"
 	"time"
 
 	"github.com/pulsarseek/pulsarseek/cmd/pulsarseek/internal/render"
@@ -18,29 +17,22 @@ const (
 	saveEvery   = time.Second
 )
 
-// A printer copies messages from a reader to the output.
+// A printer writes the messages of a scan to the output.
 type printer struct {
-	*app
-	flags  *readFlags
+	*scan
 	format render.Format
-	reader *reader.Reader
-	saver  *saver // or nil
 
 	// buffer holds whole messages, so that a kill between writes leaves whole lines.
 	buffer []byte
-	// ahead says that the reader has delivered a message that will not be printed.
-	// Its Position must not be saved then.
+	// ahead says that the feed has delivered a message that will not be printed.
+	// Its Watermark must not be saved then.
 	ahead bool
-
-	// These are for the progress line.
-	seen, printed  atomic.Int64
-	firstPublished atomic.Int64
 }
 
 // run prints until the end, and saves the checkpoint as far as the output is safe.
 func (p *printer) run(ctx context.Context) error {
 	if p.saver != nil {
-		if err := p.saver.start(ctx, p.reader); err != nil {
+		if err := p.saver.start(ctx, p.feed); err != nil {
 			return err
 		}
 	}
@@ -48,19 +40,10 @@ func (p *printer) run(ctx context.Context) error {
 	for err == nil {
 		err = p.printAWhile(ctx)
 	}
-	if err == io.EOF { //nolint:errorlint // a cause may wrap an EOF of the network
-		err = nil
+	if p.ahead {
+		return err
 	}
-	if p.saver != nil && !p.ahead {
-		if saveErr := p.saver.finish(ctx, p.reader.Position()); saveErr != nil {
-			if err != nil && ctx.Err() == nil {
-				p.console.warnf("%v", saveErr)
-				return err
-			}
-			return saveErr
-		}
-	}
-	return err
+	return p.finish(ctx, err)
 }
 
 // printAWhile leaves the buffer empty. It returns nil if there is more to do.
@@ -70,7 +53,7 @@ func (p *printer) printAWhile(ctx context.Context) error {
 	var err error
 	for err == nil {
 		if err = while.Err(); err == nil {
-			err = p.printNext(while)
+			err = p.printBatch(ctx, while)
 		}
 	}
 	if flushErr := p.flush(); flushErr != nil {
@@ -83,80 +66,34 @@ func (p *printer) printAWhile(ctx context.Context) error {
 		p.ahead = true
 		return sink.ErrClosed
 	case p.saver != nil:
-		return p.saver.offer(p.reader.Position())
+		return p.saver.offer(p.feed.Watermark())
 	}
 	return nil
 }
 
-func (p *printer) printNext(ctx context.Context) error {
-	if p.printed.Load() == p.flags.count && p.flags.given("count") {
-		return io.EOF
-	}
-	m, ok := p.reader.TryNext()
-	if !ok {
-		if err := p.flush(); err != nil {
-			return err
+// printBatch waits for messages until while ends, and then takes as long as they need.
+func (p *printer) printBatch(ctx, while context.Context) error {
+	batch, err := p.next(while)
+	for _, m := range batch {
+		if err := p.print(ctx, m); err != nil {
+			p.ahead = true
+			return fmt.Errorf("%s: message %s: %w", m.Topic(), m.Position(), err)
 		}
-		var err error
-		if m, err = p.reader.Next(ctx); err != nil {
-			return p.skip(err)
-		}
-	}
-	if p.seen.Add(1) == 1 {
-		p.firstPublished.Store(m.PublishTime().UnixMilli())
-	}
-	if err := p.print(m); err != nil {
-		p.ahead = true
-		return fmt.Errorf("%s: message %s: %w", m.Topic(), m.Position(), err)
-	}
-	if len(p.buffer) >= bufferBytes {
-		return p.flush()
-	}
-	return nil
-}
-
-func (p *printer) print(m reader.Message) (err error) {
-	if !p.flags.matchesMetadata(m.Message) {
-		return nil
-	}
-	out := render.Message{Message: m.Message, Position: m.Position()}
-	if p.flags.decode {
-		if out.Decoded, err = render.Decode(m.Message); err != nil {
-			if !p.flags.skipUnreadable {
-				return fmt.Errorf("cannot decode it: %w; leave out --decode, or pass --skip-unreadable to print it as it is", err)
+		if len(p.buffer) >= 2*bufferBytes {
+			if err := p.flush(); err != nil {
+				return err
 			}
-			p.console.warnf("warning: %s: message %s is not decoded: %v", m.Topic(), m.Position(), err)
-			out.Decoded = nil
 		}
 	}
-	if p.flags.payload != nil && !p.flags.payload.Match(out.Text()) {
-		return nil
-	}
-	if p.buffer, err = p.format(p.buffer, out); err == nil {
-		p.printed.Add(1)
+	return cmp.Or(err, p.flush())
+}
+
+func (p *printer) print(ctx context.Context, m reader.Message) error {
+	out, passes, err := p.sift(ctx, m)
+	if passes {
+		p.buffer, err = p.format(p.buffer, out)
 	}
 	return err
-}
-
-// skip goes on past err if a flag allows it, and otherwise names the flag.
-func (p *printer) skip(err error) error {
-	var (
-		lost       *reader.LostError
-		unreadable *reader.UnreadableError
-	)
-	switch {
-	case errors.As(err, &lost) && p.flags.skipLost:
-		p.console.warnf("warning: skipping: %s", lost.Gap)
-	case lost != nil:
-		return fmt.Errorf("%w (--skip-lost)", err)
-	case errors.As(err, &unreadable) && p.flags.skipUnreadable:
-		p.console.warnf("warning: skipping: %s: entry %s cannot be read: %v", unreadable.Partition, unreadable.Position, unreadable.Err)
-	case unreadable != nil:
-		return fmt.Errorf("%w (--skip-unreadable)", err)
-	default:
-		return err
-	}
-	return p.reader.Skip(err)
 }
 
 func (p *printer) flush() (err error) {

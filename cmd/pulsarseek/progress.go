@@ -17,7 +17,10 @@ const progressEvery = 250 * time.Millisecond
 
 // showProgress keeps a line on standard error until stop is called. The number of
 // messages in a range is not known ahead, so the percentage goes by publish time.
-func showProgress(ctx context.Context, c *cluster, p *printer, until seek.Target) (stop func()) {
+func (s *scan) showProgress(ctx context.Context) (stop func()) {
+	if !s.console.terminal || s.console.quiet {
+		return func() {}
+	}
 	ctx, cancel := context.WithCancel(ctx)
 	var (
 		running sync.WaitGroup
@@ -32,23 +35,28 @@ func showProgress(ctx context.Context, c *cluster, p *printer, until seek.Target
 				return
 			case <-ticker.C:
 			}
-			if !asked { // not sooner, so that a short read costs nothing more
-				running.Go(func() { end.Store(c.endTime(ctx, partitionsOf(p.reader.Position()), until)) })
+			now := progress{seen: s.seen.Load(), elapsed: time.Since(began), first: s.firstPublished.Load(), end: end.Load()}
+			if s.flags.count > 0 {
+				now.counted = float64(s.taken.Load()) / float64(s.flags.count)
 			}
-			now := progress{seen: p.seen.Load(), elapsed: time.Since(began), first: p.firstPublished.Load(), end: end.Load()}
-			if p.flags.count > 0 {
-				now.counted = float64(p.printed.Load()) / float64(p.flags.count)
+			switch feed := s.feed.(type) {
+			case *picker:
+				now.counted, now.reached = max(now.counted, float64(now.seen)/float64(len(s.ids))), []int64{feed.published.Load()}
+			case *reader.Reader:
+				if !asked && !s.opts.Until.IsZero() { // not sooner, so that a short read costs nothing more
+					running.Go(func() { end.Store(s.source.endTime(ctx, partitionsOf(feed.Position()), s.opts.Until)) })
+				}
+				for _, partition := range feed.Status().Partitions {
+					now.reached = append(now.reached, max(partition.AsOf.UnixMilli(), now.first))
+				}
 			}
-			for _, partition := range p.reader.Status().Partitions {
-				now.reached = append(now.reached, max(partition.AsOf.UnixMilli(), now.first))
-			}
-			p.console.draw(now.String())
+			s.console.draw(now.String())
 		}
 	})
 	return func() {
 		cancel()
 		running.Wait()
-		p.console.above(func() {})
+		s.console.above(func() {})
 	}
 }
 
@@ -81,7 +89,7 @@ type progress struct {
 	elapsed    time.Duration
 	first, end int64   // end is 0 if it is not known
 	reached    []int64 // for each partition
-	counted    float64 // the share of --count that is printed
+	counted    float64 // the share of --count or --ids that is done
 }
 
 func (p progress) String() string {

@@ -80,6 +80,7 @@ func (a *app) rootCommand() *cobra.Command {
 Exit codes: 0 done, 1 failed, 2 usage, 3 lagging, 4 data lost.`,
 		Example: `  pulsarseek read orders --url pulsar://broker:6650 --from 14:00 --until 14:10
   pulsarseek read orders --follow --checkpoint orders.json --format json
+  pulsarseek copy orders --from -10m --to orders-staging
   pulsarseek head orders
   pulsarseek wait --checkpoint orders.json --timeout 5m`,
 		Version:       version.Module(),
@@ -87,7 +88,7 @@ Exit codes: 0 done, 1 failed, 2 usage, 3 lagging, 4 data lost.`,
 		SilenceUsage:  true,
 	})
 	root.SetOut(a.out)
-	root.AddCommand(a.readCommand(), a.headCommand(), a.locateCommand(), a.checkpointCommand(), a.waitCommand())
+	root.AddCommand(a.readCommand(), a.copyCommand(), a.headCommand(), a.locateCommand(), a.checkpointCommand(), a.waitCommand())
 
 	root.Flags().SortFlags, root.PersistentFlags().SortFlags = false, false
 	a.connection.AddFlags(root.PersistentFlags())

@@ -2,17 +2,19 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/pulsarseek/pulsarseek/checkpoint"
 	"github.com/pulsarseek/pulsarseek/cmd/pulsarseek/internal/sink"
 	"github.com/pulsarseek/pulsarseek/position"
-	"github.com/pulsarseek/pulsarseek/reader"
 	"github.com/pulsarseek/pulsarseek/seek"
 )
 
@@ -21,11 +23,13 @@ const (
 	// readDefinition keeps read from moving a projection's checkpoint past
 	// messages that the view has not processed.
 	readDefinition = "pulsarseek read"
+	// jobMark comes between a copy's definition and its job.
+	jobMark = ", job "
 	// stopPatience is how long the last save may take after a signal.
 	stopPatience = 10 * time.Second
 )
 
-// A saver keeps the checkpoint of a read. It saves in the background, because
+// A saver keeps the checkpoint of a read or a copy. It saves in the background, because
 // it waits for the output's reader and the printer must not.
 type saver struct {
 	*app
@@ -42,16 +46,13 @@ type saver struct {
 	life   context.Context
 }
 
-func (a *app) newSaver(ctx context.Context, f *readFlags, of topics) (*saver, error) {
-	st, err := f.store.open()
+func (a *app) newSaver(ctx context.Context, f *storeFlags, of topics, definition string) (*saver, error) {
+	st, err := f.open()
 	if err != nil {
 		return nil, err
 	}
-	s := &saver{app: a, store: st, view: checkpoint.View{Name: defaultName, Topics: of.names, Pattern: of.pattern, Definition: readDefinition}}
-	if f.store.name != "" {
-		s.view.Name = f.store.name
-	}
-	if err := s.load(ctx, f.store.name); err != nil {
+	s := &saver{app: a, store: st, view: checkpoint.View{Name: cmp.Or(f.name, defaultName), Topics: of.names, Pattern: of.pattern, Definition: definition}}
+	if err := s.load(ctx, f.name); err != nil {
 		st.close()
 		return nil, err
 	}
@@ -64,22 +65,48 @@ func (s *saver) load(ctx context.Context, name string) error {
 		name = s.view.Name // the table's only view may well be someone else's
 	}
 	record, err := s.find(ctx, name)
+	theirs, _ := cutJob(record.Definition)
 	switch {
 	case errors.Is(err, checkpoint.ErrNotFound):
 		return nil
 	case err != nil:
 		return err
-	case record.Definition != readDefinition:
+	case !strings.HasPrefix(theirs, "pulsarseek "):
 		return fmt.Errorf("%w: %q belongs to a program's view, and reading would move it past messages that the view has not seen: "+
-			"give read a checkpoint of its own", checkpoint.ErrMismatch, record.Name)
+			"give this command a checkpoint of its own", checkpoint.ErrMismatch, record.Name)
+	case theirs != s.view.Definition:
+		return fmt.Errorf("%w: it is for %q, and this is %q: use another checkpoint", checkpoint.ErrMismatch, theirs, s.view.Definition)
 	}
-	s.view.Name, s.saved, s.resumes = record.Name, record.Set, true
+	s.view.Name, s.view.Definition, s.saved, s.tokens, s.resumes = record.Name, record.Definition, record.Set, record.Tokens, true
 	return record.Check(s.view)
 }
 
-// start claims the checkpoint, which records where a first run began, before anything is printed.
-func (s *saver) start(ctx context.Context, r *reader.Reader) error {
-	begin := r.Position()
+func cutJob(definition string) (rest, job string) {
+	if at := strings.LastIndex(definition, jobMark); at >= 0 {
+		return definition[:at], definition[at+len(jobMark):]
+	}
+	return definition, ""
+}
+
+func newJob() string { return strings.ToLower(rand.Text()[:10]) }
+
+// job names the runs that must not repeat each other's messages. It comes before start.
+// A checkpoint that has been set has no owner, and begins a new job: whoever set it wants them again.
+func (s *saver) job(ctx context.Context) (string, error) {
+	definition, job := cutJob(s.view.Definition)
+	if len(s.tokens) > 0 && job != "" {
+		return job, nil
+	}
+	job = newJob()
+	if s.view.Definition = definition + jobMark + job; s.resumes {
+		return job, s.Rewind(ctx, s.view, s.saved)
+	}
+	return job, nil
+}
+
+// start claims the checkpoint, which records where a first run began, before anything is printed or sent.
+func (s *saver) start(ctx context.Context, r feed) error {
+	begin := r.Watermark()
 	record, tokens, err := s.Claim(ctx, s.view, partitionsOf(begin), begin)
 	if err != nil {
 		return err
@@ -137,7 +164,7 @@ func (s *saver) finish(ctx context.Context, set position.Set) error {
 	case errors.Is(err, sink.ErrClosed):
 		s.console.notef("the output was closed early, so the next run prints its last messages again")
 	case err != nil && s.life.Err() != nil:
-		return fmt.Errorf("the checkpoint was not saved within %v, so the next run prints the last messages again", stopPatience)
+		return fmt.Errorf("the checkpoint was not saved within %v, so the next run goes back to the save before", stopPatience)
 	}
 	return err
 }

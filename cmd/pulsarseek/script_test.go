@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -19,6 +20,8 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar"
 	"github.com/rogpeppe/go-internal/testscript"
 	"github.com/stretchr/testify/require"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/apipb"
 
 	"github.com/pulsarseek/pulsarseek/checkpoint"
 	"github.com/pulsarseek/pulsarseek/checkpoint/sqlstore"
@@ -84,6 +87,33 @@ var stageCommands = map[string]func(s stage, args []string){
 	// misfit TOPIC sends bytes that do not fit the schema of an Avro order.
 	"misfit": func(s stage, args []string) {
 		s.produce(args[0], pulsar.NewAvroSchema(orderSchema, nil), &pulsar.ProducerMessage{Payload: []byte("\x02\x7fbad")})
+	},
+	// typed TOPIC native|older|bare|int sends a google.protobuf.Api, or the number 7.
+	"typed": func(s stage, args []string) {
+		api := &apipb.Api{Name: "shop", Methods: []*apipb.Method{{Name: "buy"}}}
+		payload, err := proto.MarshalOptions{Deterministic: true}.Marshal(api)
+		s.Check(err)
+		m := &pulsar.ProducerMessage{Payload: payload}
+		if args[1] == "int" {
+			m = &pulsar.ProducerMessage{Value: int32(7)}
+		}
+		s.produce(args[0], map[string]pulsar.Schema{
+			"native": pulsar.NewProtoNativeSchemaWithMessage(api, nil), "int": pulsar.NewInt32Schema(nil),
+			"older": pulsar.NewProtoSchema(`{"type":"record","name":"Api","fields":[{"name":"name","type":"string"}]}`, nil),
+		}[args[1]], m)
+	},
+	// descriptors FILE writes the descriptor set of google.protobuf.Api.
+	"descriptors": func(s stage, args []string) {
+		var stored pulsar.ProtoNativeSchemaData
+		s.Check(json.Unmarshal([]byte(pulsar.NewProtoNativeSchemaWithMessage(&apipb.Api{}, nil).Schema), &stored))
+		s.Check(os.WriteFile(s.MkAbs(args[0]), stored.FileDescriptorSet, 0o600))
+	},
+	// deduplicating VAR makes a topic with deduplication, in a new NAMESPACE.
+	"deduplicating": func(s stage, args []string) {
+		topic := deduplicating(s.t, s.broker, 0)
+		namespace, _ := splitNamespace(topic)
+		s.Setenv(args[0], topic)
+		s.Setenv("NAMESPACE", namespace)
 	},
 	// instant VAR
 	"instant": func(s stage, args []string) { s.Setenv(args[0], testbroker.Instant().UTC().Format(time.RFC3339Nano)) },

@@ -15,11 +15,16 @@ func TestScriptsOnASecuredBroker(t *testing.T) {
 	t.Parallel()
 	b := testbroker.Private(t, testbroker.Config{Secure: true})
 	b.Grant(t, "public/default", "oncall", "consume")
+	b.Grant(t, "public/default", "writer", "produce")
+	other := testbroker.Shared(t)
+	plain := other.Topic(t)
+	other.Send(t, plain, testbroker.Messages{Count: 3})
 	token := b.Security.Token(t, "oncall")
 	cert, key := b.Security.Certificate(t, "oncall")
 	runScripts(t, "testdata/secure", b, map[string]string{
 		"TOKEN": token, "STRANGER": b.Security.Token(t, "stranger"), "ISSUER": startIssuer(t, token),
 		"TLS_URL": b.Security.URL, "TLS_ADMIN": b.Security.AdminURL, "CA": b.Security.CAFile, "CERT": cert, "KEY": key,
+		"WRITER": b.Security.Token(t, "writer"), "PLAIN_URL": other.URL, "PLAIN": plain,
 	})
 }
 

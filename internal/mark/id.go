@@ -5,8 +5,8 @@ package mark
 
 import (
 	"cmp"
-	"fmt"
 	"math"
+	"strconv"
 
 	"github.com/apache/pulsar-client-go/pulsar"
 	"google.golang.org/protobuf/encoding/protowire"
@@ -149,15 +149,24 @@ func (id ID) AtMost(limit ID) ID {
 
 // String gives ledger:entry:partition:slot, after the first chunk and a
 // semicolon if that is known. "None" is the empty string.
-func (id ID) String() string {
+func (id ID) String() string { return string(id.Append(make([]byte, 0, 32))) }
+
+// Append appends String.
+func (id ID) Append(out []byte) []byte {
 	if !id.valid {
-		return ""
+		return out
 	}
-	text := fmt.Sprintf("%d:%d:%d:%d", id.ledger, id.entry, id.partition, id.slot)
 	if id.chunked {
-		return id.FirstChunk().String() + ";" + text
+		out = append(id.appendEntry(out, id.firstLedger, id.firstEntry), "-1;"...)
 	}
-	return text
+	return strconv.AppendInt(id.appendEntry(out, id.ledger, id.entry), int64(id.slot), 10)
+}
+
+func (id ID) appendEntry(out []byte, ledger, entry int64) []byte {
+	for _, n := range [...]int64{ledger, entry, int64(id.partition)} {
+		out = append(strconv.AppendInt(out, n, 10), ':')
+	}
+	return out
 }
 
 // MessageID returns id as the stock client's own type, or nil for "none".

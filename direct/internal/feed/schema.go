@@ -1,6 +1,7 @@
 package feed
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"sync"
@@ -56,7 +57,7 @@ func (s *schemas) find(m *wire.Metadata) (pulsar.Schema, error) {
 	}
 
 	known = parsedSchema{fetched: time.Now()}
-	stored, err := s.fetch(version)
+	stored, err := s.fetch(s.pool.Life(), version) // GetSchemaValue takes no context, so the client's timeouts are the bound
 	if version == nil && errors.Is(err, source.ErrNotFound) {
 		known.err = fmt.Errorf("%s: %w: set the Schema option, or use its payload", s.partition, source.ErrNoSchema)
 	} else if errors.Is(err, source.ErrNotFound) { // the broker has no other code for it
@@ -75,9 +76,8 @@ func (s *schemas) find(m *wire.Metadata) (pulsar.Schema, error) {
 	return known.schema, known.err
 }
 
-func (s *schemas) fetch(version []byte) (*wire.Schema, error) {
-	// GetSchemaValue takes no context, so the client's timeouts are the bound.
-	reply, err := link.Ask[*wire.GetSchemaResponse](s.pool.Life(), s.pool, func(id uint64) wire.Command {
+func (s *schemas) fetch(ctx context.Context, version []byte) (*wire.Schema, error) {
+	reply, err := link.Ask[*wire.GetSchemaResponse](ctx, s.pool, func(id uint64) wire.Command {
 		return &wire.GetSchema{RequestID: id, Topic: s.partition, Version: version}
 	})
 	if err != nil {

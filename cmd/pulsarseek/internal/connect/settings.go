@@ -27,6 +27,8 @@ type Settings struct {
 	// AdminOptional says that AdminURL was not asked for, but came with the
 	// client.conf, where it is often a default that nobody has tried.
 	AdminOptional bool
+	// Prefix, such as "to-", begins the names of a second cluster's flags and variables.
+	Prefix string
 }
 
 // Credentials all come from one source, so that a flag replaces a file's way of
@@ -71,21 +73,21 @@ func (s *Settings) list() []setting {
 	}
 }
 
-func variable(flag string) string {
+func (s Settings) variable(flag string) string {
 	if flag == "config" {
-		return "PULSAR_CLIENT_CONF" // as Pulsar's own tools call it
+		flag = "client-conf" // as Pulsar's own tools call it
 	}
-	return "PULSAR_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
+	return "PULSAR_" + strings.ToUpper(strings.ReplaceAll(s.Prefix+flag, "-", "_"))
 }
 
 // AddFlags adds the flags that fill in s.
 func (s *Settings) AddFlags(flags *pflag.FlagSet) {
 	for _, one := range s.list() {
 		if one.value != &s.Insecure {
-			flags.StringVar(one.value, one.flag, "", one.usage)
+			flags.StringVar(one.value, s.Prefix+one.flag, "", one.usage)
 			continue
 		}
-		flags.BoolFunc(one.flag, one.usage, func(text string) error {
+		flags.BoolFunc(s.Prefix+one.flag, one.usage, func(text string) error {
 			s.Insecure = text
 			return nil
 		})
@@ -96,12 +98,12 @@ func (s *Settings) AddFlags(flags *pflag.FlagSet) {
 func (s Settings) Resolve(getenv func(string) string) (Settings, error) {
 	var env Settings
 	for _, one := range env.list() {
-		*one.value = getenv(variable(one.flag))
+		*one.value = getenv(s.variable(one.flag))
 	}
 	explicitTLS := s.TLS != TLS{}
 	s = s.over(env)
 	if s.Config != "" {
-		text, err := readSetting("client.conf (--config or "+variable("config")+")", s.Config)
+		text, err := readSetting("client.conf (--config or "+s.variable("config")+")", s.Config)
 		if err != nil {
 			return Settings{}, err
 		}

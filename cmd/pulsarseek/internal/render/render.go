@@ -3,7 +3,6 @@ package render
 
 import (
 	"bytes"
-	"encoding/base64"
 	"encoding/hex"
 	"encoding/json"
 	"errors"
@@ -24,13 +23,18 @@ import (
 type Message struct {
 	pulsar.Message
 	Position position.Position
-	// Decoded is the payload as JSON, or nil if it was not decoded.
+	// Decoded is the payload as compact JSON, or nil if it was not decoded.
 	Decoded []byte
+	// Plain is set too if the payload is text, which reads better without JSON's quotes.
+	Plain []byte
 }
 
 // Text is the decoded payload if there is one, and otherwise the payload.
 func (m Message) Text() []byte {
-	if m.Decoded != nil {
+	switch {
+	case m.Plain != nil:
+		return m.Plain
+	case m.Decoded != nil:
 		return m.Decoded
 	}
 	return m.Payload()
@@ -47,7 +51,7 @@ func New(format, null string, terminal bool) (Format, error) {
 	case strings.Contains(format, "{{"):
 		return newTemplate(format, terminal)
 	case strings.EqualFold(format, "json"), strings.EqualFold(format, "jsonl"):
-		return newJSON(), nil
+		return new(jsonLines).append, nil
 	case !strings.EqualFold(format, "raw") && !strings.EqualFold(format, "text"):
 		return nil, fmt.Errorf("%s is not a format: use raw, json or a template such as '{{.ID}} {{.Payload}}'", typed.Quote(format))
 	}
@@ -77,6 +81,8 @@ type fields struct {
 // Time is a time that prints as RFC 3339 in UTC, and as nothing or null if it is zero.
 type Time struct{ time.Time }
 
+const timeLayout = "2006-01-02T15:04:05.000Z07:00"
+
 // TimeOf treats the start of 1970, which is how Pulsar says "none", as zero.
 func TimeOf(t time.Time) Time {
 	if t.IsZero() || t.UnixMilli() == 0 {
@@ -89,19 +95,21 @@ func (t Time) String() string {
 	if t.IsZero() {
 		return ""
 	}
-	return t.Format("2006-01-02T15:04:05.000Z07:00")
+	return t.Format(timeLayout)
 }
 
 // MarshalJSON writes String, or null.
-func (t Time) MarshalJSON() ([]byte, error) {
+func (t Time) MarshalJSON() ([]byte, error) { return t.appendJSON(nil), nil }
+
+func (t Time) appendJSON(out []byte) []byte {
 	if t.IsZero() {
-		return []byte("null"), nil
+		return append(out, "null"...)
 	}
-	return []byte(`"` + t.String() + `"`), nil
+	return append(t.AppendFormat(append(out, '"'), timeLayout), '"')
 }
 
 var functions = template.FuncMap{
-	"base64": func(text string) string { return base64.StdEncoding.EncodeToString([]byte(text)) },
+	"base64": toBase64,
 	"hex":    func(text string) string { return hex.EncodeToString([]byte(text)) },
 	"json": func(value any) (string, error) {
 		var encoded bytes.Buffer
@@ -158,7 +166,7 @@ func explain(err error, f fields) error {
 	case f.Null:
 		return errors.New("its payload is null, so --format has no .Value: " + remedy)
 	case f.Value == nil:
-		return errors.New("it was not decoded by an Avro or JSON schema, so --format has no .Value: use .Payload, or " + remedy)
+		return errors.New("it was not decoded by a schema, so --format has no .Value: use .Payload, or " + remedy)
 	}
 	return fmt.Errorf("%w; a value is null or missing: %s", err, remedy)
 }

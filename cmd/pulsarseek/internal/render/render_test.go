@@ -3,8 +3,6 @@ package render
 import (
 	"encoding/base64"
 	"encoding/json"
-	"math"
-	"math/big"
 	"strings"
 	"testing"
 	"time"
@@ -17,8 +15,7 @@ import (
 // stub has the same bytes in every field that a producer controls.
 type stub struct {
 	pulsar.Message
-	data   string
-	decode func(value *any)
+	data string
 }
 
 func (m stub) Topic() string                 { return "persistent://public/default/orders-partition-2" }
@@ -29,11 +26,6 @@ func (m stub) Properties() map[string]string { return map[string]string{m.data: 
 func (m stub) IsNullValue() bool             { return false }
 func (m stub) PublishTime() time.Time        { return time.UnixMilli(1772632800000) }
 func (m stub) EventTime() time.Time          { return time.UnixMilli(0) }
-
-func (m stub) GetSchemaValue(value any) error {
-	m.decode(value.(*any))
-	return nil
-}
 
 func show(t *testing.T, format string, terminal bool, data string) string {
 	f, err := New(format, "", terminal)
@@ -84,17 +76,4 @@ func FuzzBytesSurviveJSONAndNeverSteerATerminal(f *testing.F) {
 		require.Equal(t, encoded(got.PayloadEncoding), got.Payload)
 		require.Equal(t, map[string]string{encoded(got.PropertiesEncoding): encoded(got.PropertiesEncoding)}, got.Properties)
 	})
-}
-
-func TestAvroValuesWithoutAJSONFormAreStillShown(t *testing.T) {
-	decoded, err := Decode(stub{data: "2", decode: func(value *any) {
-		*value = map[string]any{"price": big.NewRat(1999, 100), "scores": []any{math.NaN(), float32(0.1)}}
-	}})
-	require.NoError(t, err)
-	require.JSONEq(t, `{"price":19.99,"scores":["NaN",0.1]}`, string(decoded))
-}
-
-func TestOtherSchemasAreAnErrorNotACrash(t *testing.T) {
-	_, err := Decode(stub{decode: func(value *any) { _ = new(pulsar.ProtoSchema).Decode(nil, value) }})
-	require.ErrorContains(t, err, "neither Avro nor JSON")
 }

@@ -1,0 +1,457 @@
+//go:build unix
+
+package main
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/apache/pulsar-client-go/pulsar"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/pulsarseek/pulsarseek/checkpoint"
+	"github.com/pulsarseek/pulsarseek/cmd/pulsarseek/internal/produce"
+	"github.com/pulsarseek/pulsarseek/direct"
+	"github.com/pulsarseek/pulsarseek/internal/testing/testbroker"
+	"github.com/pulsarseek/pulsarseek/position"
+	"github.com/pulsarseek/pulsarseek/reader"
+	"github.com/pulsarseek/pulsarseek/seek"
+)
+
+// These are frames of a producer's, by their numbers in the protocol.
+const (
+	commandSend    testbroker.Command = 6
+	commandReceipt testbroker.Command = 7
+)
+
+func succeed(t testing.TB, url string, args ...string) (stdout, stderr string) {
+	t.Helper()
+	var errs bytes.Buffer
+	cmd := pulsarseek(t, url, args...)
+	cmd.Stderr = &errs
+	out, err := cmd.Output()
+	require.NoError(t, err, "%s%s", out, &errs)
+	return string(out), errs.String()
+}
+
+// contents are a topic's messages, in order within each partition.
+func contents(t testing.TB, b *testbroker.Real, topic string) (all []reader.Message) {
+	client, err := direct.NewClient(b.ClientOptions())
+	require.NoError(t, err)
+	defer client.Close()
+	r, err := reader.Open(t.Context(), client, reader.Options{Topics: []string{topic}, Until: seek.Latest()})
+	require.NoError(t, err)
+	defer r.Close()
+	for m, err := range r.All(testbroker.Context(t)) {
+		require.NoError(t, err)
+		all = append(all, m)
+	}
+	return all
+}
+
+func numbersOf(messages []reader.Message) (numbers []int) {
+	for _, m := range messages {
+		numbers = append(numbers, testbroker.Number(m))
+	}
+	return numbers
+}
+
+func sendAll(t *testing.T, b *testbroker.Real, opts pulsar.ProducerOptions, messages ...*pulsar.ProducerMessage) {
+	producer, err := b.Client(t).CreateProducer(opts)
+	require.NoError(t, err)
+	defer producer.Close()
+	for _, m := range messages {
+		_, err := producer.Send(testbroker.Context(t), m)
+		require.NoError(t, err)
+	}
+}
+
+// setPolicy returns once a topic has the policy.
+func setPolicy[T comparable](t *testing.T, b *testbroker.Real, topic, name string, value T) {
+	b.REST(t, "POST", topic+"/"+name, value, nil)
+	require.Eventually(t, func() bool {
+		var got T
+		b.REST(t, "GET", topic+"/"+name, nil, &got)
+		return got == value
+	}, testbroker.Patience, 20*time.Millisecond)
+}
+
+func deduplicating(t testing.TB, b *testbroker.Real, partitions int) string {
+	namespace := b.Namespace(t)
+	b.REST(t, "POST", "namespaces/"+namespace+"/deduplication", true, nil)
+	return b.TopicIn(t, namespace, partitions)
+}
+
+func padded(n, size int) []byte { return fmt.Appendf(nil, "%-*d", size, n) }
+
+func large(n int) *pulsar.ProducerMessage {
+	return &pulsar.ProducerMessage{Payload: append(padded(n, 1), bytes.Repeat([]byte{' '}, 6<<20)...)}
+}
+
+func TestCopyArrivesWhole(t *testing.T) {
+	t.Parallel()
+	b := testbroker.Shared(t)
+	from, to := b.Topic(t), b.Topic(t)
+	messages := []*pulsar.ProducerMessage{
+		{Payload: []byte("\x00\xff"), Key: "\xff\x00k", OrderingKey: "\xfe", Properties: map[string]string{"a": "1", "\xff": ""}, EventTime: time.UnixMilli(1234)},
+		{Key: "tombstone"},
+		{Payload: []byte{}},
+	}
+	sendAll(t, b, pulsar.ProducerOptions{Topic: from, CompressionType: pulsar.ZSTD}, messages...)
+	sendAll(t, b, pulsar.ProducerOptions{Topic: from, DisableBatching: true, EnableChunking: true}, slices.Concat(messages, []*pulsar.ProducerMessage{large(1)}, messages)...)
+	out, _ := succeed(t, b.URL, "copy", from, "--to", to)
+	require.Regexp(t, `^copied 10 \(6291463 bytes\), already there 0, left out 0, in \S+\n$`, out)
+
+	originals, copies := contents(t, b, from), contents(t, b, to)
+	require.Len(t, copies, 10)
+	for i, original := range originals {
+		want := original.Properties()
+		want[produce.SourceTopic], want[produce.SourceID] = from, original.Position().String()
+		got := copies[i]
+		assert.Equal(t, want, got.Properties())
+		assert.True(t, bytes.Equal(original.Payload(), got.Payload()), i)
+		assert.Equal(t, fmt.Sprint(original.Key(), original.OrderingKey(), original.EventTime(), original.IsNullValue()),
+			fmt.Sprint(got.Key(), got.OrderingKey(), got.EventTime(), got.IsNullValue()))
+	}
+}
+
+func TestCopyKeepsEachMessageWithItsSchemaVersion(t *testing.T) {
+	t.Parallel()
+	b := testbroker.Shared(t)
+	from, to := b.Topic(t), b.Topic(t)
+	second := strings.Replace(orderSchema, `"fields":[`, `"fields":[{"name":"paid","type":"boolean","default":false},`, 1)
+	versions := []pulsar.Schema{pulsar.NewAvroSchema(orderSchema, nil), pulsar.NewAvroSchema(second, nil)}
+	var messages []*pulsar.ProducerMessage
+	for i := range 4 {
+		messages = append(messages, &pulsar.ProducerMessage{Schema: versions[i%2], Value: map[string]any{"id": int64(i), "item": "tea", "paid": true}})
+	}
+	sendAll(t, b, pulsar.ProducerOptions{Topic: from, Schema: versions[0]}, messages...)
+	sendAll(t, b, pulsar.ProducerOptions{Topic: from, Schema: versions[1], DisableBatching: true}, messages[1])
+	succeed(t, b.URL, "copy", from, "--to", to)
+
+	for _, topic := range []string{from, to} {
+		out, _ := succeed(t, b.URL, "read", topic, "--decode")
+		require.Equal(t, `{"id":0,"item":"tea"}
+{"id":1,"item":"tea","paid":true}
+{"id":2,"item":"tea"}
+{"id":3,"item":"tea","paid":true}
+{"id":1,"item":"tea","paid":true}
+`, out)
+		require.Empty(t, contents(t, b, topic)[4].SchemaVersion(), "no version is made up")
+	}
+}
+
+func TestCopyKeepsAKeyInOnePartitionAndInOrder(t *testing.T) {
+	t.Parallel()
+	b := testbroker.Shared(t)
+	from, same, other, direct := b.PartitionedTopic(t, 2), b.PartitionedTopic(t, 2), b.PartitionedTopic(t, 3), b.PartitionedTopic(t, 3)
+	key := func(n int) string { return fmt.Sprint("a long enough key, ", n%10) }
+	b.Send(t, from, testbroker.Messages{Count: 2000, Batch: 50, Key: key})
+	home := map[string]int32{}
+	for n := range 10 {
+		sendAll(t, b, pulsar.ProducerOptions{Topic: direct}, &pulsar.ProducerMessage{Key: key(n)})
+	}
+	for _, m := range contents(t, b, direct) {
+		home[m.Key()] = indexOf(m.Topic())
+	}
+	for to, partitionOf := range map[string]func(n int) int32{
+		same:  func(n int) int32 { return int32(n % 2) },
+		other: func(n int) int32 { return home[key(n)] },
+	} {
+		succeed(t, b.URL, "copy", from, "--to", to)
+		next := testbroker.Numbers(0, 10)
+		for _, m := range contents(t, b, to) {
+			n := testbroker.Number(m)
+			require.Equal(t, next[n%10], n)
+			require.Equal(t, partitionOf(n), indexOf(m.Topic()))
+			next[n%10] += 10
+		}
+		require.Equal(t, testbroker.Numbers(2000, 2010), next)
+	}
+}
+
+func TestCopyFitsATopicsOwnLimitOnSize(t *testing.T) {
+	t.Parallel()
+	b := testbroker.Shared(t)
+	from, to := b.Topic(t), deduplicating(t, b, 0)
+	setPolicy(t, b, to, "maxMessageSize", 80_000)
+	b.Send(t, from, testbroker.Messages{Count: 300, Batch: 100, Size: 1000})
+	b.Send(t, from, testbroker.Messages{First: 300, Count: 2, Size: 200_000})
+	b.Send(t, from, testbroker.Messages{First: 302, Count: 100, Batch: 100})
+	succeed(t, b.URL, "copy", from, "--to", to)
+	require.Equal(t, testbroker.Numbers(0, 402), numbersOf(contents(t, b, to)))
+}
+
+// killAt runs a copy through a proxy, and kills it at the nth frame of a kind, which is lost.
+func killAt(t *testing.T, proxy *testbroker.Proxy, command testbroker.Command, n int64, args []string) (stderr string) {
+	var (
+		seen atomic.Int64
+		errs bytes.Buffer
+	)
+	reached := make(chan struct{})
+	proxy.Filter(func(f testbroker.Frame) bool {
+		if f.Command == command && seen.Add(1) == n {
+			close(reached)
+		}
+		return f.Command != command || seen.Load() < n
+	})
+	defer proxy.Filter(nil)
+	cmd := pulsarseek(t, proxy.URL, args...)
+	cmd.Stderr = &errs
+	require.NoError(t, cmd.Start())
+	ended := make(chan error, 1)
+	go func() { ended <- cmd.Wait() }()
+	select {
+	case <-reached:
+		require.NoError(t, cmd.Process.Kill())
+		require.Error(t, <-ended)
+	case err := <-ended:
+		require.Failf(t, "the copy ended before it could be killed", "%v: %s", err, &errs)
+	}
+	proxy.Drop()
+	return errs.String()
+}
+
+func TestKilledCopyLosesNothingAndWithDeduplicationRepeatsNothing(t *testing.T) {
+	t.Parallel()
+	const count = 12_000
+	b := testbroker.Shared(t)
+	from := b.PartitionedTopic(t, 2)
+	b.Send(t, from, testbroker.Messages{Count: count, Batch: 70, Size: 100, Key: func(n int) string { return strconv.Itoa(n % 10) }})
+	for state, to := range map[string]string{"on": deduplicating(t, b, 3), "off": b.PartitionedTopic(t, 3)} {
+		t.Run(state, func(t *testing.T) {
+			t.Parallel()
+			proxy, path := b.Proxy(t), filepath.Join(t.TempDir(), "c.json")
+			args := []string{"copy", from, "--to", to, "--checkpoint", path}
+			random, notes := rand.New(rand.NewPCG(1, 2)), ""
+			for round := range 4 { // the rate makes each run's batches differ
+				command := []testbroker.Command{commandReceipt, commandSend}[round%2]
+				notes += killAt(t, proxy, command, 10+random.Int64N(40), append(args, "--rate", strconv.Itoa(1500+700*round)))
+				if round == 1 {
+					b.Unload(t, to)
+				}
+			}
+			out, more := succeed(t, proxy.URL, args...)
+			require.Contains(t, notes+more, to+" has deduplication "+state)
+
+			next, repeats := testbroker.Numbers(0, 10), 0
+			for _, n := range numbersOf(contents(t, b, to)) {
+				require.LessOrEqual(t, n, next[n%10], "a message was lost or overtaken")
+				if n == next[n%10] {
+					next[n%10] += 10
+				} else {
+					repeats++
+				}
+			}
+			require.Equal(t, testbroker.Numbers(count, count+10), next)
+			require.Equal(t, state == "off", repeats > 0, "%d repeats", repeats)
+			require.Equal(t, state == "off", strings.Contains(out, "already there 0,"), out)
+		})
+	}
+}
+
+func TestCopyKilledInAChunkedMessageStoresItOnce(t *testing.T) {
+	t.Parallel()
+	b := testbroker.Shared(t)
+	from, to, proxy := b.Topic(t), deduplicating(t, b, 0), b.Proxy(t)
+	sendAll(t, b, pulsar.ProducerOptions{Topic: from, DisableBatching: true, EnableChunking: true}, large(0), &pulsar.ProducerMessage{Payload: padded(1, 1)})
+	args := []string{"copy", from, "--to", to, "--checkpoint", filepath.Join(t.TempDir(), "c.json")}
+	killAt(t, proxy, commandSend, 4, args)
+	b.Unload(t, to) // the broker now takes the three chunks for the whole message
+	killAt(t, proxy, commandReceipt, 7, args)
+	out, _ := succeed(t, proxy.URL, args...)
+	require.Contains(t, out, "already there 1,")
+	require.Equal(t, []int{0, 1}, numbersOf(contents(t, b, to)))
+
+	stock, err := b.Client(t).CreateReader(pulsar.ReaderOptions{Topic: to, StartMessageID: pulsar.EarliestMessageID()})
+	require.NoError(t, err)
+	defer stock.Close()
+	first, err := stock.Next(testbroker.Context(t))
+	require.NoError(t, err)
+	require.Equal(t, 0, testbroker.Number(first), "the stock consumer gets past the abandoned chunks")
+}
+
+// A mirror is a copy with --follow and a checkpoint.
+type mirror struct {
+	t    *testing.T
+	path string
+	wait func(signal syscall.Signal) (code int, stderr string)
+}
+
+func startMirror(t *testing.T, url, from, to string) mirror {
+	m := mirror{t: t, path: filepath.Join(t.TempDir(), "c.json")}
+	var errs bytes.Buffer
+	cmd := pulsarseek(t, url, "copy", from, "--to", to, "--follow", "--checkpoint", m.path)
+	cmd.Stderr = &errs
+	require.NoError(t, cmd.Start())
+	m.wait = func(signal syscall.Signal) (int, string) {
+		_ = cmd.Process.Signal(signal)
+		_ = cmd.Wait()
+		return cmd.ProcessState.ExitCode(), errs.String()
+	}
+	return m
+}
+
+func (m mirror) saved() position.Position {
+	record, _ := checkpoint.NewFile(m.path).Load(m.t.Context(), defaultName)
+	for _, saved := range record.Set.All() {
+		return saved
+	}
+	return position.Position{}
+}
+
+func (m mirror) reach(ids []pulsar.MessageID) {
+	require.Eventually(m.t, func() bool { return m.saved().Compare(position.Of(ids[len(ids)-1])) >= 0 }, testbroker.Patience, 20*time.Millisecond)
+}
+
+func TestMirrorOutlastsLostReceiptsAndUnloads(t *testing.T) {
+	t.Parallel()
+	b := testbroker.Shared(t)
+	from, to, proxy := b.Topic(t), deduplicating(t, b, 0), b.Proxy(t)
+	var receipts atomic.Int64
+	proxy.Filter(func(f testbroker.Frame) bool {
+		lose := f.Command == commandReceipt && receipts.Add(1)%4 == 0
+		if lose {
+			proxy.Drop()
+		}
+		return !lose
+	})
+	m := startMirror(t, proxy.URL, from, to)
+	var ids []pulsar.MessageID
+	for round := range 4 {
+		ids = b.Send(t, from, testbroker.Messages{First: 3000 * round, Count: 3000, Batch: 100})
+		b.Unload(t, to)
+	}
+	m.reach(ids)
+	code, stderr := m.wait(syscall.SIGINT)
+	require.Zero(t, code, stderr)
+	require.Contains(t, stderr, "reconnecting to")
+	require.Equal(t, testbroker.Numbers(0, 12_000), numbersOf(contents(t, b, to)))
+}
+
+func TestMirrorEndsWithATrueCheckpointWhenItsDestinationDoes(t *testing.T) {
+	t.Parallel()
+	b := testbroker.Shared(t)
+	for cause, end := range map[string]func(testing.TB, string){"is terminated": b.Terminate, "topic not found": b.Delete} {
+		t.Run(cause, func(t *testing.T) {
+			t.Parallel()
+			from, to := b.Topic(t), b.Topic(t)
+			m := startMirror(t, b.URL, from, to)
+			ids := b.Send(t, from, testbroker.Messages{Count: 3})
+			m.reach(ids)
+			end(t, to)
+			refused := b.Send(t, from, testbroker.Messages{First: 3, Count: 3})
+			code, stderr := m.wait(0)
+			require.Equal(t, exitFailed, code, stderr)
+			require.Regexp(t, "message "+position.Of(refused[0]).String()+" was not copied: .*"+cause, stderr)
+			require.Zero(t, m.saved().Compare(position.Of(ids[2])))
+		})
+	}
+}
+
+func TestCopyStopsAtAFullQuotaAndResumesAfterIt(t *testing.T) {
+	t.Parallel()
+	b := testbroker.Shared(t)
+	namespace := b.Namespace(t)
+	from, to := b.Topic(t), b.TopicIn(t, namespace, 0)
+	b.REST(t, "PUT", to+"/subscription/slow", nil, nil)
+	b.Send(t, from, testbroker.Messages{Count: 20, Size: 1000})
+	args := []string{"copy", from, "--to", to, "--checkpoint", filepath.Join(t.TempDir(), "c.json")}
+	succeed(t, b.URL, append(args, "-n", "10")...)
+	for _, policy := range []string{"producer_exception", "producer_request_hold"} {
+		b.REST(t, "POST", "namespaces/"+namespace+"/backlogQuota", map[string]any{"limitSize": 1000, "policy": policy}, nil)
+		b.Unload(t, to)
+		out, err := pulsarseek(t, b.URL, args...).CombinedOutput()
+		require.Error(t, err)
+		require.Regexp(t, "was not copied: .*backlog quota is full.*raise the quota", string(out))
+	}
+	b.REST(t, "DELETE", to+"/subscription/slow", nil, nil)
+	succeed(t, b.URL, args...)
+	require.Equal(t, testbroker.Numbers(0, 20), numbersOf(contents(t, b, to)))
+}
+
+func TestRateBoundsMessagesASecond(t *testing.T) {
+	t.Parallel()
+	b := testbroker.Shared(t)
+	from, to := b.Topic(t), b.Topic(t)
+	b.Send(t, from, testbroker.Messages{Count: 21, Batch: 21})
+	began := time.Now()
+	succeed(t, b.URL, "copy", from, "--to", to, "--rate", "20")
+	for i, m := range contents(t, b, to) {
+		require.GreaterOrEqual(t, m.PublishTime().UnixMilli()-began.UnixMilli(), int64(50*i))
+	}
+}
+
+// checkRedrive wants the three dead letters of a topic of three partitions to go back to their own.
+func checkRedrive(t *testing.T, b *testbroker.Real, dead, home string) {
+	require.True(t, slices.ContainsFunc(contents(t, b, dead), func(m reader.Message) bool { return m.Properties()["RECONSUMETIMES"] != "" }))
+	out, warnings := succeed(t, b.URL, "copy", dead, "--to-origin")
+	require.Contains(t, out, "copied 3 ")
+	require.Contains(t, warnings, "every subscription")
+	var back []int
+	for _, m := range contents(t, b, home) {
+		if m.Properties()[produce.SourceTopic] == dead {
+			back = append(back, testbroker.Number(m))
+			require.EqualValues(t, testbroker.Number(m), indexOf(m.Topic()))
+			require.Equal(t, "same", m.Key())
+			require.NotContains(t, m.Properties(), "RECONSUMETIMES")
+			require.NotContains(t, m.Properties(), "DELAY_TIME")
+		}
+	}
+	require.ElementsMatch(t, []int{0, 1, 2}, back)
+}
+
+func TestGoDeadLettersGoHome(t *testing.T) {
+	t.Parallel()
+	b := testbroker.Shared(t)
+	home, retry, dead := b.PartitionedTopic(t, 3), b.Topic(t), b.Topic(t)
+	b.Send(t, home, testbroker.Messages{Count: 3, Key: func(int) string { return "same" }})
+	consumer, err := b.Client(t).Subscribe(pulsar.ConsumerOptions{
+		Topic: home, SubscriptionName: "billing", Type: pulsar.Shared, SubscriptionInitialPosition: pulsar.SubscriptionPositionEarliest,
+		NackRedeliveryDelay: 10 * time.Millisecond, RetryEnable: true,
+		DLQ: &pulsar.DLQPolicy{MaxDeliveries: 1, RetryLetterTopic: retry, DeadLetterTopic: dead},
+	})
+	require.NoError(t, err)
+	defer consumer.Close()
+	for patience := testbroker.Context(t); len(contents(t, b, dead)) < 3; require.NoError(t, patience.Err()) {
+		ctx, cancel := context.WithTimeout(patience, 100*time.Millisecond)
+		if m, err := consumer.Receive(ctx); err == nil && testbroker.Number(m) == 1 {
+			consumer.Nack(m)
+		} else if err == nil {
+			consumer.ReconsumeLater(m, time.Millisecond)
+		}
+		cancel()
+	}
+	checkRedrive(t, b, dead, home)
+}
+
+func TestFarApartIDsCostNoScan(t *testing.T) {
+	t.Parallel()
+	b := testbroker.Shared(t)
+	topic, proxy := b.Topic(t), b.Proxy(t)
+	ids := b.Send(t, topic, testbroker.Messages{Count: 6000, Batch: 2, Size: 4000})
+	var entries atomic.Int64
+	proxy.Filter(func(f testbroker.Frame) bool {
+		if f.Command == testbroker.CommandMessage {
+			entries.Add(1)
+		}
+		return true
+	})
+	cmd := pulsarseek(t, proxy.URL, "read", topic, "--ids", "-")
+	cmd.Stdin = strings.NewReader(fmt.Sprintln(position.Of(ids[5999]), position.Of(ids[1]), position.Of(ids[3000])))
+	out, err := cmd.Output()
+	require.NoError(t, err)
+	require.Equal(t, []int{1, 3000, 5999}, numbersIn(t, string(out)))
+	require.Less(t, entries.Load(), int64(500), "of 3,000")
+}

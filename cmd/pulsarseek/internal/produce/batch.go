@@ -1,0 +1,135 @@
+package produce
+
+import (
+	"context"
+	"errors"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/apache/pulsar-client-go/pulsar"
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/pulsarseek/pulsarseek/internal/wire"
+)
+
+// refusalGrace is how long a batch may lack its receipt before it counts as the one that the broker has refused.
+const refusalGrace = 500 * time.Millisecond
+
+// A batch is messages on their way to one entry.
+type batch struct {
+	messages []Message
+	sent     time.Time
+	// size differs from that of its entry by the same for each batch of a producer. It is MaxInt if nothing was written.
+	size   int
+	result chan error
+}
+
+func newBatch(messages []Message) *batch {
+	return &batch{messages: messages, sent: time.Now(), size: math.MaxInt, result: make(chan error, 1)}
+}
+
+// end keeps the first outcome.
+func (b *batch) end(err error) {
+	select {
+	case b.result <- explain(err):
+	default:
+	}
+}
+
+// send returns once the batch is written or has failed, without waiting for its receipt.
+// The broker records only a batch's first sequence ID, so all get that of its last message.
+func (p *producer) send(messages []Message, drop []string) *batch {
+	b, size := newBatch(messages), make(chan int, 1)
+	_, sequence := sequenceOf(messages[len(messages)-1].id())
+	ctx, sealed := context.WithCancel(p.life)
+	defer sealed()
+	edit := func(slots []byte) ([]byte, error) {
+		defer sealed()
+		slots, err := mend(slots, messages)
+		if err == nil {
+			size <- entrySize(slots, len(messages))
+		}
+		return slots, err
+	}
+	p.editor.edit.Store(&edit)
+	outcome := func(_ pulsar.MessageID, _ *pulsar.ProducerMessage, err error) {
+		if err != nil || len(b.result) == 0 { // one receipt is for them all
+			b.end(err)
+			sealed()
+		}
+	}
+	for i := 0; i < len(messages) && ctx.Err() == nil; i++ {
+		p.SendAsync(ctx, messages[i].copy(drop, &sequence), outcome)
+	}
+	_ = p.FlushWithCtx(ctx)
+	select {
+	case b.size = <-size:
+	default:
+	}
+	return b
+}
+
+// await waits for the receipt of the oldest batch on its way.
+func (p *producer) await(b *batch) error {
+	check := time.NewTicker(refusalGrace)
+	defer check.Stop()
+	for suspected := error(nil); ; {
+		select {
+		case err := <-b.result:
+			if err == nil {
+				p.proven = max(p.proven, b.size)
+			}
+			return err
+		case <-p.life.Done():
+			if len(b.result) == 0 {
+				return context.Cause(p.life)
+			}
+		case <-check.C:
+			if suspected != nil && len(b.result) == 0 {
+				return suspected
+			}
+			if suspected = p.refusals.since(b.sent); errors.Is(suspected, errTooLarge) && b.size <= p.proven {
+				suspected = nil
+			}
+		}
+	}
+}
+
+// mend checks that slots are those of messages, and writes in what the client has no field for.
+// Each slot keeps its length, which the client has noted: its own sequence ID, which nothing needs, makes the room.
+func mend(slots []byte, messages []Message) ([]byte, error) {
+	slots = slices.Clone(slots)
+	rest := slots
+	for _, m := range messages {
+		skim, err := wire.SkimSlot(rest)
+		if err != nil {
+			return nil, errTooLarge // the client has split the batch at the broker's limit
+		}
+		if event, binary := m.EventTime().UnixMilli(), m.hasBinaryKey(); binary || hasOddTime(event) {
+			var slot wire.Slot
+			payload, _, _ := slot.Decode(rest)
+			if slot.EventTime, slot.KeyIsBase64 = uint64(event), binary; binary {
+				slot.Key = append([]byte{}, slot.Key...) // present, even if it is empty
+			}
+			mended := slot.Append(nil, payload)
+			if slot.SequenceID.Value >>= 7 * max(len(mended)-skim.End, 0); len(mended) > skim.End {
+				mended = slot.Append(mended[:0], payload)
+			}
+			if len(mended) != skim.End {
+				return nil, final{errors.New("its key and event time cannot be written")}
+			}
+			copy(rest, mended)
+		}
+		rest = rest[skim.End:]
+	}
+	return slots, nil
+}
+
+// entrySize adds to the slots what varies in an entry's metadata, which repeats the first key and properties.
+func entrySize(slots []byte, count int) int {
+	var first wire.Slot
+	_, _, _ = first.Decode(slots)
+	repeated := wire.Slot{Key: first.Key, Properties: first.Properties}.Append(nil, nil)
+	return len(slots) + len(repeated) + protowire.SizeVarint(uint64(len(slots))) + protowire.SizeVarint(uint64(count))
+}
