@@ -3,13 +3,17 @@ package main
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/apache/pulsar-client-go/pulsar"
 	"github.com/stretchr/testify/require"
 
+	"github.com/pulsarseek/pulsarseek/cmd/pulsarseek/internal/produce"
 	"github.com/pulsarseek/pulsarseek/direct"
 	"github.com/pulsarseek/pulsarseek/internal/testing/testbroker"
 	"github.com/pulsarseek/pulsarseek/reader"
@@ -37,7 +41,7 @@ func BenchmarkRead(b *testing.B) {
 			for b.Loop() {
 				library += readWithLibrary(b, broker, topics[large], large)
 				for count, topic := range topics {
-					took, megabytes := readWithCommand(b, broker.URL, topic, format)
+					took, megabytes := timeCommand(b, broker.URL, "read", topic, "--format", format)
 					if peak[count] = max(peak[count], megabytes); count == large {
 						command += took
 					}
@@ -51,6 +55,67 @@ func BenchmarkRead(b *testing.B) {
 			b.ReportMetric(peak[large], "MiB@2M")
 		})
 	}
+}
+
+// BenchmarkCopy compares copy with a checkpoint, from the start of its process to the end, with a
+// stock producer that has default options and its messages in memory. The two take turns. That
+// producer's messages have the two properties of a copy, and then, for comparison, none.
+func BenchmarkCopy(b *testing.B) {
+	broker := testbroker.Shared(b)
+	for _, c := range []struct{ size, batch, count int }{{100, 100, 1_000_000}, {10_000, 10, 40_000}} {
+		b.Run(fmt.Sprint(c.size, "B"), func(b *testing.B) {
+			from := broker.Topic(b)
+			for first := 0; first < c.count; first += c.count / 10 {
+				broker.Send(b, from, testbroker.Messages{First: first, Count: c.count / 10, Batch: c.batch, Size: c.size})
+			}
+			copyAll := func(args ...string) (time.Duration, float64) {
+				to := broker.Topic(b)
+				defer broker.Delete(b, to)
+				return timeCommand(b, broker.URL, append(args, from, "-q", "--to", to, "--checkpoint", filepath.Join(b.TempDir(), "c.json"))...)
+			}
+			_, fifth := copyAll("copy", "-n", strconv.Itoa(c.count/5)) // warms the broker up too
+			var (
+				same, plain, command time.Duration
+				peak                 float64
+			)
+			for b.Loop() {
+				same += sendWithStock(b, broker, c.count, c.size, map[string]string{produce.SourceTopic: from, produce.SourceID: "1234:5678:0:90"})
+				took, megabytes := copyAll("copy")
+				command, peak = command+took, max(peak, megabytes)
+				plain += sendWithStock(b, broker, c.count, c.size, nil)
+			}
+			b.ReportMetric(0, "ns/op")
+			b.ReportMetric(float64(b.N*c.count)/same.Seconds(), "stock-msg/s")
+			b.ReportMetric(float64(b.N*c.count)/command.Seconds(), "command-msg/s")
+			b.ReportMetric(100*same.Seconds()/command.Seconds(), "%-of-stock")
+			b.ReportMetric(100*plain.Seconds()/command.Seconds(), "%-of-stock-without-properties")
+			b.ReportMetric(fifth, "MiB@fifth")
+			b.ReportMetric(peak, "MiB@all")
+		})
+	}
+}
+
+func sendWithStock(b *testing.B, broker *testbroker.Real, count, size int, properties map[string]string) time.Duration {
+	topic, payload := broker.Topic(b), padded(0, size)
+	defer broker.Delete(b, topic)
+	began := time.Now()
+	client, err := pulsar.NewClient(broker.ClientOptions())
+	require.NoError(b, err)
+	defer client.Close()
+	producer, err := client.CreateProducer(pulsar.ProducerOptions{Topic: topic})
+	require.NoError(b, err)
+	var stored atomic.Int64
+	receipt := func(_ pulsar.MessageID, _ *pulsar.ProducerMessage, err error) {
+		if err == nil {
+			stored.Add(1)
+		}
+	}
+	for range count {
+		producer.SendAsync(b.Context(), &pulsar.ProducerMessage{Payload: payload, Properties: properties}, receipt)
+	}
+	require.NoError(b, producer.FlushWithCtx(b.Context()))
+	require.EqualValues(b, count, stored.Load())
+	return time.Since(began)
 }
 
 // BenchmarkRefusal times the command from its start to an error that names the cause.
@@ -91,9 +156,9 @@ func readWithLibrary(b *testing.B, broker *testbroker.Real, topic string, want i
 	return time.Since(began)
 }
 
-// readWithCommand samples the peak from /proc, because a child's rusage starts from its parent's.
-func readWithCommand(b *testing.B, url, topic, format string) (took time.Duration, peakMiB float64) {
-	cmd := pulsarseek(b, url, "read", topic, "--format", format)
+// timeCommand samples the peak from /proc, because a child's rusage starts from its parent's.
+func timeCommand(b *testing.B, url string, args ...string) (took time.Duration, peakMiB float64) {
+	cmd := pulsarseek(b, url, args...)
 	cmd.Stderr = os.Stderr
 	began := time.Now()
 	require.NoError(b, cmd.Start())

@@ -1,12 +1,15 @@
 import com.google.protobuf.*;
+import java.io.*;
 import java.nio.charset.StandardCharsets;
 import java.time.*;
 import java.util.*;
 import java.util.concurrent.TimeUnit;
 import org.apache.pulsar.client.api.*;
 import org.apache.pulsar.client.api.Message;
-import org.apache.pulsar.client.api.schema.*;
+import org.apache.pulsar.client.api.Reader;
+import org.apache.pulsar.client.impl.PulsarClientImpl;
 import org.apache.pulsar.client.impl.schema.StringSchema;
+import org.apache.pulsar.common.naming.TopicName;
 import org.apache.pulsar.common.schema.*;
 
 /**
@@ -19,20 +22,26 @@ public class Clients {
     public String item = "tea";
   }
 
-  static PulsarClient client;
+  static final PrintStream out = System.out;
+  static PulsarClientImpl client;
   static String prefix;
 
   public static void main(String[] args) throws Exception {
-    client = PulsarClient.builder().serviceUrl(args[0]).build();
+    System.setOut(new PrintStream(OutputStream.nullOutputStream())); // the client logs there
+    Thread.setDefaultUncaughtExceptionHandler((thread, e) -> {
+      e.printStackTrace();
+      System.exit(1);
+    });
+    client = (PulsarClientImpl) PulsarClient.builder().serviceUrl(args[0]).build();
     prefix = args[1];
     writeShapes();
     writeSchemas();
     writeDeadLetters();
-    System.out.println("ready");
-    for (Scanner topics = new Scanner(System.in); topics.hasNextLine(); System.out.println("end")) {
+    out.println("ready");
+    for (Scanner topics = new Scanner(System.in); topics.hasNextLine(); out.println("end")) {
       describe(topics.nextLine());
     }
-    client.close();
+    System.exit(0);
   }
 
   static void writeShapes() throws Exception {
@@ -122,13 +131,14 @@ public class Clients {
   }
 
   static void describe(String topic) throws Exception {
-    try (Reader<GenericRecord> r = client.newReader(Schema.AUTO_CONSUME()).topic(topic).startMessageId(MessageId.earliest).create()) {
+    try (Reader<byte[]> r = client.newReader().topic(topic).startMessageId(MessageId.earliest).create()) {
       while (r.hasMessageAvailable()) {
-        Message<GenericRecord> m = r.readNext();
+        Message<byte[]> m = r.readNext();
         Map<String, String> properties = new TreeMap<>(m.getProperties());
         properties.keySet().removeIf(name -> name.startsWith("PULSARSEEK_"));
-        SchemaInfo schema = m.getSchemaVersion() == null ? Schema.BYTES.getSchemaInfo() : m.getReaderSchema().get().getSchemaInfo();
-        System.out.println(Arrays.asList(m.hasBase64EncodedKey(), Arrays.toString(m.getKeyBytes()), Arrays.toString(m.getOrderingKey()),
+        SchemaInfo schema = m.getSchemaVersion() == null ? Schema.BYTES.getSchemaInfo()
+            : client.getLookup().getSchema(TopicName.get(topic), m.getSchemaVersion()).get().get();
+        out.println(Arrays.asList(m.hasBase64EncodedKey(), Arrays.toString(m.getKeyBytes()), Arrays.toString(m.getOrderingKey()),
             properties, m.getEventTime(), m.getData() == null ? "null" : Arrays.hashCode(m.getData()),
             schema.getType(), Arrays.hashCode(schema.getSchema()), new TreeMap<>(schema.getProperties())));
       }

@@ -35,7 +35,8 @@ type Item struct {
 
 var (
 	heading = regexp.MustCompile(`(?i)^(message|msg)?[ _-]?ids?:?$`)
-	comment = regexp.MustCompile(`(^|\s)#.*`)
+	clock   = regexp.MustCompile(`^[012]?\d:[0-5]\d:[0-5]\d$`)
+	comment = regexp.MustCompile(`(^\x{feff}?|\s)#.*`)
 )
 
 // Parse reads UTF-8, or UTF-16 with a byte order mark. A line has an ID in any form that
@@ -77,21 +78,21 @@ func scanLines(data []byte, atEOF bool) (advance int, line []byte, err error) {
 }
 
 func parseLine(text string) ([]Item, error) {
-	text = tidy(text)
-	if strings.HasPrefix(text, "{") || strings.HasPrefix(text, "[") && strings.ContainsAny(text, `"{`) || text == "[]" {
+	if text := tidy(text); strings.HasPrefix(text, "{") || strings.HasPrefix(text, "[") && strings.ContainsAny(text, `"{`) || text == "[]" {
 		return parseJSON([]byte(text))
 	}
-	if text = tidy(comment.ReplaceAllString(text, "")); text == "" || heading.MatchString(text) {
+	text = comment.ReplaceAllString(text, "")
+	if tidy(text) == "" || heading.MatchString(tidy(text)) {
 		return nil, nil
 	}
-	id, err := position.Parse(text)
+	id, err := position.Parse(tidy(text))
 	if err == nil {
 		return []Item{{ID: mark.ID(id)}}, nil
 	}
 	var items []Item
 	for _, word := range strings.FieldsFunc(text, func(r rune) bool { return strings.ContainsRune(" \t,[]", r) }) {
 		id, wordErr := position.Parse(tidy(word))
-		if wordErr != nil || strings.Count(word, ":") < 2 { // 14:00 may be a time in another column
+		if wordErr != nil || strings.Count(word, ":") < 2 || clock.MatchString(tidy(word)) { // it may be another column
 			return nil, fmt.Errorf("%w; a line holds nothing but IDs, or the output of read --format json", err)
 		}
 		items = append(items, Item{ID: mark.ID(id)})
@@ -104,8 +105,8 @@ func tidy(text string) string { return typed.Trim(strings.Trim(typed.Trim(text),
 
 func parseJSON(data []byte) (items []Item, err error) {
 	var message struct {
-		ID    string
-		Topic string
+		ID, Topic string
+		LedgerID  *int64
 	}
 	switch data[0] {
 	case '[':
@@ -128,8 +129,10 @@ func parseJSON(data []byte) (items []Item, err error) {
 		return nil, fmt.Errorf("it is not the JSON of a message or an ID: %w; if it was cut short, remove it", err)
 	case data[0] == '[':
 		return items, nil
+	case message.LedgerID != nil: // as the admin API writes it
+		message.ID = string(data)
 	case message.ID == "":
-		message.ID = string(data) // as the admin API writes it
+		return nil, errors.New(`it has no "id": use the output of read --format json`)
 	}
 	id, err := position.Parse(message.ID)
 	if err == nil && message.Topic != "" {

@@ -3,6 +3,7 @@ package produce
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -39,6 +40,9 @@ var meanings = []struct {
 	{"UnknownError", "invalid schema", errSchema, "copy to a cluster that can parse it"},
 }
 
+// javaNoise is the names of exceptions, and the cause that repeats the message.
+var javaNoise = regexp.MustCompile(`(?s)(\w+\.){2,}[\w$]+: | caused by .*`)
+
 // explain takes an error of the client's.
 func explain(err error) error {
 	if err == nil || isFinal(err) {
@@ -56,7 +60,7 @@ func explain(err error) error {
 	for _, m := range meanings {
 		if refusal != nil && refusal.Code.String() == m.code && strings.Contains(text, m.phrase) {
 			_, words, _ := strings.Cut(err.Error(), m.code+": ")
-			return final{fmt.Errorf("%w (the broker answered %.300q): %s", m.cause, words, m.remedy)}
+			return final{fmt.Errorf("%w (the broker answered %.300q): %s", m.cause, javaNoise.ReplaceAllString(words, ""), m.remedy)}
 		}
 	}
 	if refusal != nil && refusal.Code.String() == "ProducerBusy" {

@@ -1,0 +1,106 @@
+package idlist
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"testing/iotest"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/text/encoding/unicode"
+	"pgregory.net/rapid"
+
+	"github.com/pulsarseek/pulsarseek/internal/mark"
+)
+
+func TestAListMeansTheSameHoweverItWasSaved(t *testing.T) {
+	const clean = "12:34:2:5\n12:35:2:-1\n"
+	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(clean, "\n", "\r\n"))
+	require.NoError(t, err)
+	for _, saved := range []string{
+		clean, utf16, "\ufeff" + clean, "12:34:2:5\r12:35:2\r", "\n 12:34:2:5\u00a0\n\n\t12:35:2",
+		"Message ID\n\"12:34:2:5\",,\n,,\n'12:35:2';\n",
+		"# the alert, caf\xe9\n12:34:2:5 # first\n12:35:2\n",
+		"12:34:2:5 12:35:2", "12:34:2:5, 12:35:2", "[12:34:2:5, 12:35:2]", "['12:34:2:5', '12:35:2']", `"12:34:2:5","12:35:2"`,
+		"(12,34,2,5)\n[12, 35, 2]", "CAwQIhgCIAU=\nMessage ID: 12:35:2",
+		`{"id":"12:34:2:5","payload":"a # b"}` + "\n" + `{"ledgerId":12,"entryId":35,"partitionIndex":2}`,
+		`["12:34:2:5",{"id":"12:35:2"}]`,
+		"{\n  \"id\": \"12:34:2:5\",\n  \"properties\": {\n  }\n}\n[\n  \"12:35:2\"\n]\n",
+	} {
+		items, err := Parse(iotest.OneByteReader(strings.NewReader(saved)))
+		require.NoError(t, err, saved)
+		var got string
+		for _, item := range items {
+			got += item.ID.String() + "\n"
+		}
+		assert.Equal(t, clean, got, saved)
+	}
+}
+
+func TestWhatIsNoListIsRefusedWithItsLine(t *testing.T) {
+	for saved, want := range map[string]string{
+		"12:34\n\noops\n":                          `line 3: .*"oops"`,
+		"12:34:2:5 14:00":                          "line 1: .*nothing but IDs",
+		"12:34:2:5\t14:00:05":                      "line 1: .*nothing but IDs",
+		"id,key\n12:34:2:5,customer-7":             "line 1: .*nothing but IDs",
+		"1\x002\x00:\x003\x00":                     "line 1: .*save it as UTF-8",
+		"12:34\n" + `{"id":"12:35:0:0","topic":"p`: "line 2: .*cut short",
+		`{"total":3}`:                              `line 1: .*no "id"`,
+		"-1:-1":                                    "placeholder",
+	} {
+		_, err := Parse(strings.NewReader(saved))
+		if assert.Error(t, err, saved) {
+			assert.Regexp(t, want, err.Error())
+		}
+	}
+}
+
+func TestSearchFindsExactlyWhatIsListedAndMeetsLittleElse(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		var log []mark.ID
+		size := rapid.Int32Range(1, 3).Draw(t, "batch")
+		for _, ledger := range []int64{2, 4} {
+			for entry := range int64(500) {
+				for slot := range size {
+					log = append(log, mark.NewID(ledger, entry, slot, 1).WithSlot(slot, size))
+				}
+			}
+		}
+		items := rapid.SliceOfN(rapid.Custom(func(t *rapid.T) Item {
+			entry := rapid.SampledFrom([]int64{0, 1, 2, 40, 300, 499, 500}).Draw(t, "entry")
+			return Item{ID: mark.NewID(rapid.Int64Range(1, 5).Draw(t, "ledger"), entry, rapid.Int32Range(-1, 3).Draw(t, "slot"), rapid.Int32Range(-1, 2).Draw(t, "partition"))}
+		}), 0, 12).Draw(t, "items")
+
+		var want, got []mark.ID
+		found := map[int]bool{}
+		for _, id := range log {
+			listed := false
+			for i, item := range items {
+				if item.ID.Partition() < 2 && sameEntry(item.ID, id) && (item.ID.Slot() == mark.Whole || item.ID.Slot() == id.Slot()) {
+					listed, found[i] = true, true
+				}
+			}
+			if listed {
+				want = append(want, id)
+			}
+		}
+
+		met, next := 0, 0
+		for search := NewSearch(items, "persistent://a/b/c-partition-1", log[len(log)-1]); !search.Over(); next, met = next+1, met+1 {
+			if to, far := search.Jump(); far {
+				for next = 0; log[next].Compare(to) < 0; {
+					next++
+				}
+			}
+			if search.Meet(log[next], 1) != nil {
+				got = append(got, log[next])
+			}
+		}
+		require.Equal(t, want, got)
+		require.LessOrEqual(t, met, len(items)*(nearEntries+1)*int(size))
+		for i, item := range items {
+			require.Equal(t, found[i], item.Found, fmt.Sprint(item))
+		}
+	})
+}
