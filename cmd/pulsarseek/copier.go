@@ -118,7 +118,8 @@ func (c *copier) run(ctx context.Context) (err error) {
 func (c *copier) senderOptions() produce.Options {
 	var altered sync.Map
 	opts := produce.Options{
-		Client: c.to.client, Refusals: c.to.refusals, Job: c.job, Unbatched: c.flags.unbatched, Rate: c.flags.rate,
+		Client: c.to.client, Refusals: c.to.refusals, Job: c.job, Resumable: c.saver != nil,
+		InOrder: c.flags.timeOrder, Unbatched: c.flags.unbatched, Rate: c.flags.rate,
 		Exists: func(ctx context.Context, partition string) error {
 			_, err := c.to.list(ctx, partition)
 			return err
@@ -189,7 +190,7 @@ func (c *copier) printCounts(took time.Duration) error {
 		return printJSON(c.app, counts)
 	}
 	_, err := fmt.Fprintf(c.out, "copied %d (%d bytes), already there %d, left out %d, in %v\n",
-		counts.Copied, counts.Bytes, counts.AlreadyThere, counts.LeftOut, took.Round(10*time.Millisecond))
+		counts.Copied, counts.Bytes, counts.AlreadyThere, counts.LeftOut, took.Round(time.Millisecond))
 	return err
 }
 

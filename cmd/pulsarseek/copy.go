@@ -18,7 +18,8 @@ import (
 
 type copyFlags struct {
 	scanFlags
-	to         string
+	targets    []string // each --to; there must be one
+	to         string   // its full name
 	toOrigin   bool
 	namespaces []string
 	other      connect.Settings // the destination's cluster, if it is another
@@ -55,7 +56,7 @@ credentials. Each global flag and its variable has a twin for it, such as
 		RunE: a.action(func(ctx context.Context, args []string) error { return a.copy(ctx, &f, args) }),
 	}
 	flags := command.Flags()
-	flags.StringVar(&f.to, "to", "", "the destination `TOPIC`")
+	flags.StringArrayVar(&f.targets, "to", nil, "the destination `TOPIC`")
 	flags.BoolVar(&f.toOrigin, "to-origin", false, "send each dead letter to the topic in its "+originProperty+" property")
 	flags.StringSliceVar(&f.namespaces, "allow-namespace", nil, "also allow origins in this `TENANT/NAMESPACE`; repeat it for others")
 	flags.BoolVar(&f.dryRun, "dry-run", false, "count by destination; send and save nothing")
@@ -109,11 +110,15 @@ func (f *copyFlags) check() (err error) {
 	if f.toOrigin {
 		return nil
 	}
-	target, _ := seek.Parse(f.to, time.Now())
-	if _, isTime := timeOf(target); isTime && strings.ContainsAny(f.to, ": ") || clockTime.MatchString(f.to) {
-		return usagef("--to takes the destination topic: for the end of the range, write --until")
+	to := typed.Trim(f.targets[0])
+	target, _ := seek.Parse(to, time.Now())
+	switch _, isTime := timeOf(target); {
+	case len(f.targets) > 1, clockTime.MatchString(to), isTime && (strings.ContainsAny(to, ": ") || to[0] == '-'):
+		return usagef("--to takes the one destination topic: for the end of the range, write --until")
+	case strings.HasPrefix(to, "pulsar") && strings.Contains(to, "://"):
+		return usagef("--to takes the destination topic: for its cluster, write --to-url")
 	}
-	if f.to, err = mark.Canonical(typed.Trim(f.to)); err != nil {
+	if f.to, err = mark.Canonical(to); err != nil {
 		return usagef("--to: %w", err)
 	}
 	return nil
@@ -150,6 +155,9 @@ func (a *app) copy(ctx context.Context, f *copyFlags, args []string) error {
 	}
 	if f.toOrigin {
 		a.console.warnf("warning: every subscription of an origin topic will see these messages, not only the one that failed them")
+		if !f.given("checkpoint") {
+			a.console.notef("the dead letters stay where they are, so another run would send them again; --checkpoint prevents that")
+		}
 	}
 	if f.dryRun {
 		return c.rehearse(ctx)

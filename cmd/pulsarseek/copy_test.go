@@ -181,6 +181,21 @@ func TestCopyKeepsAKeyInOnePartitionAndInOrder(t *testing.T) {
 	}
 }
 
+func TestCopyInTimeOrderArrivesInThatOrder(t *testing.T) {
+	t.Parallel()
+	b := testbroker.Shared(t)
+	from := b.PartitionedTopic(t, 3)
+	for first := 0; first < 60; first += 6 {
+		b.Send(t, from, testbroker.Messages{First: first, Count: 6})
+	}
+	merged, _ := succeed(t, b.URL, "read", from, "--time-order")
+	for _, more := range [][]string{nil, {"--checkpoint", filepath.Join(t.TempDir(), "c.json")}} {
+		to := b.Topic(t)
+		succeed(t, b.URL, append([]string{"copy", from, "--to", to, "--time-order"}, more...)...)
+		require.Equal(t, numbersIn(t, merged), numbersOf(contents(t, b, to)))
+	}
+}
+
 func TestCopyFitsATopicsOwnLimitOnSize(t *testing.T) {
 	t.Parallel()
 	b := testbroker.Shared(t)

@@ -1,11 +1,14 @@
 package main
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"time"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/pulsarseek/pulsarseek/cmd/pulsarseek/internal/render"
 	"github.com/pulsarseek/pulsarseek/cmd/pulsarseek/internal/sink"
@@ -90,11 +93,17 @@ func (p *printer) printBatch(ctx, while context.Context) error {
 
 func (p *printer) print(ctx context.Context, m reader.Message) error {
 	out, passes, err := p.sift(ctx, m)
+	if passes && p.terminal && !p.flags.decode && !p.hinted && len(m.SchemaVersion()) > 0 && bytes.ContainsFunc(m.Payload(), isBinary) {
+		p.hinted = true
+		p.console.notef("these payloads are binary and have a schema: add --decode to see their fields")
+	}
 	if passes {
 		p.buffer, err = p.format(p.buffer, out)
 	}
 	return err
 }
+
+func isBinary(r rune) bool { return r == utf8.RuneError || unicode.IsControl(r) && !unicode.IsSpace(r) }
 
 func (p *printer) flush() (err error) {
 	if len(p.buffer) == 0 {

@@ -77,5 +77,20 @@ func (a *app) read(ctx context.Context, f *readFlags, args []string) error {
 	if !p.opts.Until.IsZero() {
 		defer p.showProgress(ctx)()
 	}
-	return p.run(ctx)
+	if err = p.run(ctx); err == nil && p.taken.Load() == 0 && p.saver == nil && !f.follow && !f.given("count") {
+		p.noteNothing()
+	}
+	return err
+}
+
+// noteNothing tells an empty range from a filter that nothing has passed.
+func (s *scan) noteNothing() {
+	switch seen := s.seen.Load(); {
+	case seen > 0 && s.flags.grep != "" && !s.flags.decode:
+		s.console.notef("none of the %d messages passed the filters; if their payloads are binary, --grep needs --decode", seen)
+	case seen > 0:
+		s.console.notef("none of the %d messages passed the filters", seen)
+	case s.flags.given("from") || s.flags.given("until"):
+		s.console.notef("the range holds no message; pulsarseek head shows the first and the last")
+	}
 }

@@ -2,8 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"os"
 	"strings"
 
@@ -12,7 +10,6 @@ import (
 
 	"github.com/pulsarseek/pulsarseek/cmd/pulsarseek/internal/connect"
 	"github.com/pulsarseek/pulsarseek/cmd/pulsarseek/internal/sink"
-	"github.com/pulsarseek/pulsarseek/internal/typed"
 	"github.com/pulsarseek/pulsarseek/internal/version"
 )
 
@@ -41,28 +38,6 @@ func (a *app) run(ctx context.Context, args []string) int {
 	return a.report(ctx, command.CommandPath(), err)
 }
 
-// flagError keeps out of err the value of a flag with the wrong number of
-// dashes, such as -token=SECRET, which the parser quotes whole.
-func flagError(command *cobra.Command, args []string, err error) error {
-	for _, arg := range args {
-		flag, value, _ := strings.Cut(arg, "=")
-		name := strings.TrimLeft(flag, "-")
-		if dashes := len(flag) - len(name); dashes == 0 || dashes == 2 || len(name) < 2 {
-			continue
-		}
-		if command.Flags().Lookup(name) != nil {
-			return fmt.Errorf("%s is not a flag: write --%s, with two dashes", flag, name)
-		}
-		if value != "" {
-			return fmt.Errorf("%s is not a flag", typed.Quote(flag))
-		}
-	}
-	if text, _, found := strings.Cut(err.Error(), "' in -"); found { // an unknown letter, as in -tSECRET
-		return errors.New(text + "'")
-	}
-	return err
-}
-
 // action adapts a command's work to cobra. Any error before it is a usage error.
 func (a *app) action(work func(ctx context.Context, args []string) error) func(*cobra.Command, []string) error {
 	return func(command *cobra.Command, args []string) error {
@@ -74,8 +49,8 @@ func (a *app) action(work func(ctx context.Context, args []string) error) func(*
 func (a *app) rootCommand() *cobra.Command {
 	root := group(&cobra.Command{
 		Use:   "pulsarseek",
-		Short: "Replay, resume and wait on Apache Pulsar topics",
-		Long: `Replay, resume and wait on Apache Pulsar topics.
+		Short: "Replay, copy, resume and wait on Apache Pulsar topics",
+		Long: `Replay, copy, resume and wait on Apache Pulsar topics.
 
 Exit codes: 0 done, 1 failed, 2 usage, 3 lagging, 4 data lost.`,
 		Example: `  pulsarseek read orders --url pulsar://broker:6650 --from 14:00 --until 14:10

@@ -157,9 +157,6 @@ func (s *scan) next(ctx context.Context) ([]reader.Message, error) {
 		}
 		return nil, s.feed.Skip(err)
 	}
-	if s.seen.Add(int64(n)) == int64(n) {
-		s.firstPublished.Store(batch[0].PublishTime().UnixMilli())
-	}
 	bytes := 1
 	for _, m := range batch[:n] {
 		bytes += len(m.Payload())

@@ -40,7 +40,7 @@ type sieve struct {
 	schemas schemas.Finder
 	decoder decode.Decoder
 	current reader.Message // the one being decoded
-	hinted  bool
+	hinted  bool           // of a flag for decoding
 }
 
 func (s *scan) prepareSieve() error {
@@ -78,6 +78,9 @@ func (s *scan) prepareSieve() error {
 
 // sift decodes m if the flags ask for that, and counts it as taken if it passes the filters.
 func (s *scan) sift(ctx context.Context, m reader.Message) (out render.Message, passes bool, err error) {
+	if s.seen.Add(1) == 1 {
+		s.firstPublished.Store(m.PublishTime().UnixMilli())
+	}
 	if !s.flags.matchesMetadata(m.Message) {
 		return out, false, nil
 	}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"bytes"
 	"fmt"
 	"io"
 	"os"
@@ -62,16 +63,41 @@ func TestBoundedReadShowsProgressOnATerminal(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, cmd.Start())
 	require.NoError(t, terminal.Close())
+	awaitProgress(t, screen)
+	output, err := io.ReadAll(stdout)
+	require.NoError(t, err)
+	require.NoError(t, cmd.Wait())
+	require.Equal(t, testbroker.Numbers(0, backlog.Count+1), numbersIn(t, string(output)))
+}
+
+func TestCopyShowsProgressOnATerminal(t *testing.T) {
+	t.Parallel()
+	b := testbroker.Shared(t)
+	from, to := b.Topic(t), b.Topic(t)
+	b.Send(t, from, backlog)
+	testbroker.Instant()
+	b.Send(t, from, testbroker.Messages{First: backlog.Count, Count: 1})
+
+	screen, terminal := openTerminal(t)
+	var counts bytes.Buffer
+	cmd := pulsarseek(t, b.URL, "copy", from, "--to", to, "--rate", "10")
+	cmd.Stdout, cmd.Stderr = &counts, terminal
+	require.NoError(t, cmd.Start())
+	require.NoError(t, terminal.Close())
+	awaitProgress(t, screen)
+	require.NoError(t, cmd.Process.Signal(os.Interrupt))
+	require.Error(t, cmd.Wait())
+	require.Equal(t, 130, cmd.ProcessState.ExitCode())
+	require.Contains(t, counts.String(), fmt.Sprintf("copied %d ", len(contents(t, b, to))))
+}
+
+func awaitProgress(t *testing.T, screen *bufio.Reader) {
 	for shown := false; !shown; {
 		line, err := screen.ReadString('\r')
 		require.NoError(t, err)
 		shown = progressLine.MatchString(line)
 	}
 	go func() { _, _ = io.Copy(io.Discard, screen) }()
-	output, err := io.ReadAll(stdout)
-	require.NoError(t, err)
-	require.NoError(t, cmd.Wait())
-	require.Equal(t, testbroker.Numbers(0, backlog.Count+1), numbersIn(t, string(output)))
 }
 
 var progressLine = regexp.MustCompile(`^ +\d+%  at 20\S+ \S+ UTC  \d+ messages  \d+/s`)

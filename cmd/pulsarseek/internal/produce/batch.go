@@ -2,9 +2,9 @@ package produce
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 	"math"
-	"slices"
 	"time"
 
 	"github.com/apache/pulsar-client-go/pulsar"
@@ -41,11 +41,16 @@ func (b *batch) end(err error) {
 // The broker records only a batch's first sequence ID, so all get that of its last message.
 func (p *producer) send(messages []Message, drop []string) *batch {
 	b, size := newBatch(messages), make(chan int, 1)
-	_, sequence := sequenceOf(messages[len(messages)-1].id())
+	_, sequence := sequenceOf(messages[len(messages)-1].rank)
 	ctx, sealed := context.WithCancel(p.life)
 	defer sealed()
+	edited := false
 	edit := func(slots []byte) ([]byte, error) {
 		defer sealed()
+		if edited {
+			return nil, errTooLarge // this is the rest of a batch that was split
+		}
+		edited = true
 		slots, err := mend(slots, messages)
 		if err == nil {
 			size <- entrySize(slots, len(messages))
@@ -97,33 +102,32 @@ func (p *producer) await(b *batch) error {
 }
 
 // mend checks that slots are those of messages, and writes in what the client has no field for.
-// Each slot keeps its length, which the client has noted: its own sequence ID, which nothing needs, makes the room.
 func mend(slots []byte, messages []Message) ([]byte, error) {
-	slots = slices.Clone(slots)
 	rest := slots
 	for _, m := range messages {
-		skim, err := wire.SkimSlot(rest)
-		if err != nil {
+		// A slot is the length of its metadata, that, and its payload.
+		if len(rest) < 4 || len(rest)-4 < int(binary.BigEndian.Uint32(rest))+len(m.Payload()) {
 			return nil, errTooLarge // the client has split the batch at the broker's limit
 		}
-		if event, binary := m.EventTime().UnixMilli(), m.hasBinaryKey(); binary || hasOddTime(event) {
-			var slot wire.Slot
-			payload, _, _ := slot.Decode(rest)
-			if slot.EventTime, slot.KeyIsBase64 = uint64(event), binary; binary {
-				slot.Key = append([]byte{}, slot.Key...) // present, even if it is empty
-			}
-			mended := slot.Append(nil, payload)
-			if slot.SequenceID.Value >>= 7 * max(len(mended)-skim.End, 0); len(mended) > skim.End {
-				mended = slot.Append(mended[:0], payload)
-			}
-			if len(mended) != skim.End {
-				return nil, final{errors.New("its key and event time cannot be written")}
-			}
-			copy(rest, mended)
+		size := 4 + int(binary.BigEndian.Uint32(rest)) + len(m.Payload())
+		if (m.binaryKey || m.hasOddTime()) && !mendSlot(rest[:size], m) {
+			return nil, final{errors.New("its key and event time cannot be written")}
 		}
-		rest = rest[skim.End:]
+		rest = rest[size:]
 	}
 	return slots, nil
+}
+
+// mendSlot keeps the slot's length, which the client has noted. The slot's own sequence ID, which nothing needs, makes the room.
+func mendSlot(encoded []byte, m Message) bool {
+	var slot wire.Slot
+	payload, _, err := slot.Decode(encoded)
+	if slot.EventTime, slot.KeyIsBase64 = uint64(m.event), m.binaryKey; m.binaryKey {
+		slot.Key = append([]byte{}, slot.Key...) // present, even if it is empty
+	}
+	slot.SequenceID.Value >>= 7 * max(len(slot.Append(nil, payload))-len(encoded), 0)
+	mended := slot.Append(nil, payload)
+	return err == nil && copy(encoded, mended) == len(mended) && len(mended) == len(encoded)
 }
 
 // entrySize adds to the slots what varies in an entry's metadata, which repeats the first key and properties.

@@ -13,7 +13,7 @@ const chunkBytes = 1 << 20
 // sendChunked sends the first message, which fits in no batch, through a producer of its own.
 func (l *lane) sendChunked(todo []Message) (stored int, err error) {
 	m := todo[0]
-	series, sequence := chunkedSequenceOf(m.id())
+	series, sequence := chunkedSequenceOf(m.rank)
 	name := fmt.Sprintf("%s-%s-chunks", l.name, series)
 	last, err := l.lastSequence(name, m)
 	if err != nil {
@@ -33,6 +33,9 @@ func (l *lane) sendChunked(todo []Message) (stored int, err error) {
 		return 0, err
 	}
 	b := newBatch(todo[:1])
+	if len(m.Payload()) > 2 {
+		b.size = 0 // so a size that the broker refuses is another lane's
+	}
 	p.SendAsync(p.life, m.copy(l.Drop, &sequence), func(_ pulsar.MessageID, _ *pulsar.ProducerMessage, err error) { b.end(err) })
 	err = p.await(b)
 	p.close()
@@ -41,13 +44,13 @@ func (l *lane) sendChunked(todo []Message) (stored int, err error) {
 	} else if err != nil {
 		return 0, err
 	}
-	if m.hasBinaryKey() {
+	if m.binaryKey {
 		l.Altered(m.Message, "it had to be chunked, and the Go client cannot mark a chunked message's key as binary: the copy's key is the base64 text")
 	}
 	if m.Named {
 		l.Altered(m.Message, "it had to be chunked, and the Go client writes no schema version on chunks: consumers decode the copy by their own schema")
 	}
-	if hasOddTime(m.EventTime().UnixMilli()) {
+	if m.hasOddTime() {
 		l.Altered(m.Message, "it had to be chunked, and the Go client cannot write its event time, which is after the year 2262")
 	}
 	l.finish(todo[:1], false)

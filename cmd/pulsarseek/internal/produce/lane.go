@@ -96,7 +96,7 @@ func (l *lane) deliver(todo []Message) bool {
 			l.unsure.Store(true)
 			return false
 		case isFinal(err):
-			l.fail(fmt.Errorf("%s: message %s was not copied: %s: %w", l.From, todo[0].Position(), l.To, err))
+			l.fail(fmt.Errorf("%s: message %s was not copied: %s: %w", todo[0].Topic(), todo[0].Position(), l.To, err))
 			return false
 		case !errors.Is(err, errTooLarge):
 			l.Retrying(l.To, err)
@@ -172,7 +172,7 @@ func (l *lane) producerFor(m Message) (p *producer, err error) {
 	} else if p != nil {
 		l.closeProducers()
 	}
-	series, _ := sequenceOf(m.id())
+	series, _ := sequenceOf(m.rank)
 	if p, err = l.open(fmt.Sprintf("%s-%s-%d", l.name, series, m.kind()), m, 0); err == nil {
 		l.producers[m.kind()] = p
 	}

@@ -2,6 +2,8 @@ package produce
 
 import (
 	"maps"
+	"math"
+	"time"
 
 	"github.com/apache/pulsar-client-go/pulsar"
 
@@ -24,38 +26,46 @@ type Message struct {
 	Schema *pulsar.SchemaInfo
 	Named  bool
 
-	size   int // of its payload, key and properties
-	weight int64
+	// Send fills these in.
+	rank      mark.ID // what its sequence ID is made from
+	size      int     // of its payload, key and properties
+	weight    int64
+	event     int64 // Unix milliseconds, or 0
+	binaryKey bool
 }
 
-func (m Message) id() mark.ID { return mark.ID(m.Position()) }
+func (m *Message) measure() {
+	m.rank, m.size, m.event = mark.ID(m.Position()), len(m.Payload())+len(m.Key()), m.EventTime().UnixMilli()
+	for name, value := range m.Properties() {
+		m.size += len(name) + len(value)
+	}
+	stored, tells := m.Message.Message.(source.Stored)
+	m.binaryKey = tells && stored.KeyIsBase64()
+}
 
 // kind is the type of the schema that m names.
-func (m Message) kind() pulsar.SchemaType {
+func (m *Message) kind() pulsar.SchemaType {
 	if !m.Named {
 		return pulsar.NONE
 	}
 	return m.Schema.Type
 }
 
-func (m Message) hasBinaryKey() bool {
-	stored, ok := m.Message.Message.(source.Stored)
-	return ok && stored.KeyIsBase64()
-}
-
 // hasOddTime says that the client, which counts in nanoseconds, would garble the event time.
-func hasOddTime(millis int64) bool { return uint64(millis) > (1<<63-1)/1_000_000 }
+func (m *Message) hasOddTime() bool { return uint64(m.event) > math.MaxInt64/1_000_000 }
 
-func (m Message) copy(drop []string, sequence *int64) *pulsar.ProducerMessage {
+func (m *Message) copy(drop []string, sequence *int64) *pulsar.ProducerMessage {
 	properties := make(map[string]string, len(m.Properties())+2)
 	maps.Copy(properties, m.Properties())
 	for _, name := range drop {
 		delete(properties, name)
 	}
-	properties[SourceTopic], properties[SourceID] = m.Topic(), m.id().String()
+	properties[SourceTopic], properties[SourceID] = m.Topic(), m.Position().String()
 	out := &pulsar.ProducerMessage{Key: m.Key(), OrderingKey: m.OrderingKey(), Properties: properties, SequenceID: sequence}
-	if event := m.EventTime(); event.UnixMilli() != 0 {
-		out.EventTime = event
+	if m.hasOddTime() {
+		out.EventTime = time.UnixMilli(math.MaxInt64 / 1_000_000) // the nearest that it can write
+	} else if m.event != 0 {
+		out.EventTime = time.UnixMilli(m.event)
 	}
 	if out.Payload = m.Payload(); m.IsNullValue() {
 		out.Payload = nil

@@ -17,7 +17,7 @@ import (
 
 const (
 	// maxPending is the most messages that one producer has on their way.
-	maxPending = 4 * batchMessages
+	maxPending = 2 * batchMessages
 	// maxChunks is enough for the largest message that can be read, in chunks of 16 KiB.
 	maxChunks = 1 << 14
 	never     = time.Duration(math.MaxInt64 / 2)
@@ -61,7 +61,7 @@ func (l *lane) open(name string, m Message, chunkSize int) (p *producer, err err
 	if err != nil {
 		return nil, err
 	}
-	p.series, _ = sequenceOf(m.id())
+	p.series, _ = sequenceOf(m.rank)
 	p.kind, p.newest = m.kind(), m.Schema
 	if chunkSize == 0 {
 		if p.last, err = p.lastSequence(); err != nil {
@@ -129,13 +129,13 @@ func (p *producer) lastSequence() (int64, error) {
 }
 
 func (p *producer) takes(m Message) bool {
-	series, _ := sequenceOf(m.id())
+	series, _ := sequenceOf(m.rank)
 	return series == p.series && m.kind() == p.kind && (m.Named || m.Schema == p.newest)
 }
 
 // has reports whether the broker had m before p was made.
 func (p *producer) has(m Message) bool {
-	_, sequence := sequenceOf(m.id())
+	_, sequence := sequenceOf(m.rank)
 	return p.takes(m) && sequence <= p.last
 }
 

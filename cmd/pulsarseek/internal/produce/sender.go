@@ -18,6 +18,7 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/retry"
 	"github.com/pulsarseek/pulsarseek/reader"
 )
@@ -39,6 +40,10 @@ type Options struct {
 	// Job begins each producer's name. Runs with the same Job do not repeat each
 	// other's messages, so they must be given the same ones.
 	Job string
+	// Resumable says that there may be other runs of Job.
+	Resumable bool
+	// InOrder keeps the order of all messages to a partition, and not only of those from one.
+	InOrder bool
 	// Unbatched gives each message an entry of its own.
 	Unbatched bool
 	// Rate, if above 0, is the most messages a second.
@@ -72,6 +77,8 @@ type Sender struct {
 	room    *semaphore.Weighted
 	lanes   map[Route]*lane
 	running sync.WaitGroup
+	count   int64     // of messages so far
+	from    string    // the last one's partition
 	due     time.Time // of the next message, under Rate
 	asked   sync.Map  // the topics that Deduplicates is told of
 
@@ -96,11 +103,18 @@ func (s *Sender) Failure() context.Context { return s.failure }
 
 // Send waits for room and for the rate, and queues m. The messages of one partition must come in its order.
 func (s *Sender) Send(ctx context.Context, route Route, m Message) error {
-	m.size = len(m.Payload()) + len(m.Key())
-	for name, value := range m.Properties() {
-		m.size += len(name) + len(value)
-	}
+	m.measure()
 	m.weight = int64(m.size + overhead)
+	switch s.count++; {
+	case s.InOrder && !s.Resumable: // one lane will do
+		route.From, m.rank = "", mark.NewID(0, s.count, 0, 0)
+	case s.InOrder && route.From != s.from: // the other lanes go first
+		if err := s.room.Acquire(ctx, budget); err != nil {
+			return err
+		}
+		s.room.Release(budget)
+	}
+	s.from = route.From
 	if s.Rate > 0 {
 		m.weight = max(m.weight, budget/int64(s.Rate)) // so that an outage gathers a second's worth at most
 	}
