@@ -29,10 +29,11 @@ import (
 	"github.com/pulsarseek/pulsarseek/seek"
 )
 
-// These are frames of a producer's, by their numbers in the protocol.
+// These are frames, by their numbers in the protocol.
 const (
-	commandSend    testbroker.Command = 6
-	commandReceipt testbroker.Command = 7
+	commandConnected testbroker.Command = 3
+	commandSend      testbroker.Command = 6
+	commandReceipt   testbroker.Command = 7
 )
 
 func succeed(t testing.TB, url string, args ...string) (stdout, stderr string) {
@@ -150,6 +151,12 @@ func TestCopyKeepsEachMessageWithItsSchemaVersion(t *testing.T) {
 `, out)
 		require.Empty(t, contents(t, b, topic)[4].SchemaVersion(), "no version is made up")
 	}
+
+	namespace := b.Namespace(t)
+	b.REST(t, "POST", "namespaces/"+namespace+"/schemaValidationEnforced", true, nil)
+	strict := b.TopicIn(t, namespace, 0)
+	succeed(t, b.URL, "copy", from, "--to", strict, "--last", "1")
+	require.NotEmpty(t, contents(t, b, strict)[0].SchemaVersion(), "unless the broker insists on one")
 }
 
 func TestCopyKeepsAKeyInOnePartitionAndInOrder(t *testing.T) {
@@ -196,16 +203,26 @@ func TestCopyInTimeOrderArrivesInThatOrder(t *testing.T) {
 	}
 }
 
-func TestCopyFitsATopicsOwnLimitOnSize(t *testing.T) {
+func TestCopyFitsTheDestinationsLimitOnSize(t *testing.T) {
 	t.Parallel()
 	b := testbroker.Shared(t)
-	from, to := b.Topic(t), deduplicating(t, b, 0)
-	setPolicy(t, b, to, "maxMessageSize", 80_000)
+	from, limited, proxy := b.Topic(t), deduplicating(t, b, 0), b.Proxy(t)
+	setPolicy(t, b, limited, "maxMessageSize", 80_000)
+	proxy.Filter(func(f testbroker.Frame) bool { // a broker whose own limit is 64 KiB, and not 5 MiB
+		if f.Command == commandConnected {
+			copy(f.Bytes, bytes.Replace(f.Bytes, []byte("\x18\x80\x80\xc0\x02"), []byte("\x18\x80\x80\x84\x00"), 1))
+		}
+		return true
+	})
 	b.Send(t, from, testbroker.Messages{Count: 300, Batch: 100, Size: 1000})
 	b.Send(t, from, testbroker.Messages{First: 300, Count: 2, Size: 200_000})
 	b.Send(t, from, testbroker.Messages{First: 302, Count: 100, Batch: 100})
-	succeed(t, b.URL, "copy", from, "--to", to)
-	require.Equal(t, testbroker.Numbers(0, 402), numbersOf(contents(t, b, to)))
+	for to, url := range map[string]string{limited: b.URL, deduplicating(t, b, 0): proxy.URL} {
+		succeed(t, b.URL, "copy", from, "--to", to, "--to-url", url)
+		copies := contents(t, b, to)
+		require.Equal(t, testbroker.Numbers(0, 402), numbersOf(copies))
+		require.Contains(t, copies[300].Position().String(), ";", "it is chunked")
+	}
 }
 
 // killAt runs a copy through a proxy, and kills it at the nth frame of a kind, which is lost.

@@ -21,8 +21,9 @@ import (
 	"github.com/pulsarseek/pulsarseek/watermark"
 )
 
-const idsHelp = `--ids takes an ID on each line, as any client or pulsar-admin prints it, or lines
-of read --format json. An ID with no batch index stands for its whole batch.`
+const idsHelp = `--ids takes an ID on each line, as any client or pulsar-admin prints it, the lines
+of read --format json, or CSV with a column headed id. An ID with no batch index
+stands for its whole batch.`
 
 func (s *scan) loadIDs(ctx context.Context) ([]idlist.Item, error) {
 	for _, other := range []string{"from", "after", "last", "until", "follow", "time-order"} {

@@ -34,27 +34,39 @@ type Item struct {
 }
 
 var (
-	heading = regexp.MustCompile(`(?i)^(message|msg)?[ _-]?ids?:?$`)
 	clock   = regexp.MustCompile(`^[012]?\d:[0-5]\d:[0-5]\d$`)
-	comment = regexp.MustCompile(`(^\x{feff}?|\s)#.*`)
+	comment = regexp.MustCompile("(^|\\s)(#|// |```).*|^sep=.$")
 )
 
 // Parse reads UTF-8, or UTF-16 with a byte order mark. A line has an ID in any form that
 // position.Parse reads, or several, or the JSON of a message, or a JSON array of those.
+// Under a heading that names a column of IDs, it is a row of CSV.
 func Parse(r io.Reader) (items []Item, err error) {
 	lines := bufio.NewScanner(transform.NewReader(r, unicode.BOMOverride(unicode.UTF8.NewDecoder())))
 	lines.Buffer(nil, maxLine)
 	lines.Split(scanLines)
+	var ids *column
 	for number := 1; lines.Scan(); number++ {
-		first, text := number, lines.Text()
-		if closing := map[string]string{"{": "}", "[": "]"}[strings.TrimSpace(text)]; closing != "" { // as jq and pulsar-admin print
-			whole := []string{text}
-			for !strings.HasPrefix(whole[len(whole)-1], closing) && lines.Scan() {
-				whole, number = append(whole, lines.Text()), number+1
-			}
-			text = strings.Join(whole, " ")
+		first, whole := number, []string{lines.Text()}
+		// JSON as jq and pulsar-admin print it goes on over several lines, as may a quoted cell.
+		closing := map[string]string{"{": "}", "[": "]"}[strings.TrimSpace(whole[0])]
+		for (ids.isOpen(whole) || !strings.HasPrefix(whole[len(whole)-1], closing)) && lines.Scan() {
+			whole, number = append(whole, lines.Text()), number+1
 		}
-		found, err := parseLine(text)
+		text := strings.Join(whole, " ")
+		var found []Item
+		if ids.isOpen(whole) {
+			err = errors.New("it opens a quote that is never closed")
+		} else if ids != nil {
+			text, err = ids.cell(text)
+		} else if len(items) == 0 && !strings.ContainsAny(text, "{[") {
+			if ids = findColumn(text); ids != nil {
+				continue
+			}
+		}
+		if err == nil {
+			found, err = parseLine(text)
+		}
 		if err != nil && strings.ContainsAny(text, "\x00\ufffd") && !strings.HasPrefix(text, `{"`) {
 			err = errors.New("it is neither UTF-8 nor UTF-16 with a byte order mark: save it as UTF-8")
 		}
@@ -93,7 +105,7 @@ func parseLine(text string) ([]Item, error) {
 	for _, word := range strings.FieldsFunc(text, func(r rune) bool { return strings.ContainsRune(" \t,[]", r) }) {
 		id, wordErr := position.Parse(tidy(word))
 		if wordErr != nil || strings.Count(word, ":") < 2 || clock.MatchString(tidy(word)) { // it may be another column
-			return nil, fmt.Errorf("%w; a line holds nothing but IDs, or the output of read --format json", err)
+			return nil, fmt.Errorf("%w; a line holds nothing but IDs, or the output of read --format json; a table needs a column headed id", err)
 		}
 		items = append(items, Item{ID: mark.ID(id)})
 	}
