@@ -13,7 +13,7 @@ import (
 	"github.com/pulsarseek/pulsarseek/internal/testing/testbroker"
 )
 
-// checkedClient is the pulsar-client-go whose internals internal/stock relies on.
+// checkedClient is the pulsar-client-go whose internals internal/stock and the command's copy rely on.
 const checkedClient = "v0.21.0"
 
 func TestClientVersionIsTheOneThatWasChecked(t *testing.T) {
@@ -24,6 +24,11 @@ part of its API. In the new version's pulsar/consumer_partition.go, check that:
   - reconnectToBroker calls BackoffPolicyFunc before it subscribes again, and nothing else reconnects;
   - CreateReader and Next do not call it;
   - hasNext, straight after SeekByTime, compares the last ID with the mark-delete position.
+The command's copy leans on pulsar/producer_partition.go. There, check that:
+  - reconnectToBroker calls BackOffPolicyFunc, and gives up at once if MaxReconnectToBroker is 0;
+  - a batch has its first message's sequence ID, and goes through MessageCrypto.Encrypt, whose error holds it back;
+  - a message with no sequence ID gets the broker's last plus one;
+  - handleSendError, in internal/connection.go, logs the refusals that close nothing.
 Then run all the tests on a real broker, and change checkedClient.`)
 }
 
