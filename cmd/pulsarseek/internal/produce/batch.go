@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"math"
+	"sync/atomic"
 	"time"
 
 	"github.com/apache/pulsar-client-go/pulsar"
@@ -23,6 +24,8 @@ type batch struct {
 	// size differs from that of its entry by the same for each batch of a producer. It is MaxInt if nothing was written.
 	size   int
 	result chan error
+	// repeat says that the receipt was that of a broker which had the batch already.
+	repeat atomic.Bool
 }
 
 func newBatch(messages []Message) *batch {
@@ -38,10 +41,8 @@ func (b *batch) end(err error) {
 }
 
 // send returns once the batch is written or has failed, without waiting for its receipt.
-// The broker records only a batch's first sequence ID, so all get that of its last message.
-func (p *producer) send(messages []Message, drop []string) *batch {
+func (p *producer) send(messages []Message, sequence int64, drop []string) *batch {
 	b, size := newBatch(messages), make(chan int, 1)
-	_, sequence := sequenceOf(messages[len(messages)-1].rank)
 	ctx, sealed := context.WithCancel(p.life)
 	defer sealed()
 	edited := false
@@ -58,8 +59,9 @@ func (p *producer) send(messages []Message, drop []string) *batch {
 		return slots, err
 	}
 	p.editor.edit.Store(&edit)
-	outcome := func(_ pulsar.MessageID, _ *pulsar.ProducerMessage, err error) {
+	outcome := func(id pulsar.MessageID, _ *pulsar.ProducerMessage, err error) {
 		if err != nil || len(b.result) == 0 { // one receipt is for them all
+			b.repeat.Store(err == nil && id.LedgerID() < 0)
 			b.end(err)
 			sealed()
 		}

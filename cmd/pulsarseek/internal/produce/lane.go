@@ -112,12 +112,8 @@ func (l *lane) sendBatches(todo []Message) (stored int, err error) {
 	if err != nil {
 		return 0, err
 	}
-	for stored < len(todo) && p.has(todo[stored]) {
-		stored++
-	}
-	if stored > 0 {
-		l.finish(todo[:stored], true)
-		return stored, nil
+	if p.has(todo[0]) {
+		return l.passStored(p, todo)
 	}
 	var flying []*batch
 	for sent := 0; ; {
@@ -128,18 +124,48 @@ func (l *lane) sendBatches(todo []Message) (stored int, err error) {
 		}
 		// A batch that is larger than any before may be refused, and the broker would still take the next.
 		if len(next) > 0 && sent-stored+len(next) <= maxPending && (len(flying) == 0 || flying[len(flying)-1].size <= p.proven) {
-			flying, sent = append(flying, p.send(next, l.Drop)), sent+len(next)
+			// The broker records only a batch's first sequence ID, so all get that of its last message.
+			_, sequence := sequenceOf(next[len(next)-1].rank)
+			flying, sent = append(flying, p.send(next, sequence, l.Drop)), sent+len(next)
 			continue
 		}
-		if err := p.await(flying[0]); err != nil {
-			if errors.Is(err, errTooLarge) {
-				l.shrink(flying[0].messages)
-			}
+		if err := l.await(p, flying[0]); err != nil {
 			return stored, err
 		}
-		l.finish(flying[0].messages, false)
 		stored, flying = stored+len(flying[0].messages), flying[1:]
 	}
+}
+
+// passStored passes over the leading messages that the broker has. It first offers one of them
+// under the broker's last sequence ID, which gets a receipt only once that is on disk.
+func (l *lane) passStored(p *producer, todo []Message) (stored int, err error) {
+	if !p.confirmed {
+		b := p.send(todo[:1], p.last, l.Drop)
+		if err := l.await(p, b); err != nil {
+			return 0, err
+		}
+		if p.confirmed = true; !b.repeat.Load() { // deduplication has just been turned off
+			p.last = -1
+		}
+		return 1, nil
+	}
+	for stored < len(todo) && p.has(todo[stored]) {
+		stored++
+	}
+	l.finish(todo[:stored], true)
+	return stored, nil
+}
+
+// await finishes a batch's messages, or learns from its failure.
+func (l *lane) await(p *producer, b *batch) error {
+	err := p.await(b)
+	switch {
+	case err == nil:
+		l.finish(b.messages, b.repeat.Load())
+	case errors.Is(err, errTooLarge):
+		l.shrink(b.messages)
+	}
+	return err
 }
 
 // cut returns the leading messages that make one batch for p. There may be none.

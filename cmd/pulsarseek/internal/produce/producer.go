@@ -41,6 +41,8 @@ type producer struct {
 
 	// last is the broker's last sequence ID when the producer was made, or -1.
 	last int64
+	// confirmed says that all up to last is on disk. The broker also counts what it is still writing.
+	confirmed bool
 	// proven is the size of the largest batch that has a receipt.
 	proven int
 }
