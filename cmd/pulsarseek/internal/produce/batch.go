@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
-	"math"
 	"sync/atomic"
 	"time"
 
@@ -17,19 +16,27 @@ import (
 // refusalGrace is how long a batch may lack its receipt before it counts as the one that the broker has refused.
 const refusalGrace = 500 * time.Millisecond
 
+var errLowered = final{errors.New("its limit on size was lowered during the copy, and later messages may have overtaken this one: " +
+	"copy again from it, with --from or checkpoint set")}
+
 // A batch is messages on their way to one entry.
 type batch struct {
 	messages []Message
 	sent     time.Time
-	// size differs from that of its entry by the same for each batch of a producer. It is MaxInt if nothing was written.
-	size   int
+	// size differs from that of its entry by the same for each batch of a producer.
+	size int
+	// alone says that it is larger than any before, and so may be refused. It then waits for its turn,
+	// and nothing follows it: after a refusal the client hears no more receipts, and the broker takes more batches.
+	alone bool
+	turn  chan struct{}
+
 	result chan error
 	// repeat says that the receipt was that of a broker which had the batch already.
 	repeat atomic.Bool
 }
 
 func newBatch(messages []Message) *batch {
-	return &batch{messages: messages, sent: time.Now(), size: math.MaxInt, result: make(chan error, 1)}
+	return &batch{messages: messages, sent: time.Now(), alone: true, turn: make(chan struct{}), result: make(chan error, 1)}
 }
 
 // end keeps the first outcome.
@@ -40,30 +47,36 @@ func (b *batch) end(err error) {
 	}
 }
 
-// send returns once the batch is written or has failed, without waiting for its receipt.
+// send returns once the batch is sealed or has failed, without waiting for its receipt.
 func (p *producer) send(messages []Message, sequence int64, drop []string) *batch {
-	b, size := newBatch(messages), make(chan int, 1)
-	ctx, sealed := context.WithCancel(p.life)
-	defer sealed()
-	edited := false
-	edit := func(slots []byte) ([]byte, error) {
-		defer sealed()
+	b, sealed, proven, edited := newBatch(messages), make(chan int, 1), p.proven, false
+	ctx, done := context.WithCancel(p.life)
+	defer done()
+	edit := func(slots []byte) (_ []byte, err error) {
 		if edited {
 			return nil, errTooLarge // this is the rest of a batch that was split
 		}
 		edited = true
-		slots, err := mend(slots, messages)
-		if err == nil {
-			size <- entrySize(slots, len(messages))
+		if slots, err = mend(slots, messages); err != nil {
+			return nil, err
 		}
-		return slots, err
+		size := entrySize(slots, len(messages))
+		sealed <- size
+		if done(); size > proven {
+			select {
+			case <-b.turn:
+			case <-p.life.Done():
+				return nil, context.Cause(p.life)
+			}
+		}
+		return slots, nil
 	}
 	p.editor.edit.Store(&edit)
 	outcome := func(id pulsar.MessageID, _ *pulsar.ProducerMessage, err error) {
 		if err != nil || len(b.result) == 0 { // one receipt is for them all
 			b.repeat.Store(err == nil && id.LedgerID() < 0)
 			b.end(err)
-			sealed()
+			done()
 		}
 	}
 	for i := 0; i < len(messages) && ctx.Err() == nil; i++ {
@@ -71,7 +84,8 @@ func (p *producer) send(messages []Message, sequence int64, drop []string) *batc
 	}
 	_ = p.FlushWithCtx(ctx)
 	select {
-	case b.size = <-size:
+	case b.size = <-sealed:
+		b.alone = b.size > proven
 	default:
 	}
 	return b
@@ -79,6 +93,10 @@ func (p *producer) send(messages []Message, sequence int64, drop []string) *batc
 
 // await waits for the receipt of the oldest batch on its way.
 func (p *producer) await(b *batch) error {
+	if b.alone {
+		b.sent = time.Now()
+	}
+	close(b.turn)
 	check := time.NewTicker(refusalGrace)
 	defer check.Stop()
 	for suspected := error(nil); ; {
@@ -93,11 +111,13 @@ func (p *producer) await(b *batch) error {
 				return context.Cause(p.life)
 			}
 		case <-check.C:
-			if suspected != nil && len(b.result) == 0 {
+			switch {
+			case suspected == nil || len(b.result) > 0:
+				suspected = p.refusals.since(b.sent)
+			case b.alone || !errors.Is(suspected, errTooLarge):
 				return suspected
-			}
-			if suspected = p.refusals.since(b.sent); errors.Is(suspected, errTooLarge) && b.size <= p.proven {
-				suspected = nil
+			case b.size > 0 && time.Since(b.sent) > Patience: // until then it is taken for another lane's
+				return errLowered
 			}
 		}
 	}

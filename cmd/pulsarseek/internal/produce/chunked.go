@@ -33,9 +33,7 @@ func (l *lane) sendChunked(todo []Message) (stored int, err error) {
 		return 0, err
 	}
 	b := newBatch(todo[:1])
-	if len(m.Payload()) > 2 {
-		b.size = 0 // so a size that the broker refuses is another lane's
-	}
+	b.alone = len(m.Payload()) <= 2 // or else a size that the broker refuses is another lane's
 	p.SendAsync(p.life, m.copy(l.Drop, &sequence), func(_ pulsar.MessageID, _ *pulsar.ProducerMessage, err error) { b.end(err) })
 	err = p.await(b)
 	p.close()

@@ -122,8 +122,7 @@ func (l *lane) sendBatches(todo []Message) (stored int, err error) {
 			l.tellDeduplication(p.Name(), todo[0])
 			return stored, nil
 		}
-		// A batch that is larger than any before may be refused, and the broker would still take the next.
-		if len(next) > 0 && sent-stored+len(next) <= maxPending && (len(flying) == 0 || flying[len(flying)-1].size <= p.proven) {
+		if len(next) > 0 && sent-stored+len(next) <= maxPending && (len(flying) == 0 || !flying[len(flying)-1].alone) {
 			// The broker records only a batch's first sequence ID, so all get that of its last message.
 			_, sequence := sequenceOf(next[len(next)-1].rank)
 			flying, sent = append(flying, p.send(next, sequence, l.Drop)), sent+len(next)
