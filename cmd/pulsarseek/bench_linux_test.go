@@ -58,11 +58,11 @@ func BenchmarkRead(b *testing.B) {
 }
 
 // BenchmarkCopy compares copy with a checkpoint, from the start of its process to the end, with a
-// stock producer that has default options and its messages in memory. The two take turns. That
+// stock producer that has its messages in memory. The two take turns. That
 // producer's messages have the two properties of a copy, and then, for comparison, none.
 func BenchmarkCopy(b *testing.B) {
 	broker := testbroker.Shared(b)
-	for _, c := range []struct{ size, batch, count int }{{100, 100, 1_000_000}, {10_000, 10, 40_000}} {
+	for _, c := range []struct{ size, batch, count int }{{100, 100, 500_000}, {10_000, 10, 20_000}} {
 		b.Run(fmt.Sprint(c.size, "B"), func(b *testing.B) {
 			from := broker.Topic(b)
 			for first := 0; first < c.count; first += c.count / 10 {
@@ -75,13 +75,14 @@ func BenchmarkCopy(b *testing.B) {
 			}
 			_, fifth := copyAll("copy", "-n", strconv.Itoa(c.count/5)) // warms the broker up too
 			var (
-				same, plain, command time.Duration
-				peak                 float64
+				same, plain, reading, command time.Duration
+				peak                          float64
 			)
 			for b.Loop() {
 				same += sendWithStock(b, broker, c.count, c.size, map[string]string{produce.SourceTopic: from, produce.SourceID: "1234:5678:0:90"})
 				took, megabytes := copyAll("copy")
 				command, peak = command+took, max(peak, megabytes)
+				reading += readWithLibrary(b, broker, from, c.count)
 				plain += sendWithStock(b, broker, c.count, c.size, nil)
 			}
 			b.ReportMetric(0, "ns/op")
@@ -89,6 +90,7 @@ func BenchmarkCopy(b *testing.B) {
 			b.ReportMetric(float64(b.N*c.count)/command.Seconds(), "command-msg/s")
 			b.ReportMetric(100*same.Seconds()/command.Seconds(), "%-of-stock")
 			b.ReportMetric(100*plain.Seconds()/command.Seconds(), "%-of-stock-without-properties")
+			b.ReportMetric(float64(b.N*c.count)/reading.Seconds(), "read-alone-msg/s")
 			b.ReportMetric(fifth, "MiB@fifth")
 			b.ReportMetric(peak, "MiB@all")
 		})
@@ -102,7 +104,7 @@ func sendWithStock(b *testing.B, broker *testbroker.Real, count, size int, prope
 	client, err := pulsar.NewClient(broker.ClientOptions())
 	require.NoError(b, err)
 	defer client.Close()
-	producer, err := client.CreateProducer(pulsar.ProducerOptions{Topic: topic})
+	producer, err := client.CreateProducer(pulsar.ProducerOptions{Topic: topic, MaxPendingMessages: 10_000}) // or small batches wait for its timer
 	require.NoError(b, err)
 	var stored atomic.Int64
 	receipt := func(_ pulsar.MessageID, _ *pulsar.ProducerMessage, err error) {

@@ -26,9 +26,16 @@ type lane struct {
 	Route
 	name string
 
-	mu     sync.Mutex
-	queue  []Message
-	queued chan struct{}
+	mu          sync.Mutex
+	queue       []Message
+	queuedBytes int
+	queued      chan struct{}
+
+	// The rest is run's. Todo is all that it has taken from the queue and that has no receipt.
+	todo    []Message
+	backoff *retry.Backoff
+	// maxPending is the most messages on their way. The client sets memory aside for them, so later lanes get fewer.
+	maxPending int
 
 	// producers are of one series. There is one for each type of schema, because the client tells schemas apart by their definitions alone.
 	producers map[pulsar.SchemaType]*producer
@@ -40,13 +47,14 @@ func newLane(s *Sender, route Route) *lane {
 	hash := sha256.Sum256([]byte(route.From + "\n" + route.Rule))
 	return &lane{
 		Sender: s, Route: route, name: fmt.Sprintf("%s-%x", s.Job, hash[:6]), queued: make(chan struct{}, 1),
+		backoff: retry.Broker(), maxPending: max(10-len(s.lanes), 2) * batchMessages,
 		producers: map[pulsar.SchemaType]*producer{}, maxBatch: batchBytes, tooLarge: math.MaxInt,
 	}
 }
 
 func (l *lane) push(m Message) {
 	l.mu.Lock()
-	l.queue = append(l.queue, m)
+	l.queue, l.queuedBytes = append(l.queue, m), l.queuedBytes+m.size
 	first := len(l.queue) == 1
 	l.mu.Unlock()
 	if first {
@@ -57,102 +65,121 @@ func (l *lane) push(m Message) {
 	}
 }
 
+// take moves the queue to the end of todo. While batches are on their way, it lets a new one fill first.
+func (l *lane) take(onlyFull bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !onlyFull || l.Unbatched || len(l.queue) >= batchMessages || l.queuedBytes >= l.maxBatch {
+		l.todo = append(l.todo, l.queue...)
+		clear(l.queue)
+		l.queue, l.queuedBytes = l.queue[:0], 0
+	}
+}
+
+// finish is for the first n of todo, which the broker has.
+func (l *lane) finish(n int, already bool) {
+	var weight int64
+	for i := range n {
+		weight += l.todo[i].weight
+	}
+	l.Stored(l.todo[:n], already)
+	clear(l.todo[:n])
+	l.todo = l.todo[n:]
+	l.room.Release(weight)
+	l.backoff.Reset()
+}
+
 func (l *lane) run() {
 	defer l.closeProducers()
-	var todo []Message
 	for last := false; !last; {
 		select {
 		case <-l.queued:
 		case <-l.closing:
 			last = true
 		}
-		clear(todo)
-		l.mu.Lock()
-		todo, l.queue = l.queue, todo[:0]
-		l.mu.Unlock()
-		if !l.deliver(todo) {
-			return
+		for l.take(false); len(l.todo) > 0; {
+			attempt := l.sendBatches
+			if l.todo[0].size >= l.tooLarge {
+				attempt = l.sendChunked
+			}
+			if err := attempt(); err != nil && !l.mayRetry(err) {
+				return
+			}
 		}
 	}
 }
 
-// deliver tries until all is stored, and otherwise reports false.
-func (l *lane) deliver(todo []Message) bool {
-	for backoff := retry.Broker(); len(todo) > 0; {
-		attempt := l.sendBatches
-		if todo[0].size >= l.tooLarge {
-			attempt = l.sendChunked
-		}
-		stored, err := attempt(todo)
-		if todo = todo[stored:]; stored > 0 {
-			backoff.Reset()
-		}
-		if err == nil {
-			continue
-		}
-		l.closeProducers()
-		switch {
-		case l.life.Err() != nil:
-			l.unsure.Store(true)
-			return false
-		case isFinal(err):
-			l.fail(fmt.Errorf("%s: message %s was not copied: %s: %w", todo[0].Topic(), todo[0].Position(), l.To, err))
-			return false
-		case !errors.Is(err, errTooLarge):
-			l.Retrying(l.To, err)
-			backoff.Wait(l.life)
-		}
+// mayRetry throws the producers away, and waits if it is worth trying again.
+func (l *lane) mayRetry(err error) bool {
+	l.closeProducers()
+	switch {
+	case l.life.Err() != nil:
+		l.unsure.Store(true)
+		return false
+	case isFinal(err):
+		l.fail(fmt.Errorf("%s: message %s was not copied: %s: %w", l.todo[0].Topic(), l.todo[0].Position(), l.To, err))
+		return false
+	case !errors.Is(err, errTooLarge):
+		l.Retrying(l.To, err)
+		l.backoff.Wait(l.life)
 	}
 	return true
 }
 
-// sendBatches sends the leading messages that one producer can take, and counts those that are stored.
-func (l *lane) sendBatches(todo []Message) (stored int, err error) {
-	p, err := l.producerFor(todo[0])
+// sendBatches sends through one producer until nothing is on its way.
+func (l *lane) sendBatches() error {
+	first := l.todo[0]
+	p, err := l.producerFor(first)
 	if err != nil {
-		return 0, err
+		return err
 	}
-	if p.has(todo[0]) {
-		return l.passStored(p, todo)
+	if p.has(first) {
+		return l.passStored(p)
 	}
 	var flying []*batch
 	for sent := 0; ; {
-		next := l.cut(p, todo[sent:])
-		if len(flying) == 0 && len(next) == 0 {
-			l.tellDeduplication(p.Name(), todo[0])
-			return stored, nil
+		if len(l.todo)-sent < batchMessages {
+			l.take(len(flying) > 0)
 		}
-		if len(next) > 0 && sent-stored+len(next) <= maxPending && (len(flying) == 0 || !flying[len(flying)-1].alone) {
+		var next []Message
+		if sent+batchMessages <= l.maxPending && (len(flying) == 0 || !flying[len(flying)-1].alone) {
+			next = l.cut(p, l.todo[sent:])
+		}
+		if len(next) > 0 {
 			// The broker records only a batch's first sequence ID, so all get that of its last message.
 			_, sequence := sequenceOf(next[len(next)-1].rank)
 			flying, sent = append(flying, p.send(next, sequence, l.Drop)), sent+len(next)
-			continue
 		}
-		if err := l.await(p, flying[0]); err != nil {
-			return stored, err
+		for wait := len(next) == 0; len(flying) > 0 && (wait || len(flying[0].result) > 0); wait = false {
+			if err := l.await(p, flying[0]); err != nil {
+				return err
+			}
+			sent, flying = sent-len(flying[0].messages), flying[1:]
 		}
-		stored, flying = stored+len(flying[0].messages), flying[1:]
+		if len(flying) == 0 {
+			l.tellDeduplication(p.Name(), first)
+			return nil
+		}
 	}
 }
 
 // passStored passes over the leading messages that the broker has. It first offers one of them
 // under the broker's last sequence ID, which gets a receipt only once that is on disk.
-func (l *lane) passStored(p *producer, todo []Message) (stored int, err error) {
+func (l *lane) passStored(p *producer) error {
 	if !p.confirmed {
-		b := p.send(todo[:1], p.last, l.Drop)
-		if err := l.await(p, b); err != nil {
-			return 0, err
-		}
+		b := p.send(l.todo[:1], p.last, l.Drop)
+		err := l.await(p, b)
 		if p.confirmed = true; !b.repeat.Load() { // deduplication has just been turned off
 			p.last = -1
 		}
-		return 1, nil
+		return err
 	}
-	for stored < len(todo) && p.has(todo[stored]) {
-		stored++
+	n := 0
+	for n < len(l.todo) && p.has(l.todo[n]) {
+		n++
 	}
-	l.finish(todo[:stored], true)
-	return stored, nil
+	l.finish(n, true)
+	return nil
 }
 
 // await finishes a batch's messages, or learns from its failure.
@@ -160,7 +187,7 @@ func (l *lane) await(p *producer, b *batch) error {
 	err := p.await(b)
 	switch {
 	case err == nil:
-		l.finish(b.messages, b.repeat.Load())
+		l.finish(len(b.messages), b.repeat.Load())
 	case errors.Is(err, errTooLarge):
 		l.shrink(b.messages)
 	}

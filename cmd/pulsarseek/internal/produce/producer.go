@@ -16,8 +16,6 @@ import (
 )
 
 const (
-	// maxPending is the most messages that one producer has on their way.
-	maxPending = 2 * batchMessages
 	// maxChunks is enough for the largest message that can be read, in chunks of 16 KiB.
 	maxChunks = 1 << 14
 	never     = time.Duration(math.MaxInt64 / 2)
@@ -92,7 +90,7 @@ func (l *lane) create(name string, schema *pulsar.SchemaInfo, chunkSize int) (*p
 		opts.DisableBatching, opts.EnableChunking, opts.ChunkMaxMessageSize, opts.MaxPendingMessages = true, true, uint(chunkSize), maxChunks
 	} else { // only a flush ends a batch
 		opts.BatchingMaxPublishDelay, opts.BatchingMaxMessages, opts.BatchingMaxSize = never, batchMessages+1, math.MaxInt32
-		opts.MaxPendingMessages = maxPending
+		opts.MaxPendingMessages = l.maxPending
 		opts.Encryption = &pulsar.ProducerEncryptionInfo{Keys: []string{""}, KeyReader: crypto.NewFileKeyReader("", ""), MessageCrypto: p.editor}
 	}
 	err := retry.Detach(l.life, func() (err error) {

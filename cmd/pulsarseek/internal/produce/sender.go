@@ -167,15 +167,6 @@ func (s *Sender) Close(ctx context.Context) error {
 	return nil
 }
 
-func (s *Sender) finish(messages []Message, already bool) {
-	var weight int64
-	for _, m := range messages {
-		weight += m.weight
-	}
-	s.Stored(messages, already)
-	s.room.Release(weight)
-}
-
 // A final error is one that no retry can mend.
 type final struct{ error }
 
