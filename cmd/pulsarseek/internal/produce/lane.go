@@ -34,6 +34,7 @@ type lane struct {
 	// The rest is run's. Todo is all that it has taken from the queue and that has no receipt.
 	todo    []Message
 	backoff *retry.Backoff
+	told    bool // tellDeduplication has been called
 	// maxPending is the most messages on their way. The client sets memory aside for them, so later lanes get fewer.
 	maxPending int
 
@@ -136,27 +137,33 @@ func (l *lane) sendBatches() error {
 	if p.has(first) {
 		return l.passStored(p)
 	}
-	var flying []*batch
+	var (
+		flying []*batch
+		next   []Message // the batch that is to follow them
+		ready  body      // its body
+	)
 	for sent := 0; ; {
-		if len(l.todo)-sent < batchMessages {
-			l.take(len(flying) > 0)
+		if len(next) == 0 {
+			if len(l.todo)-sent < batchMessages {
+				l.take(len(flying) > 0)
+			}
+			if next = l.cut(p, l.todo[sent:]); len(next) > 0 {
+				// The broker records only a batch's first sequence ID, so all get that of its last message.
+				_, sequence := sequenceOf(next[len(next)-1].rank)
+				ready = newBody(next, sequence, l.Drop)
+			}
 		}
-		var next []Message
-		if sent+batchMessages <= l.maxPending && (len(flying) == 0 || !flying[len(flying)-1].alone) {
-			next = l.cut(p, l.todo[sent:])
+		wait := len(next) == 0 || len(flying) > 0 && (flying[len(flying)-1].alone || ready.size > p.proven || sent+len(next) > l.maxPending)
+		if !wait {
+			flying, sent, next = append(flying, p.send(next, ready)), sent+len(next), nil
 		}
-		if len(next) > 0 {
-			// The broker records only a batch's first sequence ID, so all get that of its last message.
-			_, sequence := sequenceOf(next[len(next)-1].rank)
-			flying, sent = append(flying, p.send(next, sequence, l.Drop)), sent+len(next)
-		}
-		for wait := len(next) == 0; len(flying) > 0 && (wait || len(flying[0].result) > 0); wait = false {
+		for ; len(flying) > 0 && (wait || len(flying[0].result) > 0); wait = false {
 			if err := l.await(p, flying[0]); err != nil {
 				return err
 			}
 			sent, flying = sent-len(flying[0].messages), flying[1:]
 		}
-		if len(flying) == 0 {
+		if len(flying) == 0 && (len(next) == 0 || l.Deduplicates != nil && !l.told) {
 			l.tellDeduplication(p.Name(), first)
 			return nil
 		}
@@ -167,7 +174,7 @@ func (l *lane) sendBatches() error {
 // under the broker's last sequence ID, which gets a receipt only once that is on disk.
 func (l *lane) passStored(p *producer) error {
 	if !p.confirmed {
-		b := p.send(l.todo[:1], p.last, l.Drop)
+		b := p.send(l.todo[:1], newBody(l.todo[:1], p.last, l.Drop))
 		err := l.await(p, b)
 		if p.confirmed = true; !b.repeat.Load() { // deduplication has just been turned off
 			p.last = -1
@@ -242,6 +249,7 @@ func (l *lane) closeProducers() {
 // show it, to a new producer of the same name.
 func (l *lane) tellDeduplication(name string, m Message) {
 	topic := mark.TopicOf(l.To)
+	l.told = true
 	if _, told := l.asked.LoadOrStore(topic, true); told || l.Deduplicates == nil {
 		return
 	}

@@ -54,6 +54,7 @@ func (m *Message) kind() pulsar.SchemaType {
 // hasOddTime says that the client, which counts in nanoseconds, would garble the event time.
 func (m *Message) hasOddTime() bool { return uint64(m.event) > math.MaxInt64/1_000_000 }
 
+// copy is m as far as the client can write it.
 func (m *Message) copy(drop []string, sequence *int64) *pulsar.ProducerMessage {
 	properties := make(map[string]string, len(m.Properties())+2)
 	maps.Copy(properties, m.Properties())
