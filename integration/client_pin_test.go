@@ -26,7 +26,7 @@ part of its API. In the new version's pulsar/consumer_partition.go, check that:
   - hasNext, straight after SeekByTime, compares the last ID with the mark-delete position.
 The command's copy leans on pulsar/producer_partition.go. There, check that:
   - reconnectToBroker calls BackOffPolicyFunc, and gives up at once if MaxReconnectToBroker is 0;
-  - a batch has its first message's sequence ID, and goes through MessageCrypto.Encrypt, whose error holds it back;
+  - a batch has its first message's sequence ID, and goes through MessageCrypto.Encrypt, whose result replaces it and whose error holds it back;
   - a message with no sequence ID gets the broker's last plus one;
   - handleSendError, in internal/connection.go, logs the refusals that close nothing.
 Then run all the tests on a real broker, and change checkedClient.`)
