@@ -9,6 +9,7 @@ import (
 
 	"github.com/apache/pulsar-client-go/pulsar"
 
+	"github.com/pulsarseek/pulsarseek/internal/durable"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/retry"
 	"github.com/pulsarseek/pulsarseek/internal/topics"
@@ -58,8 +59,7 @@ func (p *Projection) releaseHold(ctx context.Context) error {
 type hold struct {
 	*failover.Subscription
 	partitions []string
-	// at is the checkpoint that it was last moved to.
-	at mark.Set
+	cursor     durable.Follower
 	// due asks follow to look at the checkpoint.
 	due signal
 }
@@ -73,6 +73,7 @@ func openHold(ctx context.Context, client pulsar.Client, name string, partitions
 			AckWithResponse: true, Name: topics.ConsumerName(),
 		}
 	}, lost)
+	h.cursor.Consumers = h.Subscription
 	if err := h.Enter(ctx, partitions); err != nil {
 		h.Close(ctx)
 		return nil, fmt.Errorf("holding retention: %w", err)
@@ -130,34 +131,10 @@ func (h *hold) keep(ctx context.Context, p *Projection) {
 }
 
 func (h *hold) advance(ctx context.Context, saved mark.Set) error {
-	to := func(set mark.Set, partition string) mark.ID {
-		part, _ := set.Get(partition)
-		_, index, _ := mark.SplitPartition(partition)
-		return releasable(part).WithPartition(index)
-	}
-	moved := slices.DeleteFunc(slices.Clone(h.partitions), func(name string) bool { return to(saved, name).Compare(to(h.at, name)) <= 0 })
-	err := h.Each(ctx, moved, func(name string, c pulsar.Consumer) error { return c.AckIDCumulative(to(saved, name).MessageID()) })
-	if err == nil {
-		h.at = saved
-	}
-	return while("moving the hold", err)
-}
-
-// releasable is the last entry that a resume from part does not need. The entry
-// at the checkpoint stays: it may have later slots, and finding it again is what
-// proves that nothing after it is lost.
-func releasable(part mark.Progress) mark.ID {
-	needed := part.Through.FirstEntry()
-	if !part.Replay.IsZero() && part.Replay.Compare(needed) < 0 {
-		needed = part.Replay.FirstEntry()
-	}
-	return needed.Previous()
+	return while("moving the hold", h.cursor.Advance(ctx, h.partitions, saved))
 }
 
 // retreat moves the hold to the oldest entry that the broker still has.
 func (h *hold) retreat(ctx context.Context) error {
-	return while("moving the hold back", h.Each(ctx, h.partitions, func(partition string, c pulsar.Consumer) error {
-		_, index, _ := mark.SplitPartition(partition)
-		return c.Seek(pulsar.NewMessageID(-1, -1, mark.Whole, index))
-	}))
+	return while("moving the hold back", h.cursor.Retreat(ctx, h.partitions))
 }

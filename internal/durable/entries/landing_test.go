@@ -1,4 +1,4 @@
-package projection
+package entries
 
 import (
 	"testing"
@@ -21,6 +21,6 @@ func TestAHoldKeepsEveryEntryThatAResumeReads(t *testing.T) {
 		"a chunked message":         {mark.Progress{Through: entry(7, 5).WithFirstChunk(6, 9)}, entry(6, 8)},
 		"another's unfinished ones": {mark.Progress{Through: entry(7, 5).WithFirstChunk(7, 3), Replay: entry(7, 2)}, entry(7, 1)},
 	} {
-		assert.Equal(t, c.want, releasable(c.saved), name)
+		assert.Equal(t, c.want, Releasable(c.saved), name)
 	}
 }

@@ -1,0 +1,181 @@
+// Package durable reads and moves the cursors of durable subscriptions. An [Admin]
+// does so from outside, for anybody's subscription. A [Follower] does so as the
+// consumer of a subscription that is ours, and needs no admin API.
+package durable
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/apache/pulsar-client-go/pulsaradmin"
+	"github.com/apache/pulsar-client-go/pulsaradmin/pkg/rest"
+	"github.com/apache/pulsar-client-go/pulsaradmin/pkg/utils"
+
+	"github.com/pulsarseek/pulsarseek/internal/durable/entries"
+	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/internal/retry"
+	"github.com/pulsarseek/pulsarseek/internal/source"
+	"github.com/pulsarseek/pulsarseek/internal/typed"
+)
+
+const (
+	// listPatience bounds a request that any broker can answer.
+	listPatience = 10 * time.Second
+	// ownerPatience bounds one for the topic's owner, which may have to load it, or be frozen.
+	ownerPatience = 30 * time.Second
+	// compactor is the broker's own subscription.
+	compactor = "__compaction"
+)
+
+var (
+	// ErrNotFound means that a partition has no durable subscription of the name.
+	ErrNotFound = retry.NewPermanent("subscription not found")
+	errRefused  = retry.NewPermanent("the admin API refused the request")
+	errPlus     = retry.NewPermanent(`the stock admin client sends a "+" in a topic's name as a space: make the admin client with subscription.NewAdmin`)
+)
+
+// An Admin makes one attempt for each call. It is safe for concurrent use.
+type Admin struct {
+	client pulsaradmin.Client
+	mended atomic.Bool
+}
+
+// NewAdmin touches no network.
+func NewAdmin(client pulsaradmin.Client) *Admin { return &Admin{client: client} }
+
+// Mended reports whether the requests so far have gone through Transport.
+func (a *Admin) Mended() bool { return a.mended.Load() }
+
+// Partitions lists a topic's partitions. Unlike a stock client's listing, it creates nothing.
+func (a *Admin) Partitions(ctx context.Context, topic string) (names []string, err error) {
+	var metadata utils.PartitionedTopicMetadata
+	err = a.ask(ctx, topic, listPatience, nil, func(ctx context.Context, name utils.TopicName) (err error) {
+		metadata, err = a.client.Topics().GetMetadataWithContext(ctx, name)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	if metadata.Partitions == 0 {
+		return []string{topic}, nil
+	}
+	for index := range metadata.Partitions {
+		names = append(names, mark.PartitionName(topic, int32(index)))
+	}
+	return names, nil
+}
+
+// Consumers gives the number connected to each durable subscription of a partition.
+func (a *Admin) Consumers(ctx context.Context, partition string) (map[string]int, error) {
+	var stats utils.TopicStats
+	err := a.ask(ctx, partition, ownerPatience, nil, func(ctx context.Context, name utils.TopicName) (err error) {
+		stats, err = a.client.Topics().GetStatsWithOptionWithContext(ctx, name, utils.GetStatsOptions{ExcludePublishers: true})
+		return err
+	})
+	if err != nil && !errors.Is(err, ErrNotFound) {
+		return nil, err
+	}
+	consumers := map[string]int{}
+	for name, s := range stats.Subscriptions {
+		if s.IsDurable && name != compactor {
+			consumers[name] = len(s.Consumers)
+		}
+	}
+	return consumers, nil
+}
+
+// javaEscapes turn url.QueryEscape into Java's URLEncoder, by which the broker names cursors.
+var javaEscapes = strings.NewReplacer("%2A", "*", "~", "%7E")
+
+// Cursor reads a subscription's state. The answer has some 25 bytes for each hole of any subscription.
+func (a *Admin) Cursor(ctx context.Context, partition, subscription string) (entries.Cursor, error) {
+	var stats utils.PersistentTopicInternalStats
+	err := a.ask(ctx, partition, ownerPatience, nil, func(ctx context.Context, name utils.TopicName) (err error) {
+		stats, err = a.client.Topics().GetInternalStatsWithContext(ctx, name)
+		return err
+	})
+	if err != nil {
+		return entries.Cursor{}, err
+	}
+	cursor, found := stats.Cursors[javaEscapes.Replace(url.QueryEscape(subscription))]
+	if !found {
+		return entries.Cursor{}, ErrNotFound
+	}
+	report := entries.Report{
+		Confirmed: stats.LastConfirmedEntry, MarkDelete: cursor.MarkDeletePosition, Read: cursor.ReadPosition, Ranges: cursor.IndividuallyDeletedMessages,
+	}
+	for _, ledger := range stats.Ledgers {
+		report.Ledgers = append(report.Ledgers, source.Ledger{ID: ledger.LedgerID, Entries: ledger.Entries})
+	}
+	c, err := entries.Parse(report)
+	if err != nil {
+		err = fmt.Errorf("%w: %w", source.ErrRejected, err)
+	}
+	return c, err
+}
+
+// Reset disconnects a subscription's consumers, and moves it. It never creates one.
+// Unless Mended, it goes to the start of the entry whatever to.Slots is.
+func (a *Admin) Reset(ctx context.Context, partition, subscription string, to entries.Landing) error {
+	var body []byte
+	if to.Slots > 0 {
+		body = fmt.Appendf(nil, `{"ledgerId":%d,"entryId":%d,"partitionIndex":-1,"batchIndex":%d}`, to.Entry.Ledger, to.Entry.Entry, to.Slots)
+	}
+	// The broker decodes the name twice, and the client's escapes leave "+", "." and ".." to mean
+	// something else, perhaps another subscription. It does not escape the topic twice, so such a
+	// name goes there, escaped once, and the client's cleaning of the path takes out its own segment.
+	if strings.Contains(subscription, "+") || strings.Trim(subscription, ".") == "" {
+		partition += "/subscription/" + strings.ReplaceAll(url.QueryEscape(subscription), ".", "%2E")
+		subscription = ".."
+	}
+	return a.ask(ctx, partition, ownerPatience, body, func(ctx context.Context, name utils.TopicName) error {
+		id := utils.MessageID{LedgerID: to.Entry.Ledger, EntryID: to.Entry.Entry, PartitionIndex: -1}
+		return a.client.Subscriptions().ResetCursorToMessageIDWithContext(ctx, name, subscription, id)
+	})
+}
+
+func (a *Admin) ask(ctx context.Context, topic string, patience time.Duration, body []byte, request func(context.Context, utils.TopicName) error) error {
+	name, err := utils.GetTopicName(topic)
+	if err != nil {
+		return fmt.Errorf("%w: %w", errRefused, err)
+	}
+	bounded, cancel := context.WithTimeout(context.WithValue(ctx, noteKey{}, note{&a.mended, body}), patience)
+	defer cancel()
+	err = request(bounded, *name)
+	var refusal rest.Error
+	switch answered := errors.As(err, &refusal); {
+	case (err == nil || answered) && strings.Contains(topic, "+") && !a.Mended():
+		return errPlus // the answer is about another topic
+	case err == nil:
+		return nil
+	case answered:
+		return explain(refusal)
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case bounded.Err() != nil:
+		return fmt.Errorf("admin API: no answer within %v; check Options.Admin", patience)
+	}
+	return fmt.Errorf("admin API: %w; check Options.Admin", err)
+}
+
+func explain(refusal rest.Error) error {
+	answer := fmt.Sprintf("the admin API answered %d, %s", refusal.Code, typed.Quote(refusal.Reason))
+	switch refusal.Code {
+	case http.StatusUnauthorized, http.StatusForbidden:
+		return fmt.Errorf("%w: %s: give Options.Admin credentials with the consume permission", source.ErrDenied, answer)
+	case http.StatusNotFound:
+		if strings.Contains(refusal.Reason, "Subscription ") || strings.Contains(refusal.Reason, "not yet created") {
+			return ErrNotFound
+		}
+		return fmt.Errorf("%w: %s: check the name", source.ErrNotFound, answer)
+	case http.StatusBadRequest, http.StatusMethodNotAllowed:
+		return fmt.Errorf("%w: %s", errRefused, answer)
+	}
+	return errors.New(answer)
+}

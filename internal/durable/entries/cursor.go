@@ -1,0 +1,135 @@
+package entries
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/internal/source"
+	"github.com/pulsarseek/pulsarseek/internal/typed"
+)
+
+// A Report is what a topic's internalStats say of one cursor, in the broker's own text.
+type Report struct {
+	Ledgers                     []source.Ledger
+	Confirmed, MarkDelete, Read string
+	// Ranges are the entries acknowledged singly, as in "[(171:1..171:2],(171:5..171:9]]".
+	Ranges string
+}
+
+// A Cursor is a subscription's state in one partition at one moment.
+type Cursor struct {
+	// Stored are the partition's entries, and Open those of them that are not acknowledged.
+	Stored, Open Set
+	// Confirmed is the last entry written. All through MarkDelete is acknowledged,
+	// and Read is the next to be sent. None of the three need be stored.
+	Confirmed, MarkDelete, Read ID
+}
+
+// Parse takes time in proportion to the length of the report.
+func Parse(r Report) (c Cursor, err error) {
+	for _, field := range []struct {
+		id   *ID
+		text string
+	}{{&c.Confirmed, r.Confirmed}, {&c.MarkDelete, r.MarkDelete}, {&c.Read, r.Read}} {
+		if *field.id, err = parseID(withoutAckSets(field.text)); err != nil {
+			return Cursor{}, err
+		}
+	}
+	for _, ledger := range r.Ledgers {
+		if ledger.ID == c.Confirmed.Ledger {
+			ledger.Entries = c.Confirmed.Entry + 1 // the open ledger lists none
+		}
+		if ledger.Entries > 0 && ledger.ID <= c.Confirmed.Ledger {
+			c.Stored = append(c.Stored, span{ledger.ID, 0, ledger.Entries - 1})
+		}
+	}
+	ranges, ok := typed.Between(withoutAckSets(r.Ranges), "[", "]")
+	if !ok {
+		return Cursor{}, unreadable(r.Ranges)
+	}
+	c.Open = make(Set, 0, strings.Count(ranges, ",")+1+len(c.Stored))
+	from := c.MarkDelete.Plus(1)
+	for text := range strings.FieldsFuncSeq(ranges, func(r rune) bool { return r == ',' || r == ' ' }) {
+		first, last, err := parseRange(text)
+		if err != nil {
+			return Cursor{}, err
+		}
+		if c.Open = slices.AppendSeq(c.Open, c.Stored.within(from, first.Plus(-1))); !last.Before(from) {
+			from = last.Plus(1)
+		}
+	}
+	c.Open = slices.AppendSeq(c.Open, c.Stored.within(from, End))
+	return c, nil
+}
+
+// ackSet is what the broker prints after a position that came from a reset inside a batch.
+var ackSet = regexp.MustCompile(` \(ackSet [^)]*\)`)
+
+func withoutAckSets(text string) string {
+	if !strings.Contains(text, "ackSet") {
+		return text
+	}
+	return ackSet.ReplaceAllString(text, "")
+}
+
+func parseID(text string) (id ID, err error) {
+	ledger, entry, _ := strings.Cut(text, ":")
+	if id.Ledger, err = strconv.ParseInt(ledger, 10, 64); err == nil {
+		id.Entry, err = strconv.ParseInt(entry, 10, 64)
+	}
+	if err != nil {
+		return ID{}, unreadable(text)
+	}
+	return id, nil
+}
+
+func parseRange(text string) (first, last ID, err error) {
+	inner, open := typed.Between(text, "(", "]")
+	if closed := false; !open {
+		if inner, closed = typed.Between(text, "[", "]"); !closed {
+			return ID{}, ID{}, unreadable(text)
+		}
+	}
+	low, high, _ := strings.Cut(inner, "..")
+	if first, err = parseID(low); err == nil {
+		last, err = parseID(high)
+	}
+	if open {
+		first = first.Plus(1)
+	}
+	return first, last, err
+}
+
+func unreadable(text string) error {
+	return fmt.Errorf("the broker describes the cursor as %s, which is in no known form", typed.Quote(text))
+}
+
+// Singles are the entries that were acknowledged out of order, which a reset forgets.
+func (c Cursor) Singles() Set { return c.Stored.Within(c.MarkDelete.Plus(1), End).Minus(c.Open) }
+
+// Sent is an entry before which consumers may have acknowledged a part of a batch.
+func (c Cursor) Sent() ID {
+	// Read falls back at an unload, but what was acknowledged singly still shows how far they had come.
+	if last := c.Singles().Last(); c.Read.Before(last) {
+		return last
+	}
+	return c.Read
+}
+
+// Position is "acknowledged through", as a place from which a reader can resume.
+// head must have been asked for after c.
+func (c Cursor) Position(partition string, head mark.ID) mark.Progress {
+	through := c.MarkDelete
+	if first, found := c.Stored.Next(Start); found && through.Before(first) {
+		through = first.Plus(-1) // so that what was trimmed behind the cursor is no gap
+	}
+	place := mark.Progress{Partition: partition, Through: through.In(partition), Head: head}
+	if !head.IsZero() && !through.Before(Of(head)) {
+		place.Through = head // the cursor may be past markers, or in a ledger that is still empty
+	}
+	return place
+}

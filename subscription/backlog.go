@@ -1,0 +1,76 @@
+package subscription
+
+import (
+	"context"
+	"iter"
+
+	"github.com/pulsarseek/pulsarseek/internal/durable/entries"
+	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/internal/topics"
+	"github.com/pulsarseek/pulsarseek/reader"
+)
+
+// Backlog yields the messages that are unacknowledged as of the call: the holes and
+// the tail, one partition after another and in order within each. A batch that is
+// partly acknowledged comes whole. Its memory grows with the number of holes, which the
+// broker sends in one piece, and not with the number of messages.
+//
+// A *reader.UnreadableError stands for an entry that cannot be decrypted or decoded, and a
+// *reader.LostError for some that the broker has deleted since the call. The loop may go on
+// after those. Any other error is the last thing yielded.
+func (s *Subscription) Backlog(ctx context.Context) iter.Seq2[reader.Message, error] {
+	var looks []look
+	failure := s.call(ctx, func(ctx context.Context) (err error) {
+		looks, err = everywhere(ctx, s, s.lookClosely)
+		return err
+	})
+	return func(yield func(reader.Message, error) bool) {
+		err := failure
+		for i, more := 0, true; i < len(looks) && err == nil; i++ {
+			err = s.call(ctx, func(ctx context.Context) error {
+				return topics.Named(looks[i].partition, s.read(ctx, looks[i], looks[i].backlog(), func(m reader.Message, err error) bool {
+					more = yield(m, err)
+					return more
+				}))
+			})
+			if !more {
+				return
+			}
+		}
+		if err != nil {
+			yield(reader.Message{}, err)
+		}
+	}
+}
+
+// read shows visit the messages and the passable errors of the wanted entries, until it returns false.
+func (s *Subscription) read(ctx context.Context, l look, wanted entries.Set, visit func(reader.Message, error) bool) error {
+	from, found := wanted.Next(entries.Start)
+	if !found {
+		return nil
+	}
+	w, err := s.walk(ctx, l, wanted, from, mark.ID{})
+	if err != nil {
+		return err
+	}
+	defer w.close()
+	for {
+		switch m, err := w.next(ctx); {
+		case ended(err):
+			return nil
+		case err != nil && !passable(err):
+			return err
+		case !visit(m, err):
+			return nil
+		}
+	}
+}
+
+// oldest is the first message of the wanted entries, or nil. What has been deleted does not count.
+func (s *Subscription) oldest(ctx context.Context, l look, wanted entries.Set) (first *Unacknowledged, err error) {
+	err = s.read(ctx, l, wanted, func(m reader.Message, err error) bool {
+		first = unacknowledged(m, err)
+		return first == nil
+	})
+	return first, err
+}

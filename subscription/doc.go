@@ -1,0 +1,13 @@
+// Package subscription answers questions about a durable subscription, of any
+// type, that other programs consume.
+//
+//   - Where is it? [Subscription.Position]
+//   - What is left? [Subscription.Status] counts it, and [Subscription.Backlog] reads it.
+//   - Has it processed this message? [Subscription.WaitFor] and [Subscription.WaitForHead]
+//   - How do I replay from 14:00? [Subscription.Seek], and [Subscription.Preview] before it.
+//
+// It attaches no consumer to the subscription, and only Seek changes it.
+//
+// The broker does not show which messages of a batch are acknowledged until all
+// are. So every call takes a partly acknowledged batch for unacknowledged.
+package subscription

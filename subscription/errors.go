@@ -1,0 +1,73 @@
+package subscription
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/pulsarseek/pulsarseek/internal/durable"
+	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/internal/retry"
+	"github.com/pulsarseek/pulsarseek/position"
+)
+
+// Match these with errors.Is. A missing topic is reader.ErrNotFound, a missing permission
+// reader.ErrDenied, and a target or a Set that does not fit the topics reader.ErrBadTarget.
+var (
+	// ErrNotFound means that a partition has no durable subscription of that name.
+	ErrNotFound = durable.ErrNotFound
+	// ErrClosed means that the Subscription has been closed.
+	ErrClosed = retry.NewPermanent("the subscription's handle is closed")
+)
+
+// A SeekError is the failure of a Seek that had begun to move partitions. Each partition
+// that it does not list stands where it did. After any other error, all do.
+type SeekError struct {
+	// Before is where the subscription stood. A Seek to seek.Resume(Before) puts it back.
+	Before position.Set
+	// Restored were moved and put back, and so have forgotten their single acknowledgements.
+	Restored []string
+	// Moved could not be put back, and stand at the target.
+	Moved []string
+	// Unknown stand at the target or where they did: the broker does not say which.
+	Unknown []string
+	// Err is the cause.
+	Err error
+
+	target mark.Set
+}
+
+func (e *SeekError) Error() string {
+	var text strings.Builder
+	fmt.Fprintf(&text, "the seek failed: %v", e.Err)
+	for before := range mark.Set(e.Before).All() {
+		name := before.Partition
+		target, _ := e.target.Get(name)
+		switch was, is := describe(before.Through), describe(target.Through); {
+		case slices.Contains(e.Moved, name):
+			fmt.Fprintf(&text, "; %s has moved from %s to %s", name, was, is)
+		case slices.Contains(e.Unknown, name):
+			fmt.Fprintf(&text, "; %s is at %s or has moved to %s", name, was, is)
+		case slices.Contains(e.Restored, name):
+			fmt.Fprintf(&text, "; %s was put back to %s, without its single acknowledgements", name, was)
+		}
+	}
+	switch {
+	case len(e.Moved)+len(e.Unknown) > 0:
+		text.WriteString("; any other partition has not moved: seek again, to the target or to the position from before")
+	case len(e.Restored) > 0:
+		text.WriteString("; every partition stands where it did")
+	default:
+		text.WriteString("; no partition has moved")
+	}
+	return text.String()
+}
+
+func (e *SeekError) Unwrap() error { return e.Err }
+
+func describe(through mark.ID) string {
+	if through.IsZero() {
+		return "the earliest"
+	}
+	return through.String()
+}

@@ -1,0 +1,85 @@
+package subscription
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+
+	"github.com/apache/pulsar-client-go/pulsar"
+	"github.com/apache/pulsar-client-go/pulsaradmin"
+	"github.com/apache/pulsar-client-go/pulsaradmin/pkg/admin"
+	"github.com/apache/pulsar-client-go/pulsaradmin/pkg/admin/auth"
+
+	"github.com/pulsarseek/pulsarseek/internal/durable"
+	"github.com/pulsarseek/pulsarseek/internal/mark"
+)
+
+const defaultCountBytes = 16 << 20
+
+// Options say which subscription is meant. Name, Topics and Admin are required.
+type Options struct {
+	// Name is that of a durable subscription that every partition of Topics has.
+	Name string
+	// Topics are persistent topics, or single partitions, by short or full name.
+	// Partitions that are added later are included.
+	Topics []string
+	// Admin reads and moves the cursors. The consume permission is enough.
+	// Any will do, but BatchIndexAck and a topic with "+" in its name need one from NewAdmin.
+	Admin pulsaradmin.Client
+
+	// BatchIndexAck says that the consumers acknowledge by batch index, so that Seek may go
+	// inside a batch. Leave it off unless all of them do: a Go consumer without
+	// EnableBatchIndexAcknowledgment never acknowledges a batch of which it got only a part.
+	BatchIndexAck bool
+	// CountBytes bounds what one Status or Preview reads in order to count messages,
+	// and what Status remembers of each partition's sizes. Zero means 16 MiB.
+	CountBytes int64
+
+	// SubscriptionRolePrefix, Schema and Decryption are for the readers that
+	// fetch messages, and mean what they do in reader.Options.
+	SubscriptionRolePrefix string
+	Schema                 pulsar.Schema
+	Decryption             *pulsar.MessageDecryptionInfo
+
+	// Logger hears of what each Seek has done, and what it could not. Nil is silent.
+	Logger *slog.Logger
+}
+
+// checked returns o with its defaults, and with full names.
+func (o Options) checked() (_ Options, err error) {
+	switch {
+	case strings.TrimSpace(o.Name) == "":
+		return o, errors.New("no subscription is named: set Name")
+	case len(o.Topics) == 0:
+		return o, errors.New("no topic is named: set Topics")
+	case o.Admin == nil:
+		return o, errors.New("only the admin API shows a subscription's cursor: set Admin to a client from subscription.NewAdmin")
+	case o.CountBytes < 0:
+		return o, fmt.Errorf("CountBytes is %d: give a positive size, or 0 for the default", o.CountBytes)
+	}
+	o.Topics = slices.Clone(o.Topics)
+	for i, name := range o.Topics {
+		if o.Topics[i], err = mark.Canonical(name); err != nil {
+			return o, err
+		}
+	}
+	o.CountBytes = cmp.Or(o.CountBytes, defaultCountBytes)
+	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
+	return o, nil
+}
+
+// NewAdmin is pulsaradmin.NewClient, but the client can also send the batch index
+// of a Seek and a "+" in a topic's name, which the stock one drops.
+func NewAdmin(config *pulsaradmin.Config) (pulsaradmin.Client, error) {
+	if config == nil {
+		return nil, errors.New("the admin client's config is nil: give one with WebServiceURL")
+	}
+	provider, err := auth.GetAuthProvider(config)
+	if err != nil {
+		return nil, fmt.Errorf("the admin client's credentials: %w", err)
+	}
+	return admin.NewPulsarClientWithAuthProvider(config, auth.NewDefaultProvider(durable.Transport{Next: provider}))
+}

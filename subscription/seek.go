@@ -1,0 +1,183 @@
+package subscription
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/pulsarseek/pulsarseek/internal/durable/entries"
+	"github.com/pulsarseek/pulsarseek/internal/retry"
+	"github.com/pulsarseek/pulsarseek/internal/topics"
+	"github.com/pulsarseek/pulsarseek/position"
+	"github.com/pulsarseek/pulsarseek/seek"
+)
+
+const (
+	// resetPatience is short, because every partition has just answered and others may have moved already.
+	resetPatience = 10 * time.Second
+	// seekGrace is how long each step of a seek that has begun goes on after its context has ended.
+	seekGrace = 2 * time.Second
+)
+
+// Seek resolves a target once, as a reader does, and moves the subscription there. Consumers are
+// disconnected for a moment, and then get every message after the target. They also get the start of
+// its batch, unless BatchIndexAck is set. A time in the future is the latest.
+//
+// A reset forgets which later messages were acknowledged singly, and connected consumers still
+// hand out what they had prefetched. Preview counts both, and the Logger is warned of both.
+//
+// All partitions are checked before any moves, and a target whose messages are lost is a
+// *reader.LostError. If a partition then fails, those that have moved are put back, and a *SeekError
+// says where each stands. For that, Seek may outlast ctx by six seconds. It never creates a subscription.
+func (s *Subscription) Seek(ctx context.Context, to seek.Target) error {
+	return s.call(ctx, func(ctx context.Context) error {
+		release, err := acquire(ctx, s.seeking)
+		if err != nil {
+			return err
+		}
+		defer release()
+		plans, err := s.plan(ctx, to)
+		if err != nil {
+			return err
+		}
+		resets := make([]*reset, len(plans))
+		for i, p := range plans {
+			resets[i] = &reset{plan: p}
+		}
+		// What a move forward passes may be deleted at once, so those go last.
+		for _, forward := range []bool{false, true} {
+			if err == nil {
+				err = s.move(ctx, slices.DeleteFunc(slices.Clone(resets), func(r *reset) bool { return r.forward() != forward }))
+			}
+		}
+		if err != nil {
+			failure := s.putBack(ctx, resets)
+			before, target := ends(plans)
+			failure.Before, failure.target, failure.Err = position.Set(before), target, err
+			return failure
+		}
+		for _, p := range plans {
+			s.tell(p)
+		}
+		return nil
+	})
+}
+
+// A reset is a plan being carried out.
+type reset struct {
+	plan
+	state state
+}
+
+type state int
+
+const (
+	unmoved state = iota
+	uncertain
+	moved
+	restored
+)
+
+// lingering returns a context that ends seekGrace after ctx does, or after now if it has.
+func lingering(ctx context.Context) (context.Context, func()) {
+	late, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() {
+		retry.Sleep(late, seekGrace)
+		cancel()
+	})
+	return late, func() {
+		stop()
+		cancel()
+	}
+}
+
+// move starts no request after the first failure, but lets those finish that are under way, so as to know their outcome.
+func (s *Subscription) move(ctx context.Context, resets []*reset) error {
+	late, done := lingering(ctx)
+	defer done()
+	return topics.Each(ctx, resets, func(ctx context.Context, _ int, r *reset) error {
+		return topics.Named(r.partition, retry.For(ctx, resetPatience, func() error {
+			if ctx.Err() != nil {
+				return ctx.Err()
+			}
+			err := s.admin.Reset(late, r.partition, s.opts.Name, r.landing)
+			if err == nil {
+				r.state = moved
+			} else if !retry.Permanent(err) {
+				r.state = uncertain
+			}
+			return err
+		}))
+	})
+}
+
+func (s *Subscription) putBack(ctx context.Context, resets []*reset) *SeekError {
+	late, done := lingering(ctx)
+	_ = topics.Each(late, resets, func(ctx context.Context, _ int, r *reset) error {
+		if r.state == unmoved {
+			return nil
+		}
+		_ = retry.For(ctx, resetPatience, func() error {
+			err := s.admin.Reset(ctx, r.partition, s.opts.Name, entries.Landing{Entry: r.MarkDelete.Plus(1)})
+			if err == nil {
+				r.state = restored
+			} else if !retry.Permanent(err) {
+				r.state = uncertain
+			}
+			return err
+		})
+		return nil
+	})
+	done()
+
+	late, done = lingering(ctx)
+	defer done()
+	_ = topics.Each(late, resets, func(ctx context.Context, _ int, r *reset) error {
+		if r.state == uncertain {
+			if now, err := s.admin.Cursor(ctx, r.partition, s.opts.Name); err == nil {
+				r.state = r.judge(now)
+			}
+		}
+		return nil
+	})
+	failure := new(SeekError)
+	lists := map[state]*[]string{uncertain: &failure.Unknown, moved: &failure.Moved, restored: &failure.Restored}
+	for _, r := range resets {
+		if list := lists[r.state]; list != nil {
+			*list = append(*list, r.partition)
+		}
+	}
+	return failure
+}
+
+// judge tells from the cursor what became of requests that had no clear answer.
+func (r *reset) judge(now entries.Cursor) state {
+	standsBefore := func(entry entries.ID) bool {
+		first, _ := now.Stored.Next(now.MarkDelete.Plus(1))
+		wanted, _ := now.Stored.Next(entry)
+		return first == wanted
+	}
+	switch {
+	case standsBefore(r.MarkDelete.Plus(1)) && now.Singles().Len() >= r.Singles().Len():
+		return unmoved
+	case standsBefore(r.MarkDelete.Plus(1)):
+		return restored
+	case standsBefore(r.landing.Entry):
+		return moved
+	}
+	return uncertain
+}
+
+func (s *Subscription) tell(p plan) {
+	log := s.opts.Logger.With("subscription", s.opts.Name, "partition", p.partition)
+	log.Info("moved the subscription", "from", describe(p.position().Through), "to", describe(p.place.Through), "early", p.landing.Early)
+	if n := p.Singles().Len(); n > 0 {
+		log.Warn("the seek has forgotten single acknowledgements", "entries", n)
+	}
+	if n := p.sent().Len(); n > 0 {
+		log.Warn("connected consumers still hand out what they had prefetched", "consumers", p.consumers, "entries", n)
+	}
+	if p.gap != nil {
+		log.Warn("gap", "lost", false, "after", p.gap.After, "before", p.gap.Before, "reason", p.gap.Reason)
+	}
+}

@@ -1,0 +1,226 @@
+package subscription
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/apache/pulsar-client-go/pulsar"
+
+	"github.com/pulsarseek/pulsarseek/internal/durable"
+	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/internal/retry"
+	"github.com/pulsarseek/pulsarseek/internal/source"
+	"github.com/pulsarseek/pulsarseek/internal/topics"
+	"github.com/pulsarseek/pulsarseek/position"
+)
+
+// newcomerGrace is how long the broker may take to give a partition that it has added the topic's subscriptions.
+const newcomerGrace = 3 * time.Second
+
+// A Subscription is a handle on a durable subscription. All of its methods may be called
+// concurrently. Each asks the broker, and waits out a failover as Open does.
+type Subscription struct {
+	opts   Options
+	client pulsar.Client
+	admin  *durable.Admin
+	topics *topics.Directory
+	// known are the partitions that there were at Open.
+	known []string
+
+	life  context.Context
+	close func()
+
+	// seeking holds a token during a Seek, and counting during a Status, which it gives counters.
+	seeking, counting chan struct{}
+	counters          map[string]*counter
+}
+
+// Open checks that every partition has the subscription, and attaches no consumer. It
+// fails if no broker can be reached, and waits out a failover until ctx's deadline, or for
+// 90 seconds if there is none. ctx bounds only the call.
+//
+// The client reads heads and messages. Any will do, and one from direct.NewClient is faster.
+func Open(ctx context.Context, client pulsar.Client, opts Options) (*Subscription, error) {
+	opts, err := opts.checked()
+	if err != nil {
+		return nil, err
+	}
+	selection, err := topics.Select(opts.Topics, "")
+	if err != nil {
+		return nil, err
+	}
+	directory, err := topics.Open(client, selection, source.Config{SubscriptionPrefix: opts.SubscriptionRolePrefix, Decryption: opts.Decryption}, opts.Admin)
+	if err != nil {
+		return nil, err
+	}
+	life, end := context.WithCancel(context.Background())
+	s := &Subscription{
+		opts: opts, client: client, admin: durable.NewAdmin(opts.Admin), topics: directory, life: life,
+		seeking: make(chan struct{}, 1), counting: make(chan struct{}, 1),
+	}
+	s.close = sync.OnceFunc(func() {
+		end()
+		directory.Close()
+	})
+	if err := s.check(ctx); err != nil {
+		s.close()
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *Subscription) check(ctx context.Context) (err error) {
+	// The admin API comes first, because a stock client creates a topic that it is asked about.
+	if s.known, err = s.list(ctx, topics.FirstPatience); err != nil {
+		return err
+	}
+	if s.opts.BatchIndexAck && !s.admin.Mended() {
+		return errors.New("BatchIndexAck is set, and the stock admin client leaves out the batch index: make Admin with subscription.NewAdmin")
+	}
+	_, err = each(ctx, s.known, s.consumers)
+	if err == nil {
+		_, err = s.topics.List(ctx, topics.FirstPatience, mark.Set{})
+	}
+	if err == nil {
+		err = s.checkCluster(ctx, s.known[0])
+	}
+	return err
+}
+
+// checkCluster refuses a client and an Admin that see different ledgers. With those, a wait could end at once.
+func (s *Subscription) checkCluster(ctx context.Context, partition string) error {
+	head, err := s.head(ctx, partition)
+	if err != nil {
+		return topics.Named(partition, err)
+	}
+	// A head that is the same afterwards has not been trimmed meanwhile.
+	l, err := s.look(ctx, partition)
+	if err == nil && !head.IsZero() && head == l.head && !l.Stored.Has(l.end()) {
+		err = fmt.Errorf("the client reads message %s, and the admin API has no such entry: point Options.Admin at the client's cluster", head)
+	}
+	return topics.Named(partition, err)
+}
+
+// Close ends every call that waits with ErrClosed. It is prompt, and leaves the client, the
+// admin client and the subscription as they are. Closing again does nothing.
+func (s *Subscription) Close() error {
+	s.close()
+	return nil
+}
+
+// Position says through where each partition is acknowledged, without a hole. A reader
+// that resumes from it begins with the oldest unacknowledged message, and a Seek to
+// seek.Resume of it undoes a later Seek.
+func (s *Subscription) Position(ctx context.Context) (set position.Set, err error) {
+	err = s.call(ctx, func(ctx context.Context) error {
+		places, err := everywhere(ctx, s, func(ctx context.Context, partition string) (mark.Progress, error) {
+			l, err := s.look(ctx, partition)
+			return l.position(), err
+		})
+		set = position.Set(mark.NewSet(places...))
+		return err
+	})
+	return set, err
+}
+
+// call runs do with a context that Close ends.
+func (s *Subscription) call(ctx context.Context, do func(context.Context) error) error {
+	if s.life.Err() != nil {
+		return ErrClosed
+	}
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	defer context.AfterFunc(s.life, stop)()
+	err := do(ctx)
+	if failed := (*SeekError)(nil); err != nil && s.life.Err() != nil {
+		if !errors.As(err, &failed) {
+			return ErrClosed
+		}
+		failed.Err = ErrClosed
+	}
+	return err
+}
+
+// list returns the partitions that there are now, in order.
+func (s *Subscription) list(ctx context.Context, patience time.Duration) ([]string, error) {
+	found, err := each(ctx, s.opts.Topics, func(ctx context.Context, topic string) (names []string, err error) {
+		err = retry.For(ctx, patience, func() (err error) {
+			names, err = s.admin.Partitions(ctx, topic)
+			return err
+		})
+		return names, err
+	})
+	names := slices.Concat(found...)
+	slices.SortFunc(names, mark.ComparePartitions)
+	return slices.Compact(names), err
+}
+
+// each asks about topics or partitions in parallel. It returns all the answers, or the first error.
+func each[T any](ctx context.Context, names []string, ask func(ctx context.Context, name string) (T, error)) ([]T, error) {
+	answers := make([]T, len(names))
+	err := topics.Each(ctx, names, func(ctx context.Context, i int, name string) (err error) {
+		answers[i], err = ask(ctx, name)
+		return topics.Named(name, err)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return answers, nil
+}
+
+// everywhere is each for the partitions that there are now.
+func everywhere[T any](ctx context.Context, s *Subscription, ask func(ctx context.Context, partition string) (T, error)) ([]T, error) {
+	names, err := s.list(ctx, topics.OpenPatience(ctx))
+	if err != nil {
+		return nil, err
+	}
+	return each(ctx, names, ask)
+}
+
+func (s *Subscription) isNewcomer(partition string) bool {
+	_, known := slices.BinarySearchFunc(s.known, partition, mark.ComparePartitions)
+	return !known
+}
+
+// insist repeats a request about the subscription in one partition, through a failover.
+func insist[T any](ctx context.Context, s *Subscription, partition string, attempt func() (T, error)) (answer T, err error) {
+	for began, backoff := time.Now(), retry.Broker(); ; {
+		err = retry.For(ctx, topics.OpenPatience(ctx), func() (err error) {
+			answer, err = attempt()
+			return err
+		})
+		if !errors.Is(err, ErrNotFound) {
+			return answer, err
+		}
+		if !s.isNewcomer(partition) || time.Since(began) > newcomerGrace || !backoff.Wait(ctx) {
+			return answer, s.notFound(ctx, partition)
+		}
+	}
+}
+
+// notFound lists the subscriptions that the partition does have.
+func (s *Subscription) notFound(ctx context.Context, partition string) error {
+	others, err := s.admin.Consumers(ctx, partition)
+	switch {
+	case err != nil:
+		return fmt.Errorf("%w: there is none named %q", ErrNotFound, s.opts.Name)
+	case len(others) == 0:
+		return fmt.Errorf("%w: there is none named %q, and no other durable one: check the topic, or start its consumer first", ErrNotFound, s.opts.Name)
+	}
+	return fmt.Errorf("%w: there is none named %q: the durable ones are %q", ErrNotFound, s.opts.Name, slices.Sorted(maps.Keys(others)))
+}
+
+// acquire puts a token in, unless ctx ends first.
+func acquire(ctx context.Context, token chan struct{}) (release func(), err error) {
+	select {
+	case token <- struct{}{}:
+		return func() { <-token }, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
