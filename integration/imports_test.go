@@ -32,7 +32,7 @@ func TestLibraryLinksNoDriverCLIContainerOrTestCode(t *testing.T) {
 	stock := goList(t, "-deps", "github.com/apache/pulsar-client-go/pulsar")
 	unwanted := regexp.MustCompile(`pgx|sqlite|cobra|pflag|moby|docker|testcontainers|testify|goleak|rapid|opentelemetry|` +
 		`^testing|/internal/testing/|pulsartest|storetest|membroker`)
-	for _, pkg := range []string{"reader", "direct", "projection", "table", "checkpoint/sqlstore"} {
+	for _, pkg := range []string{"reader", "direct", "projection", "subscription", "table", "checkpoint/sqlstore"} {
 		linked := goList(t, "-deps", module+pkg)
 		require.Contains(t, linked, module+pkg)
 		for _, dep := range linked {
@@ -92,6 +92,8 @@ func TestImportsPointOneWay(t *testing.T) {
 		"direct":     {},
 		"projection": {"position", "seek", "watermark", "reader", "checkpoint"},
 		"table":      {"position", "seek", "watermark", "reader", "checkpoint", "projection"},
+
+		"subscription": {"position", "seek", "watermark", "reader"},
 	} {
 		for _, dep := range goList(t, "-deps", module+pkg) {
 			if name, ours := strings.CutPrefix(dep, module); ours && name != pkg && !strings.Contains(name, "internal/") {

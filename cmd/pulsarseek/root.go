@@ -88,6 +88,7 @@ Exit codes: 0 done, 1 failed, 2 usage, 3 lagging, 4 data lost.`,
 	})
 	root.SetOut(a.out)
 	root.AddCommand(a.readCommand(), a.headCommand(), a.locateCommand(), a.checkpointCommand(), a.waitCommand())
+	root.AddCommand(a.subscriptionCommand())
 
 	root.Flags().SortFlags, root.PersistentFlags().SortFlags = false, false
 	a.connection.AddFlags(root.PersistentFlags())

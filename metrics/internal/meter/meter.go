@@ -7,6 +7,7 @@ import (
 
 	"github.com/pulsarseek/pulsarseek/projection"
 	"github.com/pulsarseek/pulsarseek/reader"
+	"github.com/pulsarseek/pulsarseek/subscription"
 )
 
 // A Meter measures one reader or view. The zero value works, and is safe for concurrent use.
@@ -14,6 +15,8 @@ type Meter struct {
 	Table      atomic.Pointer[Table]
 	Reader     atomic.Pointer[reader.Reader]
 	Projection atomic.Pointer[projection.Projection]
+
+	Subscription atomic.Pointer[subscription.Subscription]
 
 	// The counters of hooks that nobody asked for are left out, not shown as zero.
 	countsReader, countsProjection atomic.Bool
@@ -85,8 +88,11 @@ func (m *Meter) ProjectionHooks() projection.Hooks {
 // Emit takes one reading, with the values of the metric's Labels.
 type Emit func(metric *Metric, value float64, labels ...string)
 
-// Collect emits all that is known. It asks neither the broker nor the store.
+// Collect emits all that is known. Only for a subscription does it ask the broker.
 func (m *Meter) Collect(emit Emit) {
+	if s := m.Subscription.Load(); s != nil {
+		askSubscription(s, emit)
+	}
 	if p := m.Projection.Load(); p != nil {
 		collectProjection(p.Status(), emit)
 	} else if t := m.Table.Load(); t != nil {

@@ -45,4 +45,5 @@ var (
 var Metrics = []*Metric{
 	messages, payload, reconnects, gaps, seeks, handled, failures, skips, saves, undecodable,
 	lagTime, lagEntries, lagMessages, watermarkAge, unfinished, oldestAge, caughtUp, terminated,
+	backlogMessages, backlogEntries, backlogAge, consumers, statusKnown,
 }

@@ -18,6 +18,8 @@ import (
 	"github.com/apache/pulsar-client-go/pulsaradmin"
 	"github.com/apache/pulsar-client-go/pulsaradmin/pkg/admin"
 	adminauth "github.com/apache/pulsar-client-go/pulsaradmin/pkg/admin/auth"
+
+	"github.com/pulsarseek/pulsarseek/internal/durable"
 )
 
 // adminDialPatience lets a port that drops packets fail within 3 seconds.
@@ -114,7 +116,7 @@ func (s Settings) adminClient(provider auth.Provider, config *tls.Config) (pulsa
 		Proxy: http.ProxyFromEnvironment, TLSClientConfig: config.Clone(), DialContext: (&net.Dialer{Timeout: adminDialPatience}).DialContext,
 	}
 	return admin.NewPulsarClientWithAuthProvider(&pulsaradmin.Config{WebServiceURL: strings.TrimRight(first, "/")},
-		adminauth.NewDefaultProvider(signed{provider, transport}))
+		adminauth.NewDefaultProvider(durable.Transport{Next: signed{provider, transport}}))
 }
 
 // signed gives admin requests the client's credentials.
@@ -125,7 +127,6 @@ type signed struct {
 
 func (s signed) RoundTrip(request *http.Request) (*http.Response, error) {
 	request = request.Clone(request.Context())
-	request.URL.RawPath = strings.ReplaceAll(request.URL.EscapedPath(), "+", "%2B") // the broker would read a space
 	if s.provider == nil || s.provider.Name() == "tls" {
 		return s.next.RoundTrip(request)
 	}

@@ -1,0 +1,139 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/position"
+	"github.com/pulsarseek/pulsarseek/seek"
+	"github.com/pulsarseek/pulsarseek/subscription"
+)
+
+// leastWait is enough to find out what holds a subscription back.
+const leastWait = time.Second
+
+// A gate is one run of subscription wait.
+type gate struct {
+	*subscriptionRun
+	id, until string
+	timeout   time.Duration
+}
+
+type gateRow struct {
+	place
+	Acknowledged id   `json:"acknowledged"`
+	Wanted       id   `json:"wanted"`
+	Reached      bool `json:"reached"`
+}
+
+func (r gateRow) cells() []string {
+	return r.with(orEarliest(r.Acknowledged), r.Wanted.String(), strconv.FormatBool(r.Reached))
+}
+
+func (a *app) subscriptionWaitCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "wait TOPIC... --name NAME",
+		Short: "Wait until a subscription has acknowledged all up to the head, or a target",
+		Long: `Wait until a subscription has acknowledged all that the topics hold now, or all
+before a target. The exit code is 0 once it has, and 3 if it is still lagging at
+--timeout; the error then says what holds it back.
+
+` + targetHelp,
+		Example: `  pulsarseek subscription wait orders --name billing --timeout 5m && ./deploy
+  pulsarseek subscription wait orders --name billing --id 12:345:2:7
+  pulsarseek subscription wait orders --name billing --until -10m --timeout 0`,
+	}
+	g, flags := &gate{subscriptionRun: a.newSubscriptionRun(command, subscriptionNameUsage)}, command.Flags()
+	flags.DurationVar(&g.timeout, "timeout", 0, "give up after `DURATION`; 0 takes one look (default: never)")
+	flags.StringVar(&g.until, "until", "latest", "wait for the messages before `TARGET`")
+	flags.StringVar(&g.id, "id", "", "wait for the messages of one partition through this `ID`")
+	g.format.addFlag(command)
+	command.MarkFlagsMutuallyExclusive("id", "until")
+	suggest(command, "until", targetWords...)
+	command.RunE = a.action(func(ctx context.Context, args []string) error {
+		target, err := g.target()
+		if err != nil {
+			return err
+		}
+		return g.on(ctx, args, func(s *subscription.Subscription) error { return g.wait(ctx, s, target) })
+	})
+	return command
+}
+
+func (g *gate) target() (seek.Target, error) {
+	if g.timeout < 0 {
+		return seek.Target{}, usagef("--timeout cannot be negative")
+	}
+	if g.given("id") {
+		id, err := parseID("--id", g.id, `for a time, use --until, as in --until "today 14:00"`)
+		return seek.After(id), err
+	}
+	now := time.Now()
+	target, err := parseTarget("--until", g.until, now)
+	if at, isTime := timeOf(target); isTime && at.After(now) {
+		err = usagef("--until, %s, is in the future: give a time that has passed, or leave it out for all up to now", at.Local().Format(time.DateTime))
+	}
+	return target, err
+}
+
+func (g *gate) wait(ctx context.Context, s *subscription.Subscription, target seek.Target) error {
+	acknowledged, err := s.Position(ctx)
+	if err != nil {
+		return err
+	}
+	want, err := g.resolve(ctx, target, partitionsOf(acknowledged))
+	if err != nil {
+		return err
+	}
+	bounded := ctx
+	if g.given("timeout") {
+		var cancel func()
+		bounded, cancel = context.WithTimeout(ctx, max(g.timeout, leastWait))
+		defer cancel()
+	}
+	var behind error
+	if !acknowledged.Covers(want) {
+		if behind = s.WaitFor(bounded, want); behind != nil && !errors.Is(behind, context.DeadlineExceeded) {
+			return behind
+		}
+		last, cancel := context.WithTimeout(ctx, lookPatience)
+		defer cancel()
+		if acknowledged, err = s.Position(last); err != nil {
+			return errors.Join(behind, err)
+		}
+	}
+	var rows []gateRow
+	for wanted := range mark.Set(want).All() {
+		at, _ := mark.Set(acknowledged).Get(wanted.Partition)
+		rows = append(rows, gateRow{
+			placeOf(wanted.Partition), id{position.Position(at.Through)}, id{position.Position(wanted.Through)}, behind == nil || at.Covers(wanted),
+		})
+	}
+	if err := printRows(g.app, g.format, []string{"ACKNOWLEDGED", "WANTED", "REACHED"}, rows); err != nil || behind == nil || acknowledged.Covers(want) {
+		return err
+	}
+	return fmt.Errorf("%w after %v%s", errLagging, g.timeout, strings.TrimPrefix(behind.Error(), context.DeadlineExceeded.Error()))
+}
+
+// resolve lets --id choose among the partitions of one topic.
+func (g *gate) resolve(ctx context.Context, target seek.Target, partitions []string) (position.Set, error) {
+	of := g.of
+	if id := mark.Target(target).Spec().ID; g.given("id") && len(partitions) > 1 && len(of.names) == 1 && id.Partition() >= 0 {
+		if int(id.Partition()) >= len(partitions) {
+			return position.Set{}, usagef("the ID %s is from partition %d, and %s has only %d: check the ID and the topic", id, id.Partition(), of.names[0], len(partitions))
+		}
+		of = topics{names: partitions[id.Partition():][:1]}
+	}
+	if err := g.cluster.checkIndexes(ctx, of, target); err != nil {
+		return position.Set{}, err
+	}
+	want, err := g.cluster.resolve(ctx, of, target)
+	return want, g.cluster.explainID(ctx, err, of, target)
+}

@@ -1,0 +1,52 @@
+package meter
+
+import (
+	"context"
+	"time"
+
+	"github.com/pulsarseek/pulsarseek/subscription"
+)
+
+// statusPatience is half of the time for which Prometheus waits for a scrape by default.
+const statusPatience = 5 * time.Second
+
+var (
+	backlogMessages = &Metric{"subscription.backlog.messages", "", false, []string{"partition", "precision"},
+		"Messages not yet acknowledged: exact, at least or at most. Absent when unknown."}
+	backlogEntries = &Metric{"subscription.backlog.entries", "", false, byPartition, "Entries not yet acknowledged. Absent when unknown."}
+	backlogAge     = &Metric{"subscription.backlog.age", "s", false, byPartition, "Age of the oldest message not yet acknowledged, or 0. Absent when unknown."}
+	consumers      = &Metric{"subscription.consumers", "", false, byPartition, "Consumers connected. Absent when unknown."}
+	statusKnown    = &Metric{"subscription.up", "", false, nil, "1 if the broker answered for every partition in time, else 0."}
+)
+
+// askSubscription, unlike the rest of Collect, has to ask the broker.
+func askSubscription(s *subscription.Subscription, emit Emit) {
+	ctx, cancel := context.WithTimeout(context.Background(), statusPatience)
+	defer cancel()
+	status, err := s.Status(ctx)
+	collectSubscription(status, err, emit)
+}
+
+func collectSubscription(status subscription.Status, err error, emit Emit) {
+	if err == nil {
+		emit(statusKnown, 1)
+	} else {
+		emit(statusKnown, 0)
+	}
+	for _, p := range status.Partitions {
+		if p.Backlog.Precision != subscription.Unknown {
+			emit(backlogMessages, float64(p.Backlog.Messages), p.Partition, p.Backlog.Precision.String())
+			emit(backlogEntries, float64(p.Backlog.Entries), p.Partition)
+		}
+		if p.Consumers >= 0 {
+			emit(consumers, float64(p.Consumers), p.Partition)
+		}
+		if p.Oldest != nil {
+			if age, known := p.Oldest.Age(); known {
+				emit(backlogAge, age.Seconds(), p.Partition)
+			}
+		} else if p.Backlog.Messages == 0 && p.Backlog.Precision == subscription.Exact {
+			emit(backlogAge, 0, p.Partition)
+		}
+	}
+}
