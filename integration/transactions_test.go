@@ -95,6 +95,9 @@ func TestTransactions(t *testing.T) {
 			require.Empty(t, r.gaps())
 		}
 	})
+	run("MarkersAreNoBacklogOfASubscription", func(t *testing.T, s *scenario.Stage, topic string) {
+		subscriptionAmongMarkers(t, s, topic, transact)
+	})
 	run("AReaderThatKeepsUpLosesNothingToATrimmedFirstAbort", func(t *testing.T, s *scenario.Stage, topic string) {
 		first := s.Send(t, topic, testbroker.Messages{Count: 1})
 		r := openReplay(t, s, topic, reader.Options{})

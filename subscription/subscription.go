@@ -120,6 +120,12 @@ func (s *Subscription) Position(ctx context.Context) (set position.Set, err erro
 	err = s.call(ctx, func(ctx context.Context) error {
 		places, err := everywhere(ctx, s, func(ctx context.Context, partition string) (mark.Progress, error) {
 			l, err := s.look(ctx, partition)
+			if err == nil && len(l.Stored) == 0 {
+				// To a reader, a place in a partition with no entry is a gap. One that never had any needs no place.
+				if storage, _ := s.topics.Storage(ctx, partition, true); storage.Untrimmed {
+					return mark.Progress{Partition: partition}, nil
+				}
+			}
 			return l.position(), err
 		})
 		set = position.Set(mark.NewSet(places...))

@@ -28,6 +28,7 @@ func TestOnACluster(t *testing.T) {
 	t.Run("a ledger that the broker skips is lost", func(t *testing.T) { skippedLedger(t, c) })
 	t.Run("with ZooKeeper down a view reads on, and says what it cannot know", func(t *testing.T) { zooKeeperDown(t, c) })
 	t.Run("Open outlasts a failover, and a broker that wakes is not believed", func(t *testing.T) { frozenOwner(t, c) })
+	t.Run("a subscription is read, waited for and moved across a failover", func(t *testing.T) { subscriptionFailover(t, c) })
 }
 
 // stages have a client for each path. The stock one has the keep-alive that docs/guarantees.md asks for.

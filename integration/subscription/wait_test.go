@@ -1,0 +1,141 @@
+package subscription_test
+
+import (
+	"context"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/apache/pulsar-client-go/pulsar"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/pulsarseek/pulsarseek/internal/testing/scenario"
+	"github.com/pulsarseek/pulsarseek/internal/testing/subtest"
+	"github.com/pulsarseek/pulsarseek/internal/testing/testbroker"
+	"github.com/pulsarseek/pulsarseek/internal/testing/viewtest"
+	"github.com/pulsarseek/pulsarseek/position"
+	"github.com/pulsarseek/pulsarseek/reader"
+	"github.com/pulsarseek/pulsarseek/subscription"
+)
+
+// waiting starts a wait, and returns once that has looked at the cursors so many times without ending.
+func (f *fixture) waiting(looks int, wait func(*subscription.Subscription) error) (*subscription.Subscription, <-chan error) {
+	front := newFront(f.t, f.Real)
+	sub, result, looked := f.open(subscription.Options{Admin: front.admin}), make(chan error, 1), make(chan struct{}, looks)
+	front.intercept(func(r *http.Request) int {
+		if strings.HasSuffix(r.URL.Path, "/internalStats") {
+			select {
+			case looked <- struct{}{}:
+			default:
+			}
+		}
+		return 0
+	})
+	go func() { result <- wait(sub) }()
+	for range looks {
+		select {
+		case <-looked:
+		case err := <-result:
+			require.FailNow(f.t, "the wait ended too soon", "with error %v", err)
+		}
+	}
+	return sub, result
+}
+
+func TestWaitsEndOnAnEmptyTopicAndOnAnIdleCursor(t *testing.T) {
+	onBothPaths(t, 2, func(t *testing.T, f *fixture) {
+		ctx := testbroker.Context(t)
+		require.NoError(t, f.sub.WaitForHead(ctx))
+		require.NoError(t, f.sub.WaitFor(ctx, position.Set{}))
+		ids := f.send(0, 8, 4)
+		f.ackAllBut(8)
+		for range 2 {
+			f.unload()
+			require.NoError(t, f.sub.WaitForHead(ctx))
+			require.NoError(t, f.sub.WaitFor(ctx, viewtest.Through(t, f.topic, ids[7])))
+		}
+	})
+}
+
+func TestAWaitEndsWhenTheLastHoleIsAcknowledged(t *testing.T) {
+	onBothPaths(t, 0, func(t *testing.T, f *fixture) {
+		ctx := testbroker.Context(t)
+		ids := f.send(0, 6, 0)
+		f.ackAllBut(6, 2)
+		require.NoError(t, f.sub.WaitFor(ctx, viewtest.Through(t, f.topic, ids[1])))
+		_, result := f.waiting(3, func(s *subscription.Subscription) error { return s.WaitForHead(ctx) })
+		f.send(6, 1, 0)
+		f.unload()
+		require.Empty(t, result)
+		f.ackAllBut(2, 6)
+		require.NoError(t, viewtest.Receive(t, result))
+	})
+}
+
+func TestAWaitThatGivesUpNamesWhatHoldsItBack(t *testing.T) {
+	f := onOnePath(t, 0)
+	ids := f.send(0, 6, 0)
+	subtest.AckAllBut(t, f.consume(pulsar.ConsumerOptions{AckWithResponse: true}), 6, 2, 4)
+	ctx, giveUp := context.WithCancel(testbroker.Context(t))
+	defer giveUp()
+	_, result := f.waiting(3, func(s *subscription.Subscription) error { return s.WaitForHead(ctx) })
+	giveUp()
+	err := viewtest.Receive(t, result)
+	require.ErrorIs(t, err, context.Canceled)
+	for _, part := range []string{`"billing" is behind`, f.topic, "message " + position.Of(ids[2]).String() + ", published", ": 2; consumers connected: 1"} {
+		assert.ErrorContains(t, err, part)
+	}
+	assert.ErrorIs(t, f.sub.WaitForHead(scenario.Briefly(t)), context.DeadlineExceeded)
+}
+
+func TestChunksOfOtherMessagesDoNotHoldAWaitBack(t *testing.T) {
+	onBothPaths(t, 0, func(t *testing.T, f *fixture) {
+		ctx, now := testbroker.Context(t), time.Now()
+		abandoned, later := scenario.Chunks(now, 99), scenario.Chunks(now, 1)
+		ids := scenario.Scribe(t, f.Stage, f.topic, abandoned[0], later[0], scenario.Entry(now, 0), later[1], later[2])
+		f.ackAllBut(2, 1)
+		require.NoError(t, f.sub.WaitFor(ctx, viewtest.Through(t, f.topic, ids[2])))
+		_, result := f.waiting(3, func(s *subscription.Subscription) error { return s.WaitForHead(ctx) })
+		f.ackAllBut(1)
+		require.NoError(t, viewtest.Receive(t, result))
+	})
+}
+
+func TestAPartitionThatIsAddedIsWaitedFor(t *testing.T) {
+	onBothPaths(t, 1, func(t *testing.T, f *fixture) {
+		ctx := testbroker.Context(t)
+		f.send(0, 1, 0)
+		_, early := f.waiting(2, func(s *subscription.Subscription) error { return s.WaitForHead(ctx) })
+		f.GrowTopic(t, f.topic, 3)
+		ids := f.send(1, 1, 0)
+		f.ackAllBut(2, 1)
+		require.NoError(t, viewtest.Receive(t, early), "message 1 came after the call")
+
+		require.Error(t, f.sub.WaitForHead(scenario.Briefly(t)))
+		require.ErrorIs(t, f.sub.WaitFor(scenario.Briefly(t), viewtest.Through(t, f.topic, ids[0])), context.DeadlineExceeded)
+		assert.Equal(t, []int{1}, f.backlog())
+		assert.Len(t, subtest.Status(t, f.sub), 3)
+		f.ackAllBut(1)
+		require.NoError(t, f.sub.WaitForHead(ctx))
+	})
+}
+
+func TestAWaitThatCouldNeverEndFailsAtOnce(t *testing.T) {
+	f := onOnePath(t, 0)
+	ctx, id := testbroker.Context(t), f.send(0, 1, 0)[0]
+	assert.ErrorIs(t, f.sub.WaitFor(ctx, viewtest.Through(t, "another", id)), reader.ErrBadTarget)
+	assert.ErrorIs(t, f.sub.WaitFor(ctx, viewtest.Through(t, f.topic, pulsar.NewMessageID(1<<50, 0, -1, 0))), reader.ErrBadTarget)
+
+	sub, result := f.waiting(1, func(s *subscription.Subscription) error { return s.WaitForHead(ctx) })
+	require.NoError(t, sub.Close())
+	assert.ErrorIs(t, viewtest.Receive(t, result), subscription.ErrClosed)
+	_, err := sub.Position(ctx)
+	assert.ErrorIs(t, err, subscription.ErrClosed)
+	assert.NoError(t, sub.Close())
+
+	_, result = f.waiting(1, func(s *subscription.Subscription) error { return s.WaitForHead(ctx) })
+	f.Real.REST(t, http.MethodDelete, f.topic+"/subscription/"+subtest.Name, nil, nil)
+	assert.ErrorIs(t, viewtest.Receive(t, result), subscription.ErrNotFound)
+}
