@@ -41,7 +41,7 @@ func (c Cursor) Land(through mark.ID, around Surroundings, byIndex bool) Landing
 		size = around.Messages[i].Size()
 	}
 	to := Landing{Entry: at.Plus(1)}
-	if passed := through.Slot() + 1; !through.IsZero() && passed > 0 && (size == 0 || passed < size) {
+	if passed := through.Slot() + 1; c.Stored.Has(at) && passed > 0 && (size == 0 || passed < size) {
 		to = Landing{Entry: at, Slots: passed}
 	}
 	wanted := to
@@ -63,10 +63,9 @@ func (c Cursor) Land(through mark.ID, around Surroundings, byIndex bool) Landing
 			to.Early += int64(id.Size())
 		}
 	}
-	if stored, found := c.Stored.Next(to.Entry); !found {
-		return Landing{Entry: c.Confirmed.Plus(1)}
-	} else if stored != to.Entry {
-		to.Entry, to.Slots = stored, 0
+	var stored bool
+	if to.Entry, stored = c.Stored.Next(to.Entry); !stored {
+		to.Entry = c.Confirmed.Plus(1)
 	}
 	return to
 }
