@@ -54,7 +54,7 @@ func BenchmarkHoles(b *testing.B) {
 func withHoles(b *testing.B, broker *testbroker.Real, holes int) (topic string) {
 	topic = broker.Topic(b)
 	subtest.Consume(b, &broker.Broker, pulsar.ConsumerOptions{Topic: topic, SubscriptionName: "idle"}).Close()
-	consumer := subtest.Consume(b, &broker.Broker, pulsar.ConsumerOptions{Topic: topic, EnableZeroQueueConsumer: true, AckWithResponse: true})
+	consumer := subtest.Consume(b, &broker.Broker, pulsar.ConsumerOptions{Topic: topic, ReceiverQueueSize: 1, AckWithResponse: true})
 	defer consumer.Close()
 	const step = 100_000
 	var acknowledged []pulsar.MessageID

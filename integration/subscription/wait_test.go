@@ -17,6 +17,7 @@ import (
 	"github.com/pulsarseek/pulsarseek/internal/testing/viewtest"
 	"github.com/pulsarseek/pulsarseek/position"
 	"github.com/pulsarseek/pulsarseek/reader"
+	"github.com/pulsarseek/pulsarseek/seek"
 	"github.com/pulsarseek/pulsarseek/subscription"
 )
 
@@ -138,4 +139,28 @@ func TestAWaitThatCouldNeverEndFailsAtOnce(t *testing.T) {
 	_, result = f.waiting(1, func(s *subscription.Subscription) error { return s.WaitForHead(ctx) })
 	f.Real.REST(t, http.MethodDelete, f.topic+"/subscription/"+subtest.Name, nil, nil)
 	assert.ErrorIs(t, viewtest.Receive(t, result), subscription.ErrNotFound)
+}
+
+func TestATopicThatIsEmptiedOrTerminatedHasNothingToWaitFor(t *testing.T) {
+	onBothPaths(t, 0, func(t *testing.T, f *fixture) {
+		ctx, id := testbroker.Context(t), f.send(0, 3, 0)[2]
+		f.seek(seek.Latest())
+		f.unload()
+		f.Trim(t, f.topic, id)
+		f.unload()
+		f.sub = f.open(subscription.Options{})
+		require.NoError(t, f.sub.WaitForHead(ctx))
+		require.NoError(t, f.sub.WaitFor(ctx, viewtest.Through(t, f.topic, id)))
+		assert.Equal(t, exactly(0, 0), f.status().Backlog)
+		idle, err := f.sub.Position(ctx)
+		require.NoError(t, err)
+		assert.True(t, idle.Covers(viewtest.Through(t, f.topic, id)), idle)
+
+		f.send(3, 2, 0)
+		f.Terminate(t, f.topic)
+		f.seek(seek.Latest())
+		require.NoError(t, f.sub.WaitForHead(ctx))
+		f.seek(seek.Resume(idle))
+		assert.Equal(t, []int{3, 4}, f.backlog())
+	})
 }

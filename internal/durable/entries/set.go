@@ -61,6 +61,9 @@ func (s span) end() ID   { return ID{s.ledger, s.last} }
 
 // reaching is the index of the first span that has an entry at or after id.
 func (s Set) reaching(id ID) int {
+	if len(s) == 0 || !s[0].end().Before(id) {
+		return 0
+	}
 	return sort.Search(len(s), func(i int) bool { return !s[i].end().Before(id) })
 }
 
@@ -148,6 +151,9 @@ func (s Set) Minus(other Set) (rest Set) {
 	from := Start
 	for _, part := range other {
 		rest, from = slices.AppendSeq(rest, s.within(from, part.start().Plus(-1))), part.end().Plus(1)
+		for len(s) > 0 && s[0].end().Before(from) {
+			s = s[1:] // so that nothing has to be searched for
+		}
 	}
 	return slices.AppendSeq(rest, s.within(from, End))
 }
