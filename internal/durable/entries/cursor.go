@@ -88,11 +88,10 @@ func parseID(text string) (id ID, err error) {
 }
 
 func parseRange(text string) (first, last ID, err error) {
-	inner, open := typed.Between(text, "(", "]")
-	if closed := false; !open {
-		if inner, closed = typed.Between(text, "[", "]"); !closed {
-			return ID{}, ID{}, unreadable(text)
-		}
+	inner, closed := strings.CutSuffix(text[1:], "]")
+	open := text[0] == '('
+	if !closed || !open && text[0] != '[' {
+		return ID{}, ID{}, unreadable(text)
 	}
 	low, high, _ := strings.Cut(inner, "..")
 	if first, err = parseID(low); err == nil {
