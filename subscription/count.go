@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"sync/atomic"
+	"time"
 
 	"github.com/pulsarseek/pulsarseek/internal/durable/entries"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
@@ -37,7 +38,7 @@ func (p Precision) String() string {
 // A Count is a number of messages.
 type Count struct {
 	Messages int64
-	// Precision is that of Messages. It is AtLeast if CountBytes did not reach, or an entry
+	// Precision is that of Messages. It is AtLeast if the count was cut short, or an entry
 	// cannot be read. It is AtMost if consumers may have acknowledged a part of a batch.
 	Precision Precision
 	// Entries is the broker's own measure: each is a batch, a chunk or a marker. It is exact
@@ -78,15 +79,28 @@ type counter struct {
 	first *Unacknowledged
 }
 
-// newBudget returns the bytes that one call may read, which its partitions share.
-func (s *Subscription) newBudget() *atomic.Int64 {
-	budget := new(atomic.Int64)
-	budget.Store(s.opts.CountBytes)
-	return budget
+// A budget is what one call may spend on counting. Its partitions share it.
+type budget struct {
+	bytes atomic.Int64
+	// until is halfway to the call's deadline, if it has one, so that a slow count ends as a bound and not as an error.
+	until time.Time
+}
+
+func newBudget(ctx context.Context, bytes int64) *budget {
+	b := new(budget)
+	b.bytes.Store(bytes)
+	if deadline, bounded := ctx.Deadline(); bounded {
+		b.until = time.Now().Add(time.Until(deadline) / 2)
+	}
+	return b
+}
+
+func (b *budget) spent() bool {
+	return b.bytes.Load() <= 0 || !b.until.IsZero() && time.Now().After(b.until)
 }
 
 // count returns a true Count also with an error. A batch before sent may be partly acknowledged.
-func (s *Subscription) count(ctx context.Context, c *counter, l look, set entries.Set, sent entries.ID, budget *atomic.Int64) (Count, error) {
+func (s *Subscription) count(ctx context.Context, c *counter, l look, set entries.Set, sent entries.ID, budget *budget) (Count, error) {
 	c.tally.Follow(set)
 	err := s.extend(ctx, c, l, set, budget)
 	sum := c.tally.Sum()
@@ -101,9 +115,9 @@ func (s *Subscription) count(ctx context.Context, c *counter, l look, set entrie
 }
 
 // extend reads on while the budget lasts, and always as far as one message.
-func (s *Subscription) extend(ctx context.Context, c *counter, l look, set entries.Set, budget *atomic.Int64) (err error) {
+func (s *Subscription) extend(ctx context.Context, c *counter, l look, set entries.Set, budget *budget) (err error) {
 	from, replay, unread := c.tally.Unread()
-	spent := func() bool { return budget.Load() <= 0 || c.tally.Bytes() > s.opts.CountBytes }
+	spent := func() bool { return budget.spent() || c.tally.Bytes() > s.opts.CountBytes }
 	first := c.tally.Sum().First == entries.End
 	if !unread || spent() && !first {
 		return nil
@@ -120,7 +134,7 @@ func (s *Subscription) extend(ctx context.Context, c *counter, l look, set entri
 	}()
 	for charged := int64(0); first || !spent(); charged = w.bytes {
 		m, err := w.next(ctx)
-		budget.Add(charged - w.bytes)
+		budget.bytes.Add(charged - w.bytes)
 		switch at := unreadableAt(err); {
 		case !at.IsZero():
 			c.tally.Add(at, entries.Unreadable)

@@ -2,7 +2,6 @@ package subscription
 
 import (
 	"context"
-	"sync/atomic"
 
 	"github.com/pulsarseek/pulsarseek/internal/durable/entries"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
@@ -43,14 +42,14 @@ type Move struct {
 	Gap *reader.Gap
 }
 
-// Preview makes the checks of Seek and counts what it would do, reading at most CountBytes. It changes nothing.
+// Preview makes the checks of Seek and counts what it would do, within the limits of Status. It changes nothing.
 func (s *Subscription) Preview(ctx context.Context, to seek.Target) (preview Preview, err error) {
 	err = s.call(ctx, func(ctx context.Context) error {
 		plans, err := s.plan(ctx, to)
 		if err != nil {
 			return err
 		}
-		moves, budget := make([]Move, len(plans)), s.newBudget()
+		moves, budget := make([]Move, len(plans)), newBudget(ctx, s.opts.CountBytes)
 		err = topics.Each(ctx, plans, func(ctx context.Context, i int, p plan) (err error) {
 			moves[i], err = s.measure(ctx, p, budget)
 			return topics.Named(p.partition, err)
@@ -73,7 +72,7 @@ func ends(plans []plan) (before, target mark.Set) {
 	return mark.NewSet(from...), mark.NewSet(to...)
 }
 
-func (s *Subscription) measure(ctx context.Context, p plan, budget *atomic.Int64) (m Move, err error) {
+func (s *Subscription) measure(ctx context.Context, p plan, budget *budget) (m Move, err error) {
 	m = Move{Partition: p.partition, Early: p.landing.Early, Consumers: p.consumers, Gap: p.gap}
 	to, sent := p.landing.Entry, p.Sent()
 	for _, figure := range []struct {

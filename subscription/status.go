@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"sync/atomic"
 	"time"
 
 	"github.com/pulsarseek/pulsarseek/internal/durable/entries"
@@ -103,8 +102,8 @@ func unacknowledged(m reader.Message, err error) *Unacknowledged {
 }
 
 // Status asks the broker about each partition. To count messages it has to read them, at most
-// CountBytes in one call. It remembers their number, so each call reads only what is new, and a
-// long backlog that is AtLeast at first becomes exact as it is polled.
+// CountBytes in one call, and for half of the time to ctx's deadline. It remembers their number, so each
+// call reads only what is new, and a long backlog that is AtLeast at first becomes exact as it is polled.
 //
 // If some partitions fail, it returns the first of their errors, and the others' state all the same.
 func (s *Subscription) Status(ctx context.Context) (Status, error) {
@@ -119,7 +118,7 @@ func (s *Subscription) Status(ctx context.Context) (Status, error) {
 		if err != nil {
 			return err
 		}
-		counters, budget := make(map[string]*counter, len(names)), s.newBudget()
+		counters, budget := make(map[string]*counter, len(names)), newBudget(ctx, s.opts.CountBytes)
 		for _, name := range names {
 			counters[name] = cmp.Or(s.counters[name], new(counter))
 		}
@@ -137,7 +136,7 @@ func (s *Subscription) Status(ctx context.Context) (Status, error) {
 	return status, err
 }
 
-func (s *Subscription) fill(ctx context.Context, p *PartitionStatus, c *counter, budget *atomic.Int64) error {
+func (s *Subscription) fill(ctx context.Context, p *PartitionStatus, c *counter, budget *budget) error {
 	l, err := s.lookClosely(ctx, p.Partition)
 	if err != nil {
 		return err

@@ -1,6 +1,7 @@
 package subscription_test
 
 import (
+	"context"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -206,4 +207,22 @@ func TestAProjectionsHoldIsASubscriptionLikeAnyOther(t *testing.T) {
 	viewtest.CatchUp(t, f.Client, opts).Stop(t)
 	f.send(10, 2, 0)
 	assert.Equal(t, []int{9, 10, 11}, subtest.Backlog(t, f.open(subscription.Options{Name: viewtest.Name + "-pulsarseek-hold"})))
+}
+
+func TestACountThatWouldOutlastItsDeadlineIsABoundAndNoError(t *testing.T) {
+	f := onOnePath(t, 0)
+	f.send(0, 2000, 0)
+	f.Proxy.Filter(func(frame testbroker.Frame) bool {
+		if frame.Command == testbroker.CommandMessage {
+			time.Sleep(10 * time.Millisecond) // a slow link
+		}
+		return true
+	})
+	ctx, cancel := context.WithTimeout(t.Context(), 8*time.Second)
+	defer cancel()
+	status, err := f.sub.Status(ctx)
+	f.Proxy.Filter(nil)
+	require.NoError(t, err)
+	assert.Equal(t, subscription.AtLeast, status.Partitions[0].Backlog.Precision)
+	assert.Equal(t, exactly(2000, 2000), f.status().Backlog)
 }
