@@ -96,13 +96,19 @@ func (p *Projection) releaseRemoved(ctx context.Context, removed mark.Set) error
 // drop takes deleted partitions out of the checkpoint, unless it has moved on in them: they may be back.
 func (p *Projection) drop(ctx context.Context, deleted mark.Set) (mark.Set, error) {
 	p.log.Info("leaving the partitions that were deleted", "partitions", deleted.Names())
-	return p.amend(ctx, mark.Amendment{Edit: func(saved mark.Set) mark.Set {
-		return saved.Filter(func(part mark.Progress) bool {
-			judged, ok := deleted.Get(part.Partition)
-			return !ok || !judged.Covers(part)
-		})
-	}})
+	stays := func(part mark.Progress) bool {
+		judged, ok := deleted.Get(part.Partition)
+		return !ok || !judged.Covers(part)
+	}
+	saved, err := p.amend(ctx, mark.Amendment{Edit: func(saved mark.Set) mark.Set { return saved.Filter(stays) }})
+	if err == nil && saved.Filter(stays).Len() < saved.Len() {
+		err = errCannotDrop
+	}
+	return saved, err
 }
+
+var errCannotDrop = retry.NewPermanent("a topic was deleted, and this Store cannot take it out of the checkpoint: " +
+	"with Pattern, use a store of this library, or pass each View on to one unchanged")
 
 func (p *Projection) amend(ctx context.Context, amendment mark.Amendment) (mark.Set, error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*callTimeout)

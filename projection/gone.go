@@ -32,19 +32,21 @@ func (p *Projection) unlessDeleted(err error) error {
 	return err
 }
 
+// loadForPattern returns the checkpoint, if topics may have to leave it.
+func (p *Projection) loadForPattern(ctx context.Context) (mark.Set, error) {
+	if !p.topics.HasPattern() {
+		return mark.Set{}, nil
+	}
+	record, err := p.load(ctx)
+	if errors.Is(err, checkpoint.ErrNotFound) || err == nil && record.Check(p.opts.view()) != nil {
+		return mark.Set{}, nil // that is for the claim to say
+	}
+	return mark.Set(record.Set), err
+}
+
 // dropDeleted is for before a session, so that a process with no share does it too.
-func (r *runner) dropDeleted(ctx context.Context, listed []string) error {
-	if !r.topics.HasPattern() {
-		return nil
-	}
-	record, err := r.load(ctx)
-	if errors.Is(err, checkpoint.ErrNotFound) || err == nil && record.Check(r.opts.view()) != nil {
-		return nil // that is for the claim to say
-	} else if err != nil {
-		return err
-	}
-	saved := mark.Set(record.Set)
-	told := saved.Filter(func(part mark.Progress) bool { return has(r.deleted, part.Partition) })
+func (r *runner) dropDeleted(ctx context.Context, saved mark.Set, listed []string) error {
+	told := r.deleted.Filter(func(part mark.Progress) bool { return has(saved, part.Partition) })
 	unlisted := without(saved, append(told.Names(), listed...)).Filter(func(part mark.Progress) bool { return r.optional(part.Partition) })
 	gone, err := r.confirmDeleted(ctx, unlisted)
 	if err == nil && gone.Len() > 0 {
@@ -74,11 +76,11 @@ func (p *Projection) confirmDeleted(ctx context.Context, unlisted mark.Set) (mar
 		if !directory.Direct {
 			return true
 		}
-		_, failure := directory.Head(ctx, part.Partition)
+		head, failure := directory.Head(ctx, part.Partition)
 		if !errors.Is(failure, reader.ErrNotFound) {
 			err = cmp.Or(err, failure)
 		}
-		return failure != nil
+		return head.IsZero() // a deleted partition of a topic that remains looks empty
 	})
 	return deleted, err
 }

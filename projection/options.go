@@ -24,6 +24,7 @@ type Options struct {
 	Topics []string
 	// Pattern adds every matching topic, now and later, as in reader.Options. A
 	// newcomer is read from its beginning, and one that is deleted leaves the checkpoint.
+	// That, like AllowTopicChanges, needs a Store of this library, or one that wraps it.
 	Pattern string
 	// AllowTopicChanges lets Topics and Pattern differ from the checkpoint's. An
 	// added topic starts at From; a removed one leaves the checkpoint and is no

@@ -46,10 +46,8 @@ func (s *session) saveLast(ctx context.Context) error {
 	defer cancel()
 	deleted := s.dropped(mark.Set(s.reader.Watermark()))
 	err := s.saveFirmly(ctx)
-	if err == nil && deleted.Len() > 0 {
-		if err = s.flush(ctx); err == nil { // no save covers their last messages
-			s.deleted = deleted
-		}
+	if now, _ := s.snapshot(); err == nil {
+		s.deleted = placed(deleted.Names(), now.saved)
 	}
 	return err
 }
@@ -68,7 +66,8 @@ func (s *session) saveFirmly(ctx context.Context) error {
 func (s *session) save(ctx context.Context) error {
 	s.unsaved.Store(0)
 	now, _ := s.snapshot()
-	moved := mark.Set(s.reader.Watermark()).Filter(func(part mark.Progress) bool {
+	watermark := mark.Set(s.reader.Watermark())
+	moved := watermark.Merge(without(s.departures(), watermark.Names())).Filter(func(part mark.Progress) bool {
 		saved, _ := now.saved.Get(part.Partition)
 		return s.owns(part) && part != saved && part.Covers(saved)
 	})

@@ -36,7 +36,9 @@ type session struct {
 	gate    sync.RWMutex
 	unsaved atomic.Int64
 	saveNow signal
-	// deleted is set by the last save: the partitions that the reader has finished with, as deleted.
+	// departed is how far the partitions had got that the reader has finished with, as deleted.
+	departed atomic.Pointer[mark.Set]
+	// deleted is set by the last save: what is saved of those that are the pattern's.
 	deleted mark.Set
 }
 
@@ -157,5 +159,13 @@ func (s *session) outdated(partitions mark.Set) bool {
 func (s *session) dropped(partitions mark.Set) mark.Set {
 	return s.owned.Filter(func(part mark.Progress) bool { return !has(partitions, part.Partition) && s.optional(part.Partition) })
 }
+
+// depart is called by the reader, one call at a time.
+func (s *session) depart(part mark.Progress) {
+	all := s.departures().Merge(mark.NewSet(part))
+	s.departed.Store(&all)
+}
+
+func (s *session) departures() mark.Set { return *cmp.Or(s.departed.Load(), new(mark.Set)) }
 
 func (s *session) owns(part mark.Progress) bool { return has(s.owned, part.Partition) }

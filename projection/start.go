@@ -17,6 +17,11 @@ func (r *runner) begin(ctx context.Context) (_ *session, err error) {
 	s := &session{Projection: r.Projection, saveNow: make(signal, 1)}
 	var partitions []string
 	valid := context.Background()
+	// The checkpoint comes first. A topic that is saved after the listing would look deleted.
+	before, err := r.loadForPattern(ctx)
+	if err != nil {
+		return nil, err
+	}
 	if r.shared == nil {
 		if partitions, err = r.list(ctx); err == nil {
 			err = r.checkOwner(ctx)
@@ -24,8 +29,8 @@ func (r *runner) begin(ctx context.Context) (_ *session, err error) {
 	} else if r.topics.HasPattern() {
 		partitions, err = r.shared.relist(ctx)
 	}
-	if err == nil {
-		err = r.dropDeleted(ctx, partitions)
+	if err == nil && before.Len() > 0 {
+		err = r.dropDeleted(ctx, before, partitions)
 	}
 	if err == nil && r.shared != nil {
 		partitions, valid, err = r.shared.share(ctx)
@@ -61,6 +66,7 @@ func placed(partitions []string, saved mark.Set) mark.Set {
 
 func (r *runner) open(ctx context.Context, s *session) (saved mark.Set, err error) {
 	partitions, opts := s.owned.Names(), r.readerOptions(r.opts.From, r.until)
+	hidden.In(&opts).Departed = s.depart
 	var start position.Set
 	if r.opts.Shared { // its record was made when it joined
 		opts.Topics, opts.Pattern = partitions, ""

@@ -101,7 +101,7 @@ func (g *generation) dropUnlisted(names []string) {
 		case listed && g.byKey[mark.Key(name)] == p:
 			p.fail(errRepartitioned)
 		}
-		if listed || !p.forgotten() {
+		if listed || !p.depart() {
 			return false
 		}
 		if reached := p.cursor.Dequeued().Cut(); g.forgotten.Before(reached) {

@@ -26,13 +26,26 @@ func (r *Reader) snapshot(at func(*partition) cursor.Point) position.Set {
 	defer r.mu.Unlock()
 	parts := make([]mark.Progress, 0, len(r.gen.partitions))
 	for _, p := range r.gen.partitions {
-		if !p.forgotten() {
-			progress := p.watch.Stamp(at(p).Progress(), p.cursor.Head(), p.cursor.First())
-			progress.Partition = p.name
-			parts = append(parts, progress)
+		if !p.depart() {
+			parts = append(parts, p.progress(at(p)))
 		}
 	}
 	return position.Set(mark.NewSet(parts...))
+}
+
+func (p *partition) progress(at cursor.Point) mark.Progress {
+	progress := p.watch.Stamp(at.Progress(), p.cursor.Head(), p.cursor.First())
+	progress.Partition = p.name
+	return progress
+}
+
+// depart is forgotten, which also tells a view where the partition ended.
+func (p *partition) depart() bool {
+	gone := p.forgotten()
+	if tell := p.gen.reader.opts.departed; gone && tell != nil {
+		tell(p.progress(p.processed()))
+	}
+	return gone
 }
 
 // Done says that m has been processed. Messages may be done in any order. It

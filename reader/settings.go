@@ -11,6 +11,7 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar/backoff"
 
 	"github.com/pulsarseek/pulsarseek/internal/hidden"
+	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/retry"
 	"github.com/pulsarseek/pulsarseek/internal/source"
 	"github.com/pulsarseek/pulsarseek/internal/topics"
@@ -29,6 +30,7 @@ type settings struct {
 	selection topics.Selection
 	source    source.Config
 	mode      loss.Mode
+	departed  func(mark.Progress)
 	backoff   func() backoff.Policy
 }
 
@@ -64,6 +66,7 @@ func newSettings(opts Options) (*settings, error) {
 		SnapshotOnly:       opts.ReadCompacted && view.Stateful,
 		Logger:             s.Logger,
 	}
+	s.departed = view.Departed
 	s.mode = loss.Mode{Compacted: opts.ReadCompacted, View: s.source.SnapshotOnly, Trusting: view.Held, Disposable: view.Disposable}
 	return s, nil
 }

@@ -92,6 +92,10 @@ func (l locator) snapshot(ctx context.Context, name string, through, head mark.I
 	if errors.Is(err, context.DeadlineExceeded) {
 		err = ctx.Err()
 	}
+	// A view that comes to rest at the end of its snapshot counts as having found the log empty.
+	if last := head.WithSlot(mark.Whole, 0); !hole.After().Before(last.After()) {
+		hole = last.Previous()
+	}
 	return mark.Later(end, hole).WithSlot(mark.Whole, 0), err
 }
 

@@ -153,7 +153,8 @@ func (p *pump) resolve(ctx context.Context, storage source.Storage, early *early
 	if at.from, err = find.locate(ctx, p.name, plan.from, at.head); at.from.Created == 0 {
 		at.from.Created = at.storage.Created
 	}
-	if resumed := plan.from.Kind == mark.Resume && mark.Later(at.from.Through, at.from.Snapshot) != (mark.ID{}); err == nil && r.opts.ReadCompacted && !resumed {
+	begun := !mark.Later(at.from.Through, at.from.Snapshot).IsZero() || at.from.WasEmpty && r.opts.mode.View
+	if resumed := plan.from.Kind == mark.Resume && begun; err == nil && r.opts.ReadCompacted && !resumed {
 		at.from.Snapshot, err = find.snapshot(ctx, p.name, at.from.Through, at.head)
 	}
 	// After a seek to an earlier place, the stream brings the fingerprint.

@@ -5,14 +5,17 @@ import (
 	"fmt"
 	"maps"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/pulsarseek/pulsarseek/checkpoint"
 	"github.com/pulsarseek/pulsarseek/internal/testing/scenario"
 	"github.com/pulsarseek/pulsarseek/internal/testing/testbroker"
 	"github.com/pulsarseek/pulsarseek/internal/testing/viewtest"
+	"github.com/pulsarseek/pulsarseek/position"
 	"github.com/pulsarseek/pulsarseek/projection"
 	"github.com/pulsarseek/pulsarseek/reader"
 	"github.com/pulsarseek/pulsarseek/seek"
@@ -57,7 +60,7 @@ func TestAKeyThatIsDeletedWhileTheViewIsDownGoesDespiteCompaction(t *testing.T) 
 		c, opts := newCache(topic)
 		opts.Reader.OnGap = func(gap reader.Gap) { t.Error(gap) }
 		viewtest.CatchUp(t, s.Client, opts).Stop(t)
-		require.Equal(t, 2, c.handled, "it starts from the compacted copy")
+		require.Equal(t, 3, c.handled, "the compacted copy, and the last entry of the log")
 
 		s.Put(t, topic, "a", "c=2")
 		s.Compact(t, topic)
@@ -190,5 +193,74 @@ func TestTheDirectPathProvesThatNothingWasWrittenToALogThatIsGone(t *testing.T) 
 		s.Put(t, topic, "a")
 		viewtest.CatchUp(t, s.Client, opts).Stop(t)
 		assert.Empty(t, c.all())
+	})
+}
+
+// A crashedStore loses every save once its process has crashed.
+type crashedStore struct {
+	checkpoint.Store
+	crashed atomic.Bool
+}
+
+func (c *crashedStore) Save(ctx context.Context, name string, tokens checkpoint.Tokens, set position.Set) error {
+	if c.crashed.Load() {
+		return nil
+	}
+	return c.Store.Save(ctx, name, tokens, set)
+}
+
+func TestAViewThatBeganEmptyTakesNoSnapshotAfterACrash(t *testing.T) {
+	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
+		topic := s.Topic(t)
+		c, opts := newCache(topic)
+		store := &crashedStore{Store: opts.Store}
+		opts.Store = store
+		v := viewtest.CatchUp(t, s.Client, opts)
+		store.crashed.Store(true)
+		require.NoError(t, v.WaitForID(testbroker.Context(t), topic, s.Put(t, topic, "a=1")[0]))
+		v.Stop(t)
+
+		s.Put(t, topic, "a", "b=1")
+		s.Compact(t, topic)
+		opts.Store = store.Store
+		viewtest.CatchUp(t, s.Client, opts).Stop(t)
+		assert.Equal(t, map[string]string{"b": "1"}, c.all())
+	})
+}
+
+func TestALogThatEndsInADeletionIsNotTakenForEmpty(t *testing.T) {
+	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
+		topic := s.Topic(t)
+		s.Put(t, topic, "a=1", "b=1", "c=1", "b")
+		s.Compact(t, topic)
+		_, opts := newCache(topic)
+		viewtest.CatchUp(t, s.Client, opts).Stop(t)
+
+		deletion := s.Put(t, topic, "a")[0]
+		s.Compact(t, topic)
+		s.Trim(t, topic, deletion)
+		s.Put(t, topic, "d=1")
+		var lost *reader.LostError
+		require.ErrorAs(t, viewtest.Start(t, s.Client, opts).Result(t), &lost)
+	})
+}
+
+func TestACompactedViewGoesOnFromACheckpointOfVersion1(t *testing.T) {
+	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
+		topic := s.Topic(t)
+		last := s.Put(t, topic, "a=1", "b=1")[1]
+		var saved position.Set
+		require.NoError(t, saved.UnmarshalJSON(fmt.Appendf(nil,
+			`{"version":1,"partitions":[{"partition":%q,"through":"%d:%d"}]}`, topic, last.LedgerID(), last.EntryID())))
+		c, opts := newCache(topic)
+		c.values["a"], c.values["b"] = "1", "1"
+		_, _, err := opts.Store.Claim(testbroker.Context(t), checkpoint.View{Name: opts.Name, Topics: opts.Topics, Definition: opts.Definition}, opts.Topics, saved)
+		require.NoError(t, err)
+
+		s.Put(t, topic, "a", "c=1")
+		s.Compact(t, topic)
+		viewtest.CatchUp(t, s.Client, opts).Stop(t)
+		assert.Equal(t, map[string]string{"b": "1", "c": "1"}, c.all())
+		assert.Equal(t, 2, c.handled)
 	})
 }

@@ -1,5 +1,7 @@
 package topics
 
+import "github.com/pulsarseek/pulsarseek/internal/mark"
+
 // A View is what a projection tells its reader, as a hidden field of reader.Options.
 type View struct {
 	// Stateful says that what is read is kept. The compacted copy is then only a
@@ -11,4 +13,7 @@ type View struct {
 	Disposable bool
 	// Optional, if set, picks the named partitions that are free to go, as a pattern's are.
 	Optional func(partition string) bool
+	// Departed, if set, hears how far a deleted partition had got, before a Set is without
+	// it. It may hear that many times. The reader's lock is held.
+	Departed func(mark.Progress)
 }

@@ -179,7 +179,8 @@ func (w *Watch) Stamp(p mark.Progress, head, first mark.ID) mark.Progress {
 		p.Head = first
 	}
 	// A head that was only seen need not be the first message, so the next reader must check its first entry.
-	p.WasEmpty = (w.start == empty || w.start == owed) && p.Through.IsZero() && first.IsZero() && !p.Head.IsZero()
+	// A view says it in any case, as its next reader must not take a snapshot of what came since.
+	p.WasEmpty = (w.start == empty || w.start == owed) && p.Through.IsZero() && (w.mode.View || first.IsZero() && !p.Head.IsZero())
 	return p
 }
 

@@ -1,0 +1,121 @@
+package projection_test
+
+import (
+	"context"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/pulsarseek/pulsarseek/checkpoint"
+	"github.com/pulsarseek/pulsarseek/internal/testing/scenario"
+	"github.com/pulsarseek/pulsarseek/internal/testing/testbroker"
+	"github.com/pulsarseek/pulsarseek/internal/testing/viewtest"
+	"github.com/pulsarseek/pulsarseek/position"
+	"github.com/pulsarseek/pulsarseek/projection"
+	"github.com/pulsarseek/pulsarseek/reader"
+)
+
+func patternOptions(pattern string, handle func(context.Context, reader.Message) error) projection.Options {
+	opts := viewtest.Options("", handle)
+	opts.Topics, opts.Pattern = nil, pattern
+	return opts
+}
+
+// A slowStore holds up each Load from when it is armed until it is released.
+type slowStore struct {
+	checkpoint.Store
+	armed   atomic.Bool
+	held    atomic.Int32
+	release chan struct{}
+}
+
+func (s *slowStore) Load(ctx context.Context, name string) (checkpoint.Record, error) {
+	if s.armed.Load() {
+		s.held.Add(1)
+		<-s.release
+	}
+	return s.Store.Load(ctx, name)
+}
+
+func TestALateDropSparesWhatAnotherProcessHasSavedSince(t *testing.T) {
+	for name, next := range map[string]string{"created again": "a", "a newcomer": "b"} {
+		t.Run(name, func(t *testing.T) {
+			scenario.RunWithoutAutoCreation(t, func(t *testing.T, s *scenario.Stage, prefix string) {
+				s.CreateTopic(t, prefix+"a", 0)
+				busy, gap := make(chan struct{}), make(chan struct{})
+				var tally viewtest.Tally
+				opts := patternOptions(prefix+".*", func(ctx context.Context, m reader.Message) error {
+					if testbroker.Number(m) == 0 {
+						close(busy)
+						<-gap // so it is done only once its topic is gone
+					}
+					return tally.Handle(ctx, m)
+				})
+				store := &slowStore{Store: opts.Store, release: make(chan struct{})}
+				release, told := sync.OnceFunc(func() { close(store.release) }), sync.OnceFunc(func() { close(gap) })
+				defer release()
+				defer told()
+				opts.Store, opts.Shared, opts.Reader.OnGap = store, true, func(reader.Gap) { told() }
+				view := viewtest.CatchUp(t, s.Client, opts)
+				s.Send(t, prefix+"a", testbroker.Messages{Count: 1})
+				viewtest.Receive(t, busy)
+				store.armed.Store(true)
+				s.Delete(t, prefix+"a")
+				viewtest.Await(t, "its next session waits for the store", func() bool { return store.held.Load() > 0 })
+				s.Proxy.Down() // which frees its share
+
+				// The other process has no SkipLost, so the last message must have been saved.
+				s.CreateTopic(t, prefix+next, 0)
+				s.Send(t, prefix+next, testbroker.Messages{First: 1, Count: 3})
+				opts.Store = store.Store
+				viewtest.CatchUp(t, s.NewClient(t, s.Broker.ClientOptions()), opts).Stop(t)
+
+				s.Proxy.Up()
+				release()
+				last := s.Send(t, prefix+next, testbroker.Messages{First: 4, Count: 1})[0]
+				require.NoError(t, view.WaitForID(testbroker.Context(t), prefix+next, last))
+				assert.Equal(t, testbroker.Numbers(0, 5), tally.Sorted())
+			})
+		})
+	}
+}
+
+func TestADeletedPartitionOfATopicThatRemainsIsReported(t *testing.T) {
+	scenario.RunReal(t, testbroker.Shared, func(t *testing.T, s *scenario.Stage) {
+		for _, shared := range []bool{false, true} {
+			topic := s.PartitionedTopic(t, 2)
+			s.Send(t, topic, testbroker.Messages{Count: 4})
+			var gaps atomic.Int32
+			opts := patternOptions(topic+".*", new(viewtest.Tally).Handle)
+			opts.Shared, opts.Reader.OnGap = shared, func(reader.Gap) { gaps.Add(1) }
+			viewtest.CatchUp(t, s.Client, opts).Stop(t)
+			s.Send(t, topic, testbroker.Messages{First: 4, Count: 4})
+			s.Real.REST(t, http.MethodDelete, testbroker.Partition(topic, 1)+"?force=true", nil, nil)
+			viewtest.CatchUp(t, s.Client, opts).Stop(t)
+			assert.Positive(t, gaps.Load())
+		}
+	})
+}
+
+// A foreignStore knows only the public fields of a View.
+type foreignStore struct{ checkpoint.Store }
+
+func (f foreignStore) Claim(ctx context.Context, v checkpoint.View, partitions []string, start position.Set) (checkpoint.Record, checkpoint.Tokens, error) {
+	return f.Store.Claim(ctx, checkpoint.View{Name: v.Name, Topics: v.Topics, Pattern: v.Pattern, Definition: v.Definition}, partitions, start)
+}
+
+func TestAStoreThatCannotDropATopicIsNamed(t *testing.T) {
+	scenario.RunWithoutAutoCreation(t, func(t *testing.T, s *scenario.Stage, prefix string) {
+		s.CreateTopic(t, prefix+"a", 0)
+		s.Send(t, prefix+"a", testbroker.Messages{Count: 1})
+		opts := patternOptions(prefix+".*", new(viewtest.Tally).Handle)
+		opts.Store = foreignStore{opts.Store}
+		viewtest.CatchUp(t, s.Client, opts).Stop(t)
+		s.Delete(t, prefix+"a")
+		assert.ErrorContains(t, viewtest.Start(t, s.Client, opts).Result(t), "this Store cannot take it out")
+	})
+}
