@@ -21,6 +21,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/pulsarseek/pulsarseek/internal/testing/gauge"
 	"github.com/pulsarseek/pulsarseek/internal/testing/testbroker"
 )
 
@@ -100,7 +101,7 @@ type soak struct {
 
 // conduct stages one fault after another, and takes a sample when each has healed.
 func (s *soak) conduct(ctx context.Context, end time.Time, sent <-chan int) error {
-	var samples []sample
+	var samples []gauge.Sample
 	faults := map[string]int{}
 	if err := s.awaitViews(ctx); err != nil {
 		return err
@@ -115,7 +116,7 @@ func (s *soak) conduct(ctx context.Context, end time.Time, sent <-chan int) erro
 			return fmt.Errorf("after a %s: %w", fault, err)
 		}
 		pause(ctx, 4*time.Second)
-		now, err := takeSample(s.profile)
+		now, err := gauge.Take(s.profile)
 		if err != nil {
 			return err
 		}
@@ -134,7 +135,7 @@ func (s *soak) conduct(ctx context.Context, end time.Time, sent <-chan int) erro
 			}
 		}
 		fmt.Printf("each of %d views has all %d messages, once and in order, after these faults: %v\n", len(s.views), total, faults)
-		return requireFlat(samples)
+		return gauge.RequireFlat(samples)
 	case <-ctx.Done():
 		return ctx.Err()
 	}

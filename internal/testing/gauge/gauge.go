@@ -1,4 +1,5 @@
-package main
+// Package gauge tells whether a process that runs for long keeps its size. It needs Linux or macOS.
+package gauge
 
 import (
 	"bytes"
@@ -17,10 +18,11 @@ var gauges = [...]struct {
 	slack int
 }{{"goroutines", 10}, {"KiB of heap", 1024}, {"file descriptors", 3}}
 
-// A sample has a reading of each gauge, for the whole process.
-type sample [len(gauges)]int
+// A Sample has a reading of each gauge, for the whole process.
+type Sample [len(gauges)]int
 
-func takeSample(profile string) (sample, error) {
+// Take reads the gauges, and writes a heap profile if a file is named.
+func Take(profile string) (Sample, error) {
 	runtime.GC()
 	runtime.GC() // the second empties the pools
 	var memory runtime.MemStats
@@ -30,18 +32,18 @@ func takeSample(profile string) (sample, error) {
 		var heap bytes.Buffer
 		err = errors.Join(err, pprof.WriteHeapProfile(&heap), os.WriteFile(profile, heap.Bytes(), 0o600))
 	}
-	return sample{runtime.NumGoroutine(), int(memory.HeapAlloc >> 10), len(files)}, err
+	return Sample{runtime.NumGoroutine(), int(memory.HeapAlloc >> 10), len(files)}, err
 }
 
-func (s sample) String() (text string) {
+func (s Sample) String() (text string) {
 	for i, gauge := range gauges {
 		text += fmt.Sprintf("%7d %s", s[i], gauge.name)
 	}
 	return text
 }
 
-// requireFlat compares the medians of the first and the last quarter of the samples.
-func requireFlat(samples []sample) (err error) {
+// RequireFlat compares the medians of the first and the last quarter of the samples.
+func RequireFlat(samples []Sample) (err error) {
 	quarter := len(samples) / 4
 	if quarter == 0 {
 		return errors.New("too few samples to judge growth: run for longer")
@@ -56,7 +58,7 @@ func requireFlat(samples []sample) (err error) {
 	return err
 }
 
-func median(samples []sample, gauge int) int {
-	sorted := slices.SortedFunc(slices.Values(samples), func(a, b sample) int { return a[gauge] - b[gauge] })
+func median(samples []Sample, gauge int) int {
+	sorted := slices.SortedFunc(slices.Values(samples), func(a, b Sample) int { return a[gauge] - b[gauge] })
 	return sorted[len(sorted)/2][gauge]
 }
