@@ -11,6 +11,7 @@ import (
 	"github.com/pulsarseek/pulsarseek/internal/durable/entries"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/retry"
+	"github.com/pulsarseek/pulsarseek/internal/source"
 	"github.com/pulsarseek/pulsarseek/internal/topics"
 	"github.com/pulsarseek/pulsarseek/position"
 	"github.com/pulsarseek/pulsarseek/reader"
@@ -124,10 +125,14 @@ func (s *Subscription) poll(ctx context.Context, w *wait) error {
 	first, _ := open.Next(entries.Start)
 	stalled := w.open > 0 && first == w.first
 	w.open, w.first, w.consumers = open.Len(), first, consumers[s.opts.Name]
-	if w.oldest != nil && !open.Has(entries.Of(mark.ID(w.oldest.Position).FirstEntry())) {
-		w.oldest = nil
+	// A cumulative acknowledgement can cover the first chunk of a message that its consumer is still working on.
+	cumulative := w.consumers > 0 && len(cursor.Singles()) == 0
+	if w.oldest != nil {
+		if id := mark.ID(w.oldest.Position); !open.Has(entries.Of(id)) || !cumulative && !open.Has(entries.Of(id.FirstEntry())) {
+			w.oldest = nil
+		}
 	}
-	if !stalled || w.oldest != nil && open.Has(entries.Of(mark.ID(w.oldest.Position))) {
+	if !stalled || w.oldest != nil {
 		return nil
 	}
 	// What is open may be no message: a marker that nobody has read, or a chunk of a later or an abandoned one.
@@ -135,12 +140,31 @@ func (s *Subscription) poll(ctx context.Context, w *wait) error {
 	if l.head, err = s.topics.Head(ctx, w.partition); err != nil {
 		return err
 	}
-	oldest, err := s.oldest(ctx, l, open.Within(entries.Start, l.end()))
+	visible := open.Within(entries.Start, l.end())
+	oldest, err := s.oldest(ctx, l, visible)
+	if err == nil && oldest == nil && cumulative {
+		oldest, err = s.severed(ctx, l, visible)
+	}
 	if err == nil {
 		// Beyond the head there may be messages that an open transaction hides.
 		w.oldest, w.done = oldest, oldest == nil && !l.end().Before(open.Last())
 	}
 	return err
+}
+
+// severed is the first message that ends in the open entries, wherever it began, or nil.
+func (s *Subscription) severed(ctx context.Context, l look, open entries.Set) (first *Unacknowledged, err error) {
+	from, found := open.Next(entries.Start)
+	if !found {
+		return nil, nil
+	}
+	err = s.read(ctx, l, l.Stored.Within(l.Stored.Back(from, source.LookBackEntries), open.Last()), func(m reader.Message, err error) bool {
+		if err == nil && open.Has(entries.Of(mark.ID(m.Position()))) {
+			first = unacknowledged(m, nil)
+		}
+		return first == nil
+	})
+	return first, err
 }
 
 func (s *Subscription) behind(cause error, waits []*wait) error {

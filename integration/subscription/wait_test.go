@@ -164,3 +164,17 @@ func TestATopicThatIsEmptiedOrTerminatedHasNothingToWaitFor(t *testing.T) {
 		assert.Equal(t, []int{3, 4}, f.backlog())
 	})
 }
+
+func TestAChunkedMessageInAConsumersHandsHoldsAWaitBack(t *testing.T) {
+	onBothPaths(t, 0, func(t *testing.T, f *fixture) {
+		ctx, now := testbroker.Context(t), time.Now()
+		chunks := scenario.Chunks(now, 1)
+		scenario.Scribe(t, f.Stage, f.topic, chunks[0], scenario.Entry(now, 0), chunks[1], chunks[2])
+		consumer := f.consume(pulsar.ConsumerOptions{AckWithResponse: true})
+		messages := subtest.Receive(t, consumer, 2)
+		require.NoError(t, consumer.AckCumulative(messages[0])) // which covers the other's first chunk
+		_, result := f.waiting(4, func(s *subscription.Subscription) error { return s.WaitForHead(ctx) })
+		consumer.Close()
+		require.NoError(t, viewtest.Receive(t, result), "no later consumer could get it")
+	})
+}
