@@ -226,3 +226,23 @@ func TestACountThatWouldOutlastItsDeadlineIsABoundAndNoError(t *testing.T) {
 	assert.Equal(t, subscription.AtLeast, status.Partitions[0].Backlog.Precision)
 	assert.Equal(t, exactly(2000, 2000), f.status().Backlog)
 }
+
+func TestTheBatchAtTheCursorIsABoundAfterAnUnload(t *testing.T) {
+	f := onOnePath(t, 0)
+	f.send(0, 8, 4)
+	c := f.consume(pulsar.ConsumerOptions{EnableBatchIndexAcknowledgment: true})
+	subtest.AckAllBut(t, c, 8, 6, 7)
+	c.Close()
+	f.unload()
+	assert.Equal(t, subscription.Count{Messages: 4, Precision: subscription.AtMost, Entries: 1}, f.status().Backlog)
+}
+
+func TestABatchThatASeekHasGoneInsideIsABound(t *testing.T) {
+	f := onOnePath(t, 0)
+	ids := f.send(0, 8, 4)
+	f.sub = f.open(subscription.Options{BatchIndexAck: true, Admin: newAdmin(t, f.Real.AdminURL)})
+	f.seek(scenario.At(ids[2]))
+	assert.Equal(t, subscription.Count{Messages: 8, Precision: subscription.AtMost, Entries: 2}, f.status().Backlog)
+	f.seek(seek.Earliest())
+	assert.Equal(t, exactly(8, 2), f.status().Backlog)
+}

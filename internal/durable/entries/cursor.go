@@ -27,6 +27,8 @@ type Cursor struct {
 	// Confirmed is the last entry written. All through MarkDelete is acknowledged,
 	// and Read is the next to be sent. None of the three need be stored.
 	Confirmed, MarkDelete, Read ID
+	// split says that a reset has gone inside the batch at Read.
+	split bool
 }
 
 // Parse takes time in proportion to the length of the report.
@@ -39,6 +41,7 @@ func Parse(r Report) (c Cursor, err error) {
 			return Cursor{}, err
 		}
 	}
+	c.split = strings.Contains(r.Read, "ackSet with")
 	for _, ledger := range r.Ledgers {
 		if ledger.ID == c.Confirmed.Ledger {
 			ledger.Entries = c.Confirmed.Entry + 1 // the open ledger lists none
@@ -112,11 +115,19 @@ func (c Cursor) Singles() Set { return c.Stored.Within(c.MarkDelete.Plus(1), End
 
 // Sent is an entry before which consumers may have acknowledged a part of a batch.
 func (c Cursor) Sent() ID {
-	// Read falls back at an unload, but what was acknowledged singly still shows how far they had come.
-	if last := c.Singles().Last(); c.Read.Before(last) {
-		return last
+	sent := c.Read
+	if c.split {
+		sent = sent.Plus(1)
 	}
-	return c.Read
+	// Read falls back at an unload, but what was acknowledged still shows how far they had
+	// come: to the last single acknowledgement, or into the entry after the mark-delete position.
+	if last := c.Singles().Last(); sent.Before(last) {
+		sent = last
+	}
+	if first, found := c.Open.Next(Start); found && c.MarkDelete.Entry >= 0 && !first.Before(sent) {
+		sent = first.Plus(1)
+	}
+	return sent
 }
 
 // Position is "acknowledged through", as a place from which a reader can resume.

@@ -71,3 +71,14 @@ func TestSingleAcknowledgementsShowHowFarConsumersHaveCome(t *testing.T) {
 	assert.Equal(t, ID{7, 0}, parse(t, report("7:-1", "[]")).Sent())
 	assert.Equal(t, ID{9, 1}, parse(t, report("7:-1", "[(9:0..9:1]]")).Sent())
 }
+
+func TestTheEntryAtTheCursorMayBePartlyAcknowledged(t *testing.T) {
+	r := report("7:3", "[]")
+	r.Read = "9:0"
+	assert.Equal(t, ID{9, 1}, parse(t, r).Sent(), "after an unload")
+	r = report("7:-1", "[]")
+	r.Read = "7:0 (ackSet with long[] size of 1)"
+	assert.Equal(t, ID{7, 1}, parse(t, r).Sent(), "after a reset inside a batch")
+	r.Read = "7:0 (ackSet is null)"
+	assert.Equal(t, ID{7, 0}, parse(t, r).Sent())
+}
