@@ -17,6 +17,8 @@ import (
 // A plan is one partition's part of a seek, checked and not yet carried out.
 type plan struct {
 	look
+	// before is where the subscription stands.
+	before mark.Progress
 	// place is the target, resolved, and landing the reset that serves it.
 	place   mark.Progress
 	landing entries.Landing
@@ -63,6 +65,7 @@ func (s *Subscription) plan(ctx context.Context, to seek.Target) ([]plan, error)
 		if p.look, err = s.lookClosely(ctx, partition); err != nil {
 			return p, err
 		}
+		p.before = s.resumable(ctx, p.look)
 		// The broker would go to the oldest entry that it has, and say nothing.
 		if first, _ := p.Stored.Next(entries.Start); !p.place.Through.IsZero() && p.place.Through.Ledger() < first.Ledger {
 			if err := s.judgeStart(ctx, opts, p.place); err != nil {

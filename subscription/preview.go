@@ -67,7 +67,7 @@ func (s *Subscription) Preview(ctx context.Context, to seek.Target) (preview Pre
 func ends(plans []plan) (before, target mark.Set) {
 	from, to := make([]mark.Progress, len(plans)), make([]mark.Progress, len(plans))
 	for i, p := range plans {
-		from[i], to[i] = p.position(), p.place
+		from[i], to[i] = p.before, p.place
 	}
 	return mark.NewSet(from...), mark.NewSet(to...)
 }

@@ -170,7 +170,7 @@ func (r *reset) judge(now entries.Cursor) state {
 
 func (s *Subscription) tell(p plan) {
 	log := s.opts.Logger.With("subscription", s.opts.Name, "partition", p.partition)
-	log.Info("moved the subscription", "from", describe(p.position().Through), "to", describe(p.place.Through), "early", p.landing.Early)
+	log.Info("moved the subscription", "from", describe(p.before.Through), "to", describe(p.place.Through), "early", p.landing.Early)
 	if n := p.Singles().Len(); n > 0 {
 		log.Warn("the seek has forgotten single acknowledgements", "entries", n)
 	}

@@ -120,18 +120,26 @@ func (s *Subscription) Position(ctx context.Context) (set position.Set, err erro
 	err = s.call(ctx, func(ctx context.Context) error {
 		places, err := everywhere(ctx, s, func(ctx context.Context, partition string) (mark.Progress, error) {
 			l, err := s.look(ctx, partition)
-			if err == nil && len(l.Stored) == 0 {
-				// To a reader, a place in a partition with no entry is a gap. One that never had any needs no place.
-				if storage, _ := s.topics.Storage(ctx, partition, true); storage.Untrimmed {
-					return mark.Progress{Partition: partition}, nil
-				}
+			if err != nil {
+				return mark.Progress{}, err
 			}
-			return l.position(), err
+			return s.resumable(ctx, l), nil
 		})
 		set = position.Set(mark.NewSet(places...))
 		return err
 	})
 	return set, err
+}
+
+// resumable is the partition's part of Position.
+func (s *Subscription) resumable(ctx context.Context, l look) mark.Progress {
+	if len(l.Stored) == 0 {
+		// To a reader, a place in a partition with no entry is a gap. One that never had any needs no place.
+		if storage, _ := s.topics.Storage(ctx, l.partition, true); storage.Untrimmed {
+			return mark.Progress{Partition: l.partition}
+		}
+	}
+	return l.position()
 }
 
 // call runs do with a context that Close ends.

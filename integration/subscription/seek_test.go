@@ -228,3 +228,17 @@ func TestASeekThatFailsHalfwayPutsBackOrSaysWhereEachStands(t *testing.T) {
 	f.seek(seek.Resume(failure.Before))
 	assert.Equal(t, []int{4, 5, 6, 7}, slices.Sorted(slices.Values(f.backlog())))
 }
+
+func TestTheUndoOfAPartitionThatWasNeverWrittenFindsNoGap(t *testing.T) {
+	onBothPaths(t, 2, func(t *testing.T, f *fixture) {
+		f.send(0, 1, 0)
+		before, err := f.sub.Position(testbroker.Context(t))
+		require.NoError(t, err)
+		from := f.preview(seek.Latest()).From
+		assert.Equal(t, before, from)
+		f.seek(seek.Latest())
+		for _, move := range f.preview(seek.Resume(from)).Moves {
+			assert.Nil(t, move.Gap)
+		}
+	})
+}
