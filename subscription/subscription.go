@@ -87,20 +87,30 @@ func (s *Subscription) check(ctx context.Context) (err error) {
 		_, err = s.topics.List(ctx, topics.FirstPatience, mark.Set{})
 	}
 	if err == nil {
-		err = s.checkCluster(ctx, s.known[0])
+		err = s.checkCluster(ctx)
 	}
 	return err
 }
 
 // checkCluster refuses a client and an Admin that see different ledgers. With those, a wait could end at once.
-func (s *Subscription) checkCluster(ctx context.Context, partition string) error {
-	head, err := s.head(ctx, partition)
-	if err != nil {
-		return topics.Named(partition, err)
+func (s *Subscription) checkCluster(ctx context.Context) error {
+	// One message shows it, and the first partition usually has one.
+	for _, names := range [][]string{s.known[:1], s.known[1:]} {
+		heads, err := each(ctx, names, s.head)
+		if err != nil {
+			return err
+		}
+		if i := slices.IndexFunc(heads, func(head mark.ID) bool { return !head.IsZero() }); i >= 0 {
+			return s.checkHead(ctx, names[i], heads[i])
+		}
 	}
+	return nil
+}
+
+func (s *Subscription) checkHead(ctx context.Context, partition string, head mark.ID) error {
 	// A head that is the same afterwards has not been trimmed meanwhile.
 	l, err := s.look(ctx, partition)
-	if err == nil && !head.IsZero() && head == l.head && !l.Stored.Has(l.end()) {
+	if err == nil && head == l.head && !l.Stored.Has(l.end()) {
 		err = fmt.Errorf("the client reads message %s, and the admin API has no such entry: point Options.Admin at the client's cluster", head)
 	}
 	return topics.Named(partition, err)

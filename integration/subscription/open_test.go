@@ -100,3 +100,15 @@ func TestATopicWithAPlusNeedsNewAdmin(t *testing.T) {
 	f.seek(scenario.At(ids[1]))
 	assert.Equal(t, []int{1, 2}, f.backlog())
 }
+
+func TestOpenRefusesAnotherClusterWhoseFirstPartitionIsEmpty(t *testing.T) {
+	f := onOnePath(t, 2)
+	other := scenario.InMemory(pulsartest.New(t, pulsartest.Options{}))
+	other.CreateTopic(t, f.topic, 2)
+	other.Send(t, f.topic, testbroker.Messages{First: 1, Count: 1})
+	client, err := direct.NewClient(other.ClientOptions())
+	require.NoError(t, err)
+	defer client.Close()
+	_, err = subscription.Open(testbroker.Context(t), client, subscription.Options{Name: subtest.Name, Topics: []string{f.topic}, Admin: f.Real.Admin})
+	assert.ErrorContains(t, err, "the client's cluster")
+}
