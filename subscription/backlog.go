@@ -13,7 +13,7 @@ import (
 // Backlog yields the messages that are unacknowledged as of the call: the holes and
 // the tail, one partition after another and in order within each. A batch that is
 // partly acknowledged comes whole. Its memory grows with the number of holes, which the
-// broker sends in one piece, and not with the number of messages.
+// broker sends in one piece, and not with the number of messages. ctx bounds the loop too.
 //
 // A *reader.UnreadableError stands for an entry that cannot be decrypted or decoded, and a
 // *reader.LostError for some that the broker has deleted since the call. The loop may go on

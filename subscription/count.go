@@ -39,7 +39,8 @@ func (p Precision) String() string {
 type Count struct {
 	Messages int64
 	// Precision is that of Messages. It is AtLeast if the count was cut short, or an entry
-	// cannot be read. It is AtMost if consumers may have acknowledged a part of a batch.
+	// cannot be read. It is AtMost if consumers may have acknowledged a part of a batch. An
+	// unload can erase the sign of that, and the whole batch then counts as Exact.
 	Precision Precision
 	// Entries is the broker's own measure: each is a batch, a chunk or a marker. It is exact
 	// unless Precision is Unknown.

@@ -10,4 +10,8 @@
 //
 // The broker does not show which messages of a batch are acknowledged until all
 // are. So every call takes a partly acknowledged batch for unacknowledged.
+// What an open transaction hides from consumers is in no backlog and before no head.
+//
+// A [Subscription] is safe for concurrent use. The other types are plain values:
+// what a call returns is the caller's own, and the package does not touch it again.
 package subscription

@@ -16,7 +16,7 @@ import (
 var (
 	// ErrNotFound means that a partition has no durable subscription of that name.
 	ErrNotFound = durable.ErrNotFound
-	// ErrClosed means that the Subscription has been closed.
+	// ErrClosed means that the Subscription has been closed. A closed client is reader.ErrClosed.
 	ErrClosed = retry.NewPermanent("the subscription's handle is closed")
 )
 

@@ -24,7 +24,8 @@ type Preview struct {
 type Move struct {
 	// Partition is the full name.
 	Partition string
-	// Replayed are acknowledged messages that consumers would get again.
+	// Replayed are acknowledged messages that consumers would get again. The
+	// acknowledged part of a batch that is not yet finished comes again too, and is not counted.
 	Replayed Count
 	// Skipped are unacknowledged messages that they would never get.
 	Skipped Count
@@ -37,7 +38,8 @@ type Move struct {
 	// Prefetched are unacknowledged messages that the Consumers connected have been sent.
 	// They still hand those out after the reset, and their acknowledgements count.
 	Prefetched Count
-	Consumers  int
+	// Consumers is the number connected.
+	Consumers int
 	// Gap, if set, says that the broker may no longer have all that follows the target.
 	Gap *reader.Gap
 }

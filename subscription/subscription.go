@@ -23,7 +23,8 @@ import (
 const newcomerGrace = 3 * time.Second
 
 // A Subscription is a handle on a durable subscription. All of its methods may be called
-// concurrently. Each asks the broker, and waits out a failover as Open does.
+// concurrently; calls of Seek take turns, and so do those of Status. Each asks the
+// broker, and waits out a failover as Open does.
 type Subscription struct {
 	opts   Options
 	client pulsar.Client
