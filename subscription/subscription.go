@@ -23,7 +23,8 @@ import (
 const newcomerGrace = 3 * time.Second
 
 // A Subscription is a handle on a durable subscription. All of its methods may be called
-// concurrently. Each asks the broker, and waits out a failover as Open does.
+// concurrently; calls of Seek take turns, and so do those of Status. Each asks the
+// broker, and waits out a failover as Open does.
 type Subscription struct {
 	opts   Options
 	client pulsar.Client
@@ -87,20 +88,30 @@ func (s *Subscription) check(ctx context.Context) (err error) {
 		_, err = s.topics.List(ctx, topics.FirstPatience, mark.Set{})
 	}
 	if err == nil {
-		err = s.checkCluster(ctx, s.known[0])
+		err = s.checkCluster(ctx)
 	}
 	return err
 }
 
 // checkCluster refuses a client and an Admin that see different ledgers. With those, a wait could end at once.
-func (s *Subscription) checkCluster(ctx context.Context, partition string) error {
-	head, err := s.head(ctx, partition)
-	if err != nil {
-		return topics.Named(partition, err)
+func (s *Subscription) checkCluster(ctx context.Context) error {
+	// One message shows it, and the first partition usually has one.
+	for _, names := range [][]string{s.known[:1], s.known[1:]} {
+		heads, err := each(ctx, names, s.head)
+		if err != nil {
+			return err
+		}
+		if i := slices.IndexFunc(heads, func(head mark.ID) bool { return !head.IsZero() }); i >= 0 {
+			return s.checkHead(ctx, names[i], heads[i])
+		}
 	}
+	return nil
+}
+
+func (s *Subscription) checkHead(ctx context.Context, partition string, head mark.ID) error {
 	// A head that is the same afterwards has not been trimmed meanwhile.
 	l, err := s.look(ctx, partition)
-	if err == nil && !head.IsZero() && head == l.head && !l.Stored.Has(l.end()) {
+	if err == nil && head == l.head && !l.Stored.Has(l.end()) {
 		err = fmt.Errorf("the client reads message %s, and the admin API has no such entry: point Options.Admin at the client's cluster", head)
 	}
 	return topics.Named(partition, err)
@@ -120,18 +131,26 @@ func (s *Subscription) Position(ctx context.Context) (set position.Set, err erro
 	err = s.call(ctx, func(ctx context.Context) error {
 		places, err := everywhere(ctx, s, func(ctx context.Context, partition string) (mark.Progress, error) {
 			l, err := s.look(ctx, partition)
-			if err == nil && len(l.Stored) == 0 {
-				// To a reader, a place in a partition with no entry is a gap. One that never had any needs no place.
-				if storage, _ := s.topics.Storage(ctx, partition, true); storage.Untrimmed {
-					return mark.Progress{Partition: partition}, nil
-				}
+			if err != nil {
+				return mark.Progress{}, err
 			}
-			return l.position(), err
+			return s.resumable(ctx, l), nil
 		})
 		set = position.Set(mark.NewSet(places...))
 		return err
 	})
 	return set, err
+}
+
+// resumable is the partition's part of Position.
+func (s *Subscription) resumable(ctx context.Context, l look) mark.Progress {
+	if len(l.Stored) == 0 {
+		// To a reader, a place in a partition with no entry is a gap. One that never had any needs no place.
+		if storage, _ := s.topics.Storage(ctx, l.partition, true); storage.Untrimmed {
+			return mark.Progress{Partition: l.partition}
+		}
+	}
+	return l.position()
 }
 
 // call runs do with a context that Close ends.
