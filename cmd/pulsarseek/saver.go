@@ -71,7 +71,7 @@ func (s *saver) load(ctx context.Context, name string) error {
 		return nil
 	case err != nil:
 		return err
-	case !strings.HasPrefix(theirs, "pulsarseek "):
+	case !ofCommand(theirs):
 		return fmt.Errorf("%w: %q belongs to a program's view, and reading would move it past messages that the view has not seen: "+
 			"give this command a checkpoint of its own", checkpoint.ErrMismatch, record.Name)
 	case theirs != s.view.Definition:
@@ -80,6 +80,9 @@ func (s *saver) load(ctx context.Context, name string) error {
 	s.view.Name, s.view.Definition, s.saved, s.tokens, s.resumes = record.Name, record.Definition, record.Set, record.Tokens, true
 	return record.Check(s.view)
 }
+
+// ofCommand reports whether a checkpoint is a read's or a copy's, and not a program's view.
+func ofCommand(definition string) bool { return strings.HasPrefix(definition, "pulsarseek ") }
 
 func cutJob(definition string) (rest, job string) {
 	if at := strings.LastIndex(definition, jobMark); at >= 0 {

@@ -84,7 +84,7 @@ func (a *app) set(ctx context.Context, run checkpointRun, f *setFlags) error {
 		return err
 	}
 	defer c.close()
-	ofView := record.Definition != readDefinition
+	ofView := !ofCommand(record.Definition)
 	if ofView {
 		moved = withoutSnapshots(moved)
 	}
@@ -137,8 +137,8 @@ func withoutSnapshots(set position.Set) position.Set {
 }
 
 func rewindView(ctx context.Context, c *cluster, st *store, view checkpoint.View, to position.Set, hold bool) error {
-	if view.Definition == readDefinition {
-		return usagef("--hold is for a projection's checkpoint; read keeps no hold")
+	if ofCommand(view.Definition) {
+		return usagef("--hold is for a projection's checkpoint; read and copy keep no hold")
 	}
 	p, err := projection.New(c.client, projection.Options{
 		Name: view.Name, Topics: view.Topics, Pattern: view.Pattern, Definition: view.Definition, Store: st.listingStore, Hold: hold,

@@ -129,7 +129,7 @@ func (w *waiter) look(ctx context.Context, c *cluster, target position.Position,
 			}
 		}
 	case w.want.Len() == 0 || w.record.Check(record.View) != nil: // a rebuild may have changed the topics
-		if w.want, err = c.resolve(ctx, topicsOf(record), seek.Latest()); err == nil && w.want.Len() == 0 && record.Definition == readDefinition {
+		if w.want, err = c.resolve(ctx, topicsOf(record), seek.Latest()); err == nil && w.want.Len() == 0 && ofCommand(record.Definition) {
 			err = errNoMatch(record.Pattern)
 		}
 	case record.Pattern != "" && slices.ContainsFunc(partitionsOf(w.want), lacks(record.Set)): // it is new to the view, or has been deleted
