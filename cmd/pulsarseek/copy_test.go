@@ -225,6 +225,24 @@ func TestCopyFitsTheDestinationsLimitOnSize(t *testing.T) {
 	}
 }
 
+func TestCopyWarnsThatChunksLoseTheirSchemaVersion(t *testing.T) {
+	t.Parallel()
+	b := testbroker.Shared(t)
+	from, to, text := b.Topic(t), b.Topic(t), string(padded(0, 100_000))
+	setPolicy(t, b, to, "maxMessageSize", 80_000)
+	sendAll(t, b, pulsar.ProducerOptions{Topic: from, Schema: pulsar.NewStringSchema(nil)},
+		&pulsar.ProducerMessage{Value: text}, &pulsar.ProducerMessage{Value: text}, &pulsar.ProducerMessage{Value: "small"})
+	_, warnings := succeed(t, b.URL, "copy", from, "--to", to)
+	require.Regexp(t, "message "+contents(t, b, from)[0].Position().String()+", and any like it: .*no schema version on chunks", warnings)
+	require.Equal(t, 1, strings.Count(warnings, "no schema version"))
+
+	copies := contents(t, b, to)
+	require.Len(t, copies, 3)
+	require.True(t, text == string(copies[0].Payload()))
+	require.Empty(t, copies[0].SchemaVersion())
+	require.NotEmpty(t, copies[2].SchemaVersion())
+}
+
 // killAt runs a copy through a proxy, and kills it at the nth frame of a kind, which is lost.
 func killAt(t *testing.T, proxy *testbroker.Proxy, command testbroker.Command, n int64, args []string) (stderr string) {
 	var (
