@@ -390,6 +390,23 @@ func TestMirrorOutlastsLostReceiptsAndUnloads(t *testing.T) {
 	require.Equal(t, testbroker.Numbers(0, 12_000), numbersOf(contents(t, b, to)))
 }
 
+func TestLateReceiptIsNotTakenForAnotherPartitionsRefusal(t *testing.T) {
+	t.Parallel()
+	b := testbroker.Shared(t)
+	from, to, proxy := b.PartitionedTopic(t, 2), deduplicating(t, b, 0), b.Proxy(t)
+	setPolicy(t, b, to, "maxMessageSize", 80_000)
+	var receipts atomic.Int64
+	proxy.Filter(func(f testbroker.Frame) bool { return f.Command != commandReceipt || receipts.Add(1) > 1 })
+	m := startMirror(t, proxy.URL, from, to)
+	ids := b.Send(t, testbroker.Partition(from, 0), testbroker.Messages{Count: 1, Size: 100})
+	require.Eventually(t, func() bool { return receipts.Load() > 0 }, testbroker.Patience, 20*time.Millisecond)
+	b.Send(t, testbroker.Partition(from, 1), testbroker.Messages{First: 1, Count: 1, Size: 200_000})
+	m.reach(ids)
+	code, stderr := m.wait(syscall.SIGINT)
+	require.Zero(t, code, stderr)
+	require.Equal(t, []int{0, 1}, numbersOf(contents(t, b, to)))
+}
+
 func TestMirrorEndsWithATrueCheckpointWhenItsDestinationDoes(t *testing.T) {
 	t.Parallel()
 	b := testbroker.Shared(t)

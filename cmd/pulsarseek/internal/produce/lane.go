@@ -175,6 +175,9 @@ func (l *lane) sendBatches() error {
 func (l *lane) passStored(p *producer) error {
 	if !p.confirmed {
 		b := p.send(l.todo[:1], newBody(l.todo[:1], p.last, l.Drop))
+		if _, sequence := sequenceOf(l.todo[0].rank); sequence == p.last {
+			b.alone = false // it has fitted before, so a refusal is another lane's
+		}
 		err := l.await(p, b)
 		if p.confirmed = true; !b.repeat.Load() { // deduplication has just been turned off
 			p.last = -1
@@ -196,7 +199,24 @@ func (l *lane) await(p *producer, b *batch) error {
 	case err == nil:
 		l.finish(len(b.messages), b.repeat.Load())
 	case errors.Is(err, errTooLarge):
+		if err := l.checkRefused(p, b); err != nil {
+			return err
+		}
 		l.shrink(b.messages)
+	}
+	return err
+}
+
+// checkRefused fails if the broker has a message that is about to be chunked, under another producer's name.
+// A refusal names no producer, so it may have been another lane's while this one's receipt was late.
+func (l *lane) checkRefused(p *producer, b *batch) error {
+	if len(b.messages) > 1 {
+		return nil // they are sent again under the same name
+	}
+	l.closeProducers()
+	last, err := l.lastSequence(p.Name(), b.messages[0])
+	if _, sequence := sequenceOf(b.messages[0].rank); err == nil && last == sequence {
+		return errors.New("the broker's receipt was late")
 	}
 	return err
 }
