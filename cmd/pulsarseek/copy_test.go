@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -309,6 +310,34 @@ func TestKilledCopyLosesNothingAndWithDeduplicationRepeatsNothing(t *testing.T) 
 			require.Equal(t, state == "off", strings.Contains(out, "already there 0,"), out)
 		})
 	}
+}
+
+func TestMirrorKilledAtItsPatternsFirstMessageStoresItOnce(t *testing.T) {
+	t.Parallel()
+	b := testbroker.Shared(t)
+	from, to, path := testbroker.TopicName(), deduplicating(t, b, 0), filepath.Join(t.TempDir(), "c.json")
+	args := []string{"copy", "--pattern", from, "--to", to, "--checkpoint", path}
+	cmd := pulsarseek(t, b.URL, append(args, "--follow")...)
+	require.NoError(t, cmd.Start())
+	var beforeAnySave []byte
+	require.Eventually(t, func() bool {
+		beforeAnySave, _ = os.ReadFile(path)
+		return bytes.Contains(beforeAnySave, []byte(jobMark))
+	}, testbroker.Patience, 20*time.Millisecond)
+	require.NoError(t, cmd.Process.Kill())
+	require.Error(t, cmd.Wait())
+
+	b.CreateTopic(t, from, 0)
+	b.Send(t, from, testbroker.Messages{Count: 1})
+	for range 2 { // as if the first were killed before it saved
+		require.NoError(t, os.WriteFile(path, beforeAnySave, 0o600))
+		succeed(t, b.URL, args...)
+	}
+	require.Equal(t, []int{0}, numbersOf(contents(t, b, to)))
+
+	succeed(t, b.URL, "checkpoint", "set", path, "--to", "earliest")
+	succeed(t, b.URL, args...)
+	require.Equal(t, []int{0, 0}, numbersOf(contents(t, b, to)), "setting it back asks for the message again")
 }
 
 func TestCopyKilledInAChunkedMessageStoresItOnce(t *testing.T) {

@@ -95,9 +95,10 @@ func newJob() string { return strings.ToLower(rand.Text()[:10]) }
 
 // job names the runs that must not repeat each other's messages. It comes before start.
 // A checkpoint that has been set has no owner, and begins a new job: whoever set it wants them again.
+// One whose pattern has matched nothing yet has no owner either, but its run may have sent messages.
 func (s *saver) job(ctx context.Context) (string, error) {
 	definition, job := cutJob(s.view.Definition)
-	if len(s.tokens) > 0 && job != "" {
+	if job != "" && (len(s.tokens) > 0 || s.saved.Len() == 0) {
 		return job, nil
 	}
 	job = newJob()

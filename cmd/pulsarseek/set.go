@@ -98,6 +98,9 @@ func (a *app) set(ctx context.Context, run checkpointRun, f *setFlags) error {
 		}
 		moved = overlay(record.Set, moved)
 	}
+	if !ofView {
+		record.Definition, _ = cutJob(record.Definition) // or deduplication would drop what is wanted again
+	}
 	if f.hold || f.compacted && ofView {
 		err = rewindView(ctx, c, run.store, record.View, moved, f.hold)
 	} else {
