@@ -137,7 +137,8 @@ func (c *copier) senderOptions() produce.Options {
 	if c.saver != nil {
 		opts.Deduplicates = func(topic string, on bool) {
 			if on {
-				c.console.notef("%s has deduplication on, so resuming after a crash loses nothing and repeats nothing", topic)
+				c.console.notef("%s has deduplication on, so resuming after a crash loses nothing and repeats nothing, "+
+					"as long as the broker remembers an idle producer (6 hours by default)", topic)
 			} else {
 				c.console.notef("%s has deduplication off, so resuming after a crash loses nothing, but may repeat the last messages", topic)
 			}
