@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -225,6 +226,24 @@ func TestCopyFitsTheDestinationsLimitOnSize(t *testing.T) {
 	}
 }
 
+func TestCopyWarnsThatChunksLoseTheirSchemaVersion(t *testing.T) {
+	t.Parallel()
+	b := testbroker.Shared(t)
+	from, to, text := b.Topic(t), b.Topic(t), string(padded(0, 100_000))
+	setPolicy(t, b, to, "maxMessageSize", 80_000)
+	sendAll(t, b, pulsar.ProducerOptions{Topic: from, Schema: pulsar.NewStringSchema(nil)},
+		&pulsar.ProducerMessage{Value: text}, &pulsar.ProducerMessage{Value: text}, &pulsar.ProducerMessage{Value: "small"})
+	_, warnings := succeed(t, b.URL, "copy", from, "--to", to)
+	require.Regexp(t, "message "+contents(t, b, from)[0].Position().String()+", and any like it: .*no schema version on chunks", warnings)
+	require.Equal(t, 1, strings.Count(warnings, "no schema version"))
+
+	copies := contents(t, b, to)
+	require.Len(t, copies, 3)
+	require.True(t, text == string(copies[0].Payload()))
+	require.Empty(t, copies[0].SchemaVersion())
+	require.NotEmpty(t, copies[2].SchemaVersion())
+}
+
 // killAt runs a copy through a proxy, and kills it at the nth frame of a kind, which is lost.
 func killAt(t *testing.T, proxy *testbroker.Proxy, command testbroker.Command, n int64, args []string) (stderr string) {
 	var (
@@ -291,6 +310,34 @@ func TestKilledCopyLosesNothingAndWithDeduplicationRepeatsNothing(t *testing.T) 
 			require.Equal(t, state == "off", strings.Contains(out, "already there 0,"), out)
 		})
 	}
+}
+
+func TestMirrorKilledAtItsPatternsFirstMessageStoresItOnce(t *testing.T) {
+	t.Parallel()
+	b := testbroker.Shared(t)
+	from, to, path := testbroker.TopicName(), deduplicating(t, b, 0), filepath.Join(t.TempDir(), "c.json")
+	args := []string{"copy", "--pattern", from, "--to", to, "--checkpoint", path}
+	cmd := pulsarseek(t, b.URL, append(args, "--follow")...)
+	require.NoError(t, cmd.Start())
+	var beforeAnySave []byte
+	require.Eventually(t, func() bool {
+		beforeAnySave, _ = os.ReadFile(path)
+		return bytes.Contains(beforeAnySave, []byte(jobMark))
+	}, testbroker.Patience, 20*time.Millisecond)
+	require.NoError(t, cmd.Process.Kill())
+	require.Error(t, cmd.Wait())
+
+	b.CreateTopic(t, from, 0)
+	b.Send(t, from, testbroker.Messages{Count: 1})
+	for range 2 { // as if the first were killed before it saved
+		require.NoError(t, os.WriteFile(path, beforeAnySave, 0o600))
+		succeed(t, b.URL, args...)
+	}
+	require.Equal(t, []int{0}, numbersOf(contents(t, b, to)))
+
+	succeed(t, b.URL, "checkpoint", "set", path, "--to", "earliest")
+	succeed(t, b.URL, args...)
+	require.Equal(t, []int{0, 0}, numbersOf(contents(t, b, to)), "setting it back asks for the message again")
 }
 
 func TestCopyKilledInAChunkedMessageStoresItOnce(t *testing.T) {
@@ -370,6 +417,23 @@ func TestMirrorOutlastsLostReceiptsAndUnloads(t *testing.T) {
 	require.Zero(t, code, stderr)
 	require.Contains(t, stderr, "reconnecting to")
 	require.Equal(t, testbroker.Numbers(0, 12_000), numbersOf(contents(t, b, to)))
+}
+
+func TestLateReceiptIsNotTakenForAnotherPartitionsRefusal(t *testing.T) {
+	t.Parallel()
+	b := testbroker.Shared(t)
+	from, to, proxy := b.PartitionedTopic(t, 2), deduplicating(t, b, 0), b.Proxy(t)
+	setPolicy(t, b, to, "maxMessageSize", 80_000)
+	var receipts atomic.Int64
+	proxy.Filter(func(f testbroker.Frame) bool { return f.Command != commandReceipt || receipts.Add(1) > 1 })
+	m := startMirror(t, proxy.URL, from, to)
+	ids := b.Send(t, testbroker.Partition(from, 0), testbroker.Messages{Count: 1, Size: 100})
+	require.Eventually(t, func() bool { return receipts.Load() > 0 }, testbroker.Patience, 20*time.Millisecond)
+	b.Send(t, testbroker.Partition(from, 1), testbroker.Messages{First: 1, Count: 1, Size: 200_000})
+	m.reach(ids)
+	code, stderr := m.wait(syscall.SIGINT)
+	require.Zero(t, code, stderr)
+	require.Equal(t, []int{0, 1}, numbersOf(contents(t, b, to)))
 }
 
 func TestMirrorEndsWithATrueCheckpointWhenItsDestinationDoes(t *testing.T) {

@@ -71,7 +71,7 @@ func (s *saver) load(ctx context.Context, name string) error {
 		return nil
 	case err != nil:
 		return err
-	case !strings.HasPrefix(theirs, "pulsarseek "):
+	case !ofCommand(theirs):
 		return fmt.Errorf("%w: %q belongs to a program's view, and reading would move it past messages that the view has not seen: "+
 			"give this command a checkpoint of its own", checkpoint.ErrMismatch, record.Name)
 	case theirs != s.view.Definition:
@@ -80,6 +80,9 @@ func (s *saver) load(ctx context.Context, name string) error {
 	s.view.Name, s.view.Definition, s.saved, s.tokens, s.resumes = record.Name, record.Definition, record.Set, record.Tokens, true
 	return record.Check(s.view)
 }
+
+// ofCommand reports whether a checkpoint is a read's or a copy's, and not a program's view.
+func ofCommand(definition string) bool { return strings.HasPrefix(definition, "pulsarseek ") }
 
 func cutJob(definition string) (rest, job string) {
 	if at := strings.LastIndex(definition, jobMark); at >= 0 {
@@ -92,9 +95,10 @@ func newJob() string { return strings.ToLower(rand.Text()[:10]) }
 
 // job names the runs that must not repeat each other's messages. It comes before start.
 // A checkpoint that has been set has no owner, and begins a new job: whoever set it wants them again.
+// One whose pattern has matched nothing yet has no owner either, but its run may have sent messages.
 func (s *saver) job(ctx context.Context) (string, error) {
 	definition, job := cutJob(s.view.Definition)
-	if len(s.tokens) > 0 && job != "" {
+	if job != "" && (len(s.tokens) > 0 || s.saved.Len() == 0) {
 		return job, nil
 	}
 	job = newJob()

@@ -84,7 +84,7 @@ func (a *app) set(ctx context.Context, run checkpointRun, f *setFlags) error {
 		return err
 	}
 	defer c.close()
-	ofView := record.Definition != readDefinition
+	ofView := !ofCommand(record.Definition)
 	if ofView {
 		moved = withoutSnapshots(moved)
 	}
@@ -97,6 +97,9 @@ func (a *app) set(ctx context.Context, run checkpointRun, f *setFlags) error {
 			return fmt.Errorf("the checkpoint was not moved, because reading it again failed: %w", err)
 		}
 		moved = overlay(record.Set, moved)
+	}
+	if !ofView {
+		record.Definition, _ = cutJob(record.Definition) // or deduplication would drop what is wanted again
 	}
 	if f.hold || f.compacted && ofView {
 		err = rewindView(ctx, c, run.store, record.View, moved, f.hold)
@@ -137,8 +140,8 @@ func withoutSnapshots(set position.Set) position.Set {
 }
 
 func rewindView(ctx context.Context, c *cluster, st *store, view checkpoint.View, to position.Set, hold bool) error {
-	if view.Definition == readDefinition {
-		return usagef("--hold is for a projection's checkpoint; read keeps no hold")
+	if ofCommand(view.Definition) {
+		return usagef("--hold is for a projection's checkpoint; read and copy keep no hold")
 	}
 	p, err := projection.New(c.client, projection.Options{
 		Name: view.Name, Topics: view.Topics, Pattern: view.Pattern, Definition: view.Definition, Store: st.listingStore, Hold: hold,
