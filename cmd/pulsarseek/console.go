@@ -40,12 +40,8 @@ var secrets = []struct {
 	{regexp.MustCompile(`eyJ[\w-]{8,}\.[\w.-]+`), "xxxxx"},
 }
 
-// wordless is a refusal that came with a code alone.
-var wordless = regexp.MustCompile(`(the broker answered \w+), ""`)
-
 func (c *console) warnf(format string, args ...any) {
 	text := strings.ReplaceAll(fmt.Sprintf(format, args...), "Options.Admin", "--admin-url")
-	text = wordless.ReplaceAllString(text, "$1")
 	for _, secret := range secrets {
 		text = secret.pattern.ReplaceAllString(text, secret.with)
 	}

@@ -24,6 +24,7 @@ type gate struct {
 	*subscriptionRun
 	id, until string
 	timeout   time.Duration
+	deadline  time.Time
 }
 
 type gateRow struct {
@@ -62,6 +63,11 @@ before a target. The exit code is 0 once it has, and 3 if it is still lagging at
 		if err != nil {
 			return err
 		}
+		if g.deadline = time.Now().Add(g.timeout); g.given("timeout") {
+			var cancel func()
+			ctx, cancel = context.WithDeadline(ctx, g.deadline.Add(leastWait+lookPatience)) // for a last look
+			defer cancel()
+		}
 		return g.on(ctx, args, func(s *subscription.Subscription) error { return g.wait(ctx, s, target) })
 	})
 	return command
@@ -95,7 +101,7 @@ func (g *gate) wait(ctx context.Context, s *subscription.Subscription, target se
 	bounded := ctx
 	if g.given("timeout") {
 		var cancel func()
-		bounded, cancel = context.WithTimeout(ctx, max(g.timeout, leastWait))
+		bounded, cancel = context.WithTimeout(ctx, max(time.Until(g.deadline), leastWait))
 		defer cancel()
 	}
 	var behind error

@@ -100,7 +100,10 @@ func RefusalIn(text string) *Refusal {
 }
 
 func (r *Refusal) Error() string {
-	answer := fmt.Sprintf("the broker answered %v, %q", r.Code, r.Message)
+	answer := fmt.Sprint("the broker answered ", r.Code)
+	if r.Message != "" {
+		answer += fmt.Sprintf(", %q", r.Message)
+	}
 	if m := r.meaning(); m.kind != nil {
 		return fmt.Sprintf("%v: %s: %s", m.kind, answer, m.remedy)
 	}
