@@ -78,10 +78,10 @@ type Options struct {
 	// Hooks feed metrics.
 	Hooks Hooks
 
-	forView
+	forView //nolint:unused // hidden.In reaches it
 }
 
-type forView = hidden.Field[topics.View]
+type forView = hidden.Field[topics.View] //nolint:unused // as its field
 
 // Hooks are called as things happen, from any goroutine, and must return
 // quickly. One that is nil costs nothing. Levels, such as lag, are in Status.

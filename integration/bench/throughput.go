@@ -69,13 +69,13 @@ func cells() []cell {
 		}
 	}
 	for _, c := range []cell{
-		{name: "far/2ms/1", roundTrip: 2, batch: 100, partitions: 1},
-		{name: "far/40ms/1", roundTrip: 40, batch: 100, partitions: 1},
-		{name: "far/40ms/unbatched/1", roundTrip: 40, partitions: 1, count: 200_000},
-		{name: skewedHeadline, roundTrip: 40, batch: 100, partitions: 200, skewed: true},
-		{name: "far/100ms/1of256", roundTrip: 100, batch: 100, partitions: 256, skewed: true},
+		{name: "far/2ms/1", roundTrip: 2 * time.Millisecond, batch: 100, partitions: 1},
+		{name: "far/40ms/1", roundTrip: 40 * time.Millisecond, batch: 100, partitions: 1},
+		{name: "far/40ms/unbatched/1", roundTrip: 40 * time.Millisecond, partitions: 1, count: 200_000},
+		{name: skewedHeadline, roundTrip: 40 * time.Millisecond, batch: 100, partitions: 200, skewed: true},
+		{name: "far/100ms/1of256", roundTrip: 100 * time.Millisecond, batch: 100, partitions: 256, skewed: true},
 	} {
-		c.size, c.count, c.roundTrip, c.limit = 100, cmp.Or(c.count, 2_000_000), c.roundTrip*time.Millisecond, 2*time.Second
+		c.size, c.count, c.limit = 100, cmp.Or(c.count, 2_000_000), 2*time.Second
 		all = append(all, c)
 	}
 	return append(all, cell{name: limitedHeadline, size: 100, batch: 10, partitions: 1, count: 100_000, limit: 10 * time.Second, limited: true})

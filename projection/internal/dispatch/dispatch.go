@@ -129,7 +129,8 @@ func (d *Dispatcher) Add(messages []reader.Message, through mark.Set) bool {
 	var topic string
 	var index int
 	for i := range messages {
-		if name, known := messages[i].Topic(), true; name != topic {
+		if name := messages[i].Topic(); name != topic {
+			var known bool
 			if index, known = d.index[mark.Key(name)]; !known {
 				return false
 			}
