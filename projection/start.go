@@ -93,7 +93,8 @@ func (r *runner) open(ctx context.Context, s *session) (saved mark.Set, err erro
 	default:
 		_ = s.reader.Close() // another process made the record first
 	}
-	opts.From = seek.Resume(position.Set(placed(partitions, saved).Merge(deleted)))
+	// A new partition is left out. A blank would say that it was once seen empty, and that all since is owed.
+	opts.From = seek.Resume(position.Set(saved.Filter(s.owns).Merge(deleted)))
 	s.reader, err = reader.Open(ctx, r.client, opts)
 	return saved, err
 }

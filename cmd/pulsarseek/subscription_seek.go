@@ -134,7 +134,7 @@ func (r *seeker) show(preview subscription.Preview) error {
 		}
 		rows, counts = append(rows, row), append(counts, m.Replayed, m.Skipped, m.Forgotten, m.Prefetched)
 	}
-	err := printRows(r.app, r.format, []string{"FROM AFTER", "TO AFTER", "REPLAYED", "SKIPPED"}, rows)
+	err := printRows(r.app, r.format, []string{"NOW AFTER", "THEN AFTER", "REPLAYED", "SKIPPED"}, rows)
 	if err == nil && !r.format.json {
 		_, err = fmt.Fprintf(r.out, "\nTo undo: %s\n", render.Escape(undo, ""))
 	}

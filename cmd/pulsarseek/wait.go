@@ -112,6 +112,8 @@ func (w *waiter) look(ctx context.Context, c *cluster, target position.Position,
 	defer cancel()
 	record, err := w.find(ctx, w.name)
 	switch {
+	case errors.Is(err, checkpoint.ErrNotFound) && w.isFile && w.given("name"):
+		return err.Error() + "; for a topic's subscription, use 'pulsarseek subscription wait'", nil
 	case errors.Is(err, checkpoint.ErrNotFound):
 		return err.Error(), nil
 	case err != nil && !first && !w.isFile && !unusable(err): // the database may come back

@@ -89,6 +89,24 @@ func TestAPatternViewFollowsTopicsThatComeAndGo(t *testing.T) {
 	}
 }
 
+func TestANewTopicOrPartitionThatHasMessagesAlreadyIsNoGap(t *testing.T) {
+	scenario.RunWithoutAutoCreation(t, func(t *testing.T, s *scenario.Stage, prefix string) {
+		var tally viewtest.Tally
+		opts := patternOptions(prefix+".*", tally.Handle)
+		opts.Reader.StrictGaps = true
+		s.CreateTopic(t, prefix+"a", 1)
+		s.Send(t, prefix+"a", testbroker.Messages{Count: 1})
+		viewtest.CatchUp(t, s.Client, opts).Stop(t)
+
+		s.GrowTopic(t, prefix+"a", 2)
+		s.Send(t, testbroker.Partition(prefix+"a", 1), testbroker.Messages{First: 1, Count: 1})
+		s.CreateTopic(t, prefix+"b", 0)
+		s.Send(t, prefix+"b", testbroker.Messages{First: 2, Count: 1})
+		viewtest.CatchUp(t, s.Client, opts).Stop(t)
+		assert.Equal(t, testbroker.Numbers(0, 3), tally.Sorted())
+	})
+}
+
 func TestUnprocessedMessagesOnADeletedTopicAreLost(t *testing.T) {
 	scenario.RunWithoutAutoCreation(t, func(t *testing.T, s *scenario.Stage, prefix string) {
 		topic := prefix + "a"
