@@ -221,7 +221,8 @@ func (r *rest) Compact(ctx context.Context, topic string) error {
 			}
 			return err
 		})
-		if err == nil && state.Status != "SUCCESS" {
+		// The broker skips a run that has nothing to do, and forgets the last one at an unload.
+		if err == nil && state.Status != "SUCCESS" && state.Status != "NOT_RUN" {
 			return fmt.Errorf("compacting %s: %s %s", partition, state.Status, state.LastError)
 		}
 		return err

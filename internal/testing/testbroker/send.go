@@ -12,6 +12,8 @@ import (
 
 	"github.com/apache/pulsar-client-go/pulsar"
 	"github.com/stretchr/testify/require"
+
+	"github.com/pulsarseek/pulsarseek/internal/retry"
 )
 
 // Messages describes a run of numbered messages. Each payload is its number in
@@ -71,9 +73,19 @@ func (b *Broker) Send(t testing.TB, topic string, m Messages) []pulsar.MessageID
 	return ids
 }
 
+// createProducer waits for a broker that has yet to find ZooKeeper again, which the client does not.
+func createProducer(ctx context.Context, client pulsar.Client, opts pulsar.ProducerOptions) (pulsar.Producer, error) {
+	for {
+		producer, err := client.CreateProducer(opts)
+		if err == nil || !strings.Contains(err.Error(), "MetadataError") || !retry.Sleep(ctx, 200*time.Millisecond) {
+			return producer, err
+		}
+	}
+}
+
 // Send stores messages through a new producer, and returns their IDs in order.
 func Send(ctx context.Context, client pulsar.Client, topic string, m Messages) ([]pulsar.MessageID, error) {
-	producer, err := client.CreateProducer(pulsar.ProducerOptions{
+	producer, err := createProducer(ctx, client, pulsar.ProducerOptions{
 		Topic:                   topic,
 		DisableBatching:         m.Batch == 0,
 		BatchingMaxMessages:     uint(m.Batch),
