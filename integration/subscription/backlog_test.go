@@ -211,10 +211,11 @@ func TestAProjectionsHoldIsASubscriptionLikeAnyOther(t *testing.T) {
 
 func TestACountThatWouldOutlastItsDeadlineIsABoundAndNoError(t *testing.T) {
 	f := onOnePath(t, 0)
-	f.send(0, 2000, 0)
+	f.send(0, 3000, 0)
+	var sent atomic.Int32
 	f.Proxy.Filter(func(frame testbroker.Frame) bool {
-		if frame.Command == testbroker.CommandMessage {
-			time.Sleep(10 * time.Millisecond) // a slow link
+		if frame.Command == testbroker.CommandMessage && sent.Add(1) > 1500 {
+			time.Sleep(10 * time.Millisecond) // the link turns slow once the count is under way
 		}
 		return true
 	})
@@ -224,7 +225,7 @@ func TestACountThatWouldOutlastItsDeadlineIsABoundAndNoError(t *testing.T) {
 	f.Proxy.Filter(nil)
 	require.NoError(t, err)
 	assert.Equal(t, subscription.AtLeast, status.Partitions[0].Backlog.Precision)
-	assert.Equal(t, exactly(2000, 2000), f.status().Backlog)
+	assert.Equal(t, exactly(3000, 3000), f.status().Backlog)
 }
 
 func TestTheBatchAtTheCursorIsABoundAfterAnUnload(t *testing.T) {
