@@ -112,13 +112,12 @@ func TestUnprocessedMessagesOnADeletedTopicAreLost(t *testing.T) {
 		topic := prefix + "a"
 		s.CreateTopic(t, topic, 0)
 		s.Send(t, topic, testbroker.Messages{Count: 4})
-		opts := viewtest.Options("", func(_ context.Context, m reader.Message) error {
+		opts := patternOptions(prefix+".*", func(_ context.Context, m reader.Message) error {
 			if testbroker.Number(m) == 2 {
 				return projection.Permanent(assert.AnError)
 			}
 			return nil
 		})
-		opts.Topics, opts.Pattern = nil, prefix+".*"
 		require.ErrorIs(t, viewtest.Start(t, s.Client, opts).Result(t), assert.AnError)
 		s.Delete(t, topic)
 

@@ -2,6 +2,7 @@ package testbroker
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"strconv"
@@ -12,8 +13,6 @@ import (
 
 	"github.com/apache/pulsar-client-go/pulsar"
 	"github.com/stretchr/testify/require"
-
-	"github.com/pulsarseek/pulsarseek/internal/retry"
 )
 
 // Messages describes a run of numbered messages. Each payload is its number in
@@ -74,13 +73,14 @@ func (b *Broker) Send(t testing.TB, topic string, m Messages) []pulsar.MessageID
 }
 
 // createProducer waits for a broker that has yet to find ZooKeeper again, which the client does not.
-func createProducer(ctx context.Context, client pulsar.Client, opts pulsar.ProducerOptions) (pulsar.Producer, error) {
-	for {
-		producer, err := client.CreateProducer(opts)
-		if err == nil || !strings.Contains(err.Error(), "MetadataError") || !retry.Sleep(ctx, 200*time.Millisecond) {
-			return producer, err
+func createProducer(ctx context.Context, client pulsar.Client, opts pulsar.ProducerOptions) (producer pulsar.Producer, err error) {
+	gaveUp := poll(ctx, func() error {
+		if producer, err = client.CreateProducer(opts); err != nil && strings.Contains(err.Error(), "MetadataError") {
+			return err
 		}
-	}
+		return nil
+	})
+	return producer, cmp.Or(gaveUp, err)
 }
 
 // Send stores messages through a new producer, and returns their IDs in order.
