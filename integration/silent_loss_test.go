@@ -30,14 +30,15 @@ func TestACompactedReaderGoesBackForWhatAClearedBacklogPassedOver(t *testing.T) 
 		s.Send(t, topic, testbroker.Messages{Count: 400, Size: 2000, Key: strconv.Itoa})
 		r := openReplay(t, s, topic, reader.Options{ReadCompacted: true, PrefetchBytes: 40_000})
 		require.Len(t, r.take(10), 10)
-		var subscriptions []string
 		if s.Real == nil {
 			require.NoError(t, s.Memory.ClearBacklog(topic))
 		} else {
-			s.Real.REST(t, http.MethodGet, topic+"/subscriptions", nil, &subscriptions)
-		}
-		for _, name := range subscriptions {
-			s.Real.REST(t, http.MethodPost, topic+"/subscription/"+name+"/skip_all", nil, nil)
+			var subscriptions []string
+			require.Eventually(t, func() bool { // those of Open's probes end in the background
+				s.Real.REST(t, http.MethodGet, topic+"/subscriptions", nil, &subscriptions)
+				return len(subscriptions) == 1
+			}, testbroker.Patience, 10*time.Millisecond)
+			s.Real.REST(t, http.MethodPost, topic+"/subscription/"+subscriptions[0]+"/skip_all", nil, nil)
 		}
 		s.Send(t, topic, testbroker.Messages{First: 400, Count: 1, Key: strconv.Itoa})
 		assert.Equal(t, testbroker.Numbers(10, 401), r.drain())

@@ -3,6 +3,7 @@ package subscription
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"sync/atomic"
 	"time"
@@ -83,22 +84,20 @@ type counter struct {
 // A budget is what one call may spend on counting. Its partitions share it.
 type budget struct {
 	bytes atomic.Int64
-	// until is halfway to the call's deadline, if it has one, so that a slow count ends as a bound and not as an error.
-	until time.Time
+	// time ends halfway to the call's deadline, if it has one, so that a slow count ends as a bound and not as an error.
+	time context.Context
 }
 
-func newBudget(ctx context.Context, bytes int64) *budget {
-	b := new(budget)
+func newBudget(ctx context.Context, bytes int64) (b *budget, release func()) {
+	b, release = &budget{time: ctx}, func() {}
 	b.bytes.Store(bytes)
 	if deadline, bounded := ctx.Deadline(); bounded {
-		b.until = time.Now().Add(time.Until(deadline) / 2)
+		b.time, release = context.WithTimeout(ctx, time.Until(deadline)/2)
 	}
-	return b
+	return b, release
 }
 
-func (b *budget) spent() bool {
-	return b.bytes.Load() <= 0 || !b.until.IsZero() && time.Now().After(b.until)
-}
+func (b *budget) spent() bool { return b.bytes.Load() <= 0 || b.time.Err() != nil }
 
 // count returns a true Count also with an error. A batch before sent may be partly acknowledged.
 func (s *Subscription) count(ctx context.Context, c *counter, l look, set entries.Set, sent entries.ID, budget *budget) (Count, error) {
@@ -134,13 +133,19 @@ func (s *Subscription) extend(ctx context.Context, c *counter, l look, set entri
 		}
 	}()
 	for charged := int64(0); first || !spent(); charged = w.bytes {
-		m, err := w.next(ctx)
+		wait := budget.time
+		if first {
+			wait = ctx
+		}
+		m, err := w.next(wait)
 		budget.bytes.Add(charged - w.bytes)
 		switch at := unreadableAt(err); {
 		case !at.IsZero():
 			c.tally.Add(at, entries.Unreadable)
 		case passable(err):
 			continue // the broker deletes only what has been acknowledged meanwhile
+		case err != nil && errors.Is(err, wait.Err()):
+			return ctx.Err()
 		case err != nil:
 			return err
 		case m.GetEncryptionContext() != nil:

@@ -51,7 +51,9 @@ func (s *Subscription) Preview(ctx context.Context, to seek.Target) (preview Pre
 		if err != nil {
 			return err
 		}
-		moves, budget := make([]Move, len(plans)), newBudget(ctx, s.opts.CountBytes)
+		budget, stop := newBudget(ctx, s.opts.CountBytes)
+		defer stop()
+		moves := make([]Move, len(plans))
 		err = topics.Each(ctx, plans, func(ctx context.Context, i int, p plan) (err error) {
 			moves[i], err = s.measure(ctx, p, budget)
 			return topics.Named(p.partition, err)

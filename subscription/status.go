@@ -118,7 +118,9 @@ func (s *Subscription) Status(ctx context.Context) (Status, error) {
 		if err != nil {
 			return err
 		}
-		counters, budget := make(map[string]*counter, len(names)), newBudget(ctx, s.opts.CountBytes)
+		budget, stop := newBudget(ctx, s.opts.CountBytes)
+		defer stop()
+		counters := make(map[string]*counter, len(names))
 		for _, name := range names {
 			counters[name] = cmp.Or(s.counters[name], new(counter))
 		}

@@ -213,13 +213,10 @@ func TestACountThatWouldOutlastItsDeadlineIsABoundAndNoError(t *testing.T) {
 	f := onOnePath(t, 0)
 	f.send(0, 3000, 0)
 	var sent atomic.Int32
-	f.Proxy.Filter(func(frame testbroker.Frame) bool {
-		if frame.Command == testbroker.CommandMessage && sent.Add(1) > 1500 {
-			time.Sleep(10 * time.Millisecond) // the link turns slow once the count is under way
-		}
-		return true
+	f.Proxy.Filter(func(frame testbroker.Frame) bool { // the broker stops sending once the count is under way
+		return frame.Command != testbroker.CommandMessage || sent.Add(1) <= 1500
 	})
-	ctx, cancel := context.WithTimeout(t.Context(), 8*time.Second)
+	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
 	defer cancel()
 	status, err := f.sub.Status(ctx)
 	f.Proxy.Filter(nil)

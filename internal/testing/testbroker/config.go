@@ -28,9 +28,9 @@ type Config struct {
 	// "$URL" stands for the broker's own.
 	Settings []string
 
-	// brief marks a broker for a few tests. Java's optimising compiler would take
+	// Brief marks a broker for a few tests. Java's optimising compiler would take
 	// more CPU there than it saves, but a benchmark needs it.
-	brief bool
+	Brief bool
 }
 
 func (c Config) indexSettings() []string {
@@ -72,7 +72,7 @@ func newSite(cfg Config) (*site, error) {
 		reserved:   reserved,
 		ports:      ports,
 		bookiePort: reserved.Ports[4],
-		brief:      cfg.brief,
+		brief:      cfg.Brief,
 		url:        fmt.Sprintf("pulsar://127.0.0.1:%d", ports[0]),
 		adminURL:   fmt.Sprintf("http://127.0.0.1:%d", ports[1]),
 		settings:   []string{fmt.Sprint("brokerServicePort=", ports[0]), fmt.Sprint("webServicePort=", ports[1])},

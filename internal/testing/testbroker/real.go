@@ -154,7 +154,7 @@ func Private(t testing.TB, cfg Config) *Real {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), startTimeout)
 	defer cancel()
-	cfg.brief = true
+	cfg.Brief = true
 	b, err := Start(ctx, cfg)
 	requireAvailable(t, err)
 	t.Cleanup(func() { require.NoError(t, b.Close()) })
@@ -166,7 +166,7 @@ func Private(t testing.TB, cfg Config) *Real {
 //
 //	var indexed = testbroker.Lazy(testbroker.Config{EntryIndex: true})
 func Lazy(cfg Config) func(testing.TB) *Real {
-	cfg.brief = true
+	cfg.Brief = true
 	return lazy(func(ctx context.Context) (*Real, error) { return Start(ctx, cfg) })
 }
 

@@ -209,24 +209,35 @@ func (r *rest) retain(ctx context.Context, topic string, limit int) error {
 }
 
 func (r *rest) Compact(ctx context.Context, topic string) error {
-	return r.eachPartition(ctx, topic, func(partition string) error {
-		if err := r.call(ctx, http.MethodPut, partition+"/compaction", nil, nil); err != nil {
-			return err
-		}
-		var state struct{ Status, LastError string }
-		err := poll(ctx, func() error {
-			err := r.call(ctx, http.MethodGet, partition+"/compaction", nil, &state)
-			if err == nil && state.Status == "RUNNING" {
-				return errors.New("still compacting")
+	return r.eachPartition(ctx, topic, func(partition string) (err error) {
+		for range 3 { // the compactor's own seek can close its connection under it
+			if err = r.compactOnce(ctx, partition); !errors.Is(err, errCompactor) {
+				break
 			}
-			return err
-		})
-		// The broker skips a run that has nothing to do, and forgets the last one at an unload.
-		if err == nil && state.Status != "SUCCESS" && state.Status != "NOT_RUN" {
-			return fmt.Errorf("compacting %s: %s %s", partition, state.Status, state.LastError)
 		}
 		return err
 	})
+}
+
+var errCompactor = errors.New("the compactor failed")
+
+func (r *rest) compactOnce(ctx context.Context, partition string) error {
+	if err := r.call(ctx, http.MethodPut, partition+"/compaction", nil, nil); err != nil {
+		return err
+	}
+	var state struct{ Status, LastError string }
+	err := poll(ctx, func() error {
+		err := r.call(ctx, http.MethodGet, partition+"/compaction", nil, &state)
+		if err == nil && state.Status == "RUNNING" {
+			return errors.New("still compacting")
+		}
+		return err
+	})
+	// The broker skips a run that has nothing to do, and forgets the last one at an unload.
+	if err == nil && state.Status != "SUCCESS" && state.Status != "NOT_RUN" {
+		return fmt.Errorf("%w on %s: %s %s", errCompactor, partition, state.Status, state.LastError)
+	}
+	return err
 }
 
 func (r *rest) Terminate(ctx context.Context, topic string) error {

@@ -25,7 +25,7 @@ func run(command []string) error {
 	if len(command) == 0 {
 		return errors.New("give a command to run, such as: go test ./integration")
 	}
-	b, err := testbroker.Start(context.Background(), testbroker.Config{})
+	b, err := testbroker.Start(context.Background(), testbroker.Config{Brief: true})
 	if err != nil {
 		return err
 	}
