@@ -76,6 +76,33 @@ func TestACompactedReaderSaysWhenItMayHaveMissedADeletion(t *testing.T) {
 	})
 }
 
+func TestWithAdminACompactedReaderSeesTheRemovalOfADeletionThatWasThereAtItsStart(t *testing.T) {
+	scenario.RunReal(t, testbroker.Shared, func(t *testing.T, s *scenario.Stage) {
+		for _, compactedBefore := range []bool{false, true} {
+			topic, opts := s.PartitionedTopic(t, 1), reader.Options{ReadCompacted: true, Admin: s.Real.Admin}
+			if compactedBefore {
+				s.Put(t, topic, "x=7", "a=1", "y=8", "b=2", "x", "y")
+				s.Compact(t, topic)
+			} else {
+				s.Put(t, topic, "a=1", "b=2")
+			}
+			s.Put(t, topic, "c=3", "a", "d=4")
+			r := openReplay(t, s, topic, opts)
+			require.Equal(t, []int{1, 2}, r.take(2))
+			opts.From = r.checkpoint()
+			r = openReplay(t, s, topic, opts)
+			require.Equal(t, []int{3, noNumber, 4}, r.drain())
+			require.Empty(t, r.gaps())
+
+			s.Compact(t, topic)
+			r = openReplay(t, s, topic, opts)
+			require.Equal(t, []int{3, 4}, r.drain())
+			require.Len(t, r.gaps(), 1)
+			require.Contains(t, r.gaps()[0].Reason, "deletion")
+		}
+	})
+}
+
 func TestATopicThatCompactionHasEmptiedSettles(t *testing.T) {
 	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
 		topic := s.Topic(t)

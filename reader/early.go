@@ -26,8 +26,9 @@ type earlyStream struct {
 // newEarlyStream is nil for a second attempt, as the stream may be why the first failed: a stock
 // client loses its connection at the end of a terminated topic.
 func (p *pump) newEarlyStream(ctx context.Context) *earlyStream {
-	tried, until := p.plan.tried, p.plan.until
-	if p.plan.tried = true; tried || p.gen.reader.opts.mode.View || p.cursor.Ended() || until != nil && until.Kind == mark.Earliest {
+	tried, until, opts := p.plan.tried, p.plan.until, p.gen.reader.opts
+	exactSnapshot := opts.mode.View || opts.ReadCompacted && opts.Admin != nil // must be older than the stream
+	if p.plan.tried = true; tried || exactSnapshot || p.cursor.Ended() || until != nil && until.Kind == mark.Earliest {
 		return nil
 	}
 	e := &earlyStream{pump: p}

@@ -42,8 +42,9 @@ type Options struct {
 	TimeOrder bool
 	// ReadCompacted reads only the newest message of each key, as far as the
 	// topic has been compacted. Compaction forgets deletions, so where it removes
-	// what was written after reading began, OnGap hears of an unknown gap. A
-	// projection misses none: it only starts from the compacted copy.
+	// what was written after reading began, OnGap hears of an unknown gap. With Admin,
+	// that covers all that had yet to be compacted then. A projection misses no
+	// deletion: it only starts from the compacted copy.
 	ReadCompacted bool
 
 	// TrackDone makes the watermark wait for Done, and enables WaitFor.

@@ -66,13 +66,10 @@ func (p *pump) checkSource(next, replay mark.ID, isEntry bool) error {
 
 // snapshot returns the end of the starting snapshot, for a reader that begins after through.
 func (l locator) snapshot(ctx context.Context, name string, through, head mark.ID) (end mark.ID, err error) {
-	compacted := l.topics.Partition(name)
 	if !l.mode.View {
-		log := compacted.Log()
-		log.Close()
-		end, err = log.Last(ctx)
-		return mark.Later(end, head).WithSlot(mark.Whole, 0), err
+		return l.plainSnapshot(ctx, name, head)
 	}
+	compacted := l.topics.Partition(name)
 	if head.IsZero() || head.Entry() < 0 {
 		return head, nil
 	}
@@ -97,6 +94,21 @@ func (l locator) snapshot(ctx context.Context, name string, through, head mark.I
 		hole = last.Previous()
 	}
 	return mark.Later(end, hole).WithSlot(mark.Whole, 0), err
+}
+
+// plainSnapshot ends where compaction does, which only the admin API says. Failing that it takes in
+// the whole log: at a sampled end, the holes that the samples missed would raise false alarms.
+func (l locator) plainSnapshot(ctx context.Context, name string, head mark.ID) (mark.ID, error) {
+	if storage, _ := l.topics.Storage(ctx, name, false); len(storage.Ledgers) > 0 {
+		if _, index, _ := mark.SplitPartition(name); !storage.Horizon.IsZero() {
+			return storage.Horizon.WithPartition(index).WithSlot(mark.Whole, 0), nil
+		}
+		return mark.ID{}, nil
+	}
+	log := l.topics.Partition(name).Log()
+	log.Close()
+	end, err := log.Last(ctx)
+	return mark.Later(end, head).WithSlot(mark.Whole, 0), err
 }
 
 // lastHole samples the log between floor and head for a late hole, first back from the head

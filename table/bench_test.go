@@ -1,6 +1,7 @@
 package table_test
 
 import (
+	"context"
 	"reflect"
 	"runtime"
 	"runtime/metrics"
@@ -24,23 +25,25 @@ func liveHeap() float64 {
 }
 
 // measure gives the seconds that load takes, and the live heap in MiB at its peak and afterwards.
-func measure(load func() (closeIt func())) (figures [3]float64) {
+func measure(load func() (closeIt func())) [3]float64 {
 	runtime.GC()
-	base, began, loaded := liveHeap(), time.Now(), make(chan func())
-	go func() { loaded <- load() }()
-	for {
-		select {
-		case <-time.After(5 * time.Millisecond):
-			figures[1] = max(figures[1], liveHeap()-base)
-		case closeIt := <-loaded:
-			defer closeIt()
-			figures[0] = time.Since(began).Seconds()
-			runtime.GC()
-			figures[2] = liveHeap() - base
-			figures[1] = max(figures[1], figures[2])
-			return figures
+	base, began := liveHeap(), time.Now()
+	loading, loaded := context.WithCancel(context.Background())
+	defer loaded()
+	peak := make(chan float64, 1)
+	go func() {
+		var most float64
+		for ; loading.Err() == nil; time.Sleep(5 * time.Millisecond) {
+			most = max(most, liveHeap()-base)
 		}
-	}
+		peak <- most
+	}()
+	defer load()()
+	seconds := time.Since(began).Seconds()
+	loaded()
+	runtime.GC()
+	kept := liveHeap() - base
+	return [3]float64{seconds, max(<-peak, kept), kept}
 }
 
 // BenchmarkLoad loads a compacted topic with a table and with the stock TableView in turn, and reports medians.
@@ -48,6 +51,10 @@ func BenchmarkLoad(b *testing.B) {
 	const keys = 1_000_000
 	broker := testbroker.Shared(b)
 	topic := broker.Topic(b)
+	schema := pulsar.NewStringSchema(nil) // the stock view needs one
+	producer, err := broker.Client(b).CreateProducer(pulsar.ProducerOptions{Topic: topic, Schema: schema})
+	require.NoError(b, err)
+	producer.Close()
 	broker.Send(b, topic, testbroker.Messages{Count: keys + keys/2, Batch: 100, Size: 100, Key: func(n int) string { return "key-" + strconv.Itoa(n%keys) }})
 	broker.Compact(b, topic)
 	client, err := direct.NewClient(broker.ClientOptions())
@@ -63,7 +70,7 @@ func BenchmarkLoad(b *testing.B) {
 			return func() { _ = t.Close() }
 		}))
 		passes["stock"] = append(passes["stock"], measure(func() func() {
-			view, err := client.CreateTableView(pulsar.TableViewOptions{Topic: topic, Schema: pulsar.NewBytesSchema(nil), SchemaValueType: reflect.TypeFor[[]byte]()})
+			view, err := client.CreateTableView(pulsar.TableViewOptions{Topic: topic, Schema: schema, SchemaValueType: reflect.TypeFor[*string]()})
 			require.NoError(b, err)
 			require.GreaterOrEqual(b, view.Size(), keys)
 			return view.Close

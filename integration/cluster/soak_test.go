@@ -27,7 +27,10 @@ import (
 	"github.com/pulsarseek/pulsarseek/table"
 )
 
-var soakFor = flag.Duration("soak", 0, "how long BenchmarkSoak goes on; it is skipped without this")
+var (
+	soakFor  = flag.Duration("soak", 0, "how long BenchmarkSoak goes on; it is skipped without this")
+	soakHeap = flag.String("soak-heap", "", "write a heap profile to this `file` after each round of BenchmarkSoak")
+)
 
 // perRound is how many messages each topic gets in a round.
 const perRound = 200
@@ -64,7 +67,7 @@ func BenchmarkSoak(b *testing.B) {
 			s.check(ctx, round)
 		}
 		cancel()
-		sample, err := gauge.Take("")
+		sample, err := gauge.Take(*soakHeap)
 		require.NoError(b, err)
 		faults[fault], samples = faults[fault]+1, append(samples, sample)
 		fmt.Printf("%7s  after %-8s %s\n", time.Since(began).Round(time.Second), fault, sample)

@@ -11,6 +11,7 @@ type Storage struct {
 	Created    int64    // Unix milliseconds
 	Ledgers    []Ledger // retained, oldest first
 	Confirmed  mark.ID  // the last entry written, even if it is a marker or trimmed
+	Horizon    mark.ID  // at or before the last entry that has been compacted
 	Terminated bool
 	Untrimmed  bool // no ledger has ever been removed
 }

@@ -21,6 +21,9 @@ const (
 	// has been silent for that long, it is not asked for adminRest.
 	adminPatience = 5 * time.Second
 	adminRest     = 30 * time.Second
+
+	// compactorCursor is acknowledged once a new compacted copy is in place.
+	compactorCursor = "__compaction"
 )
 
 var (
@@ -71,6 +74,8 @@ func (d *Directory) askAdmin(ctx context.Context, partition string, origin bool)
 	// A partition that has never been written has a placeholder here.
 	confirmed, _ := position.Parse(internal.LastConfirmedEntry)
 	s := source.Storage{Created: stats.TopicCreationTimeStamp, Confirmed: mark.ID(confirmed), Terminated: internal.State == "Terminated"}
+	horizon, _ := position.Parse(internal.Cursors[compactorCursor].MarkDeletePosition)
+	s.Horizon = mark.ID(horizon)
 	for _, ledger := range internal.Ledgers {
 		s.Ledgers = append(s.Ledgers, source.Ledger{ID: ledger.LedgerID, Entries: ledger.Entries})
 	}
