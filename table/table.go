@@ -6,6 +6,8 @@
 //
 // A message with an empty or null value deletes its key, and one with no key is
 // ignored. A key should belong to one partition: Pulsar orders nothing across them.
+//
+// A Table is safe for concurrent use. The other types are plain values.
 package table
 
 import (

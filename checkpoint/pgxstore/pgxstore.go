@@ -30,9 +30,12 @@ type Options struct {
 
 // Store is a checkpoint.Store in a PostgreSQL table. It is safe for concurrent use.
 type Store struct {
-	checkpoint.Store
+	methods
 	table *sqltable.Store[transaction]
 }
+
+// methods embeds those of a checkpoint.Store without exporting a field.
+type methods = checkpoint.Store
 
 // New returns a store in pool, which stays the caller's to close. It only checks
 // opts, and does not touch the database.

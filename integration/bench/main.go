@@ -96,7 +96,7 @@ func run(cells, readers string, rounds int, scale float64, profile string) (err 
 }
 
 func (b *bench) connect(ctx context.Context) (err error) {
-	settings := []string{keepCached}
+	settings := []string{testbroker.KeepCached}
 	if os.Getenv("PULSAR_URL") == "" {
 		if b.relay, err = newRelay(); err != nil {
 			return err

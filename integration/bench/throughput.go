@@ -47,9 +47,6 @@ const (
 
 	// rateLimit is in messages a second.
 	rateLimit = 1500
-
-	// By default an entry is cached for a second, so a reader's rate would depend on who read before it.
-	keepCached = "managedLedgerCacheEvictionTimeThresholdMillis=600000"
 )
 
 func cells() []cell {

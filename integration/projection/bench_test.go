@@ -29,7 +29,9 @@ var benchMessages = flag.Int("messages", 1_000_000, "how many messages of 100 by
 // projection has default options and a file store, and is timed until caught up.
 // A stored topic is unloaded before each pass, which empties the broker's cache.
 func BenchmarkNoOpHandler(b *testing.B) {
-	broker := testbroker.Shared(b)
+	broker, err := testbroker.Start(b.Context(), testbroker.Config{Settings: []string{testbroker.KeepCached}})
+	require.NoError(b, err)
+	b.Cleanup(func() { require.NoError(b, broker.Close()) })
 	topic := broker.Topic(b)
 	for sent := 0; sent < *benchMessages; sent += 100_000 {
 		broker.Send(b, topic, testbroker.Messages{
@@ -45,9 +47,9 @@ func BenchmarkNoOpHandler(b *testing.B) {
 		{"stored/direct", direct.NewClient, 1, true},
 		{"stored/direct-4-workers", direct.NewClient, 4, true},
 		{"stored/stock", pulsar.NewClient, 1, true},
-		{"just-read/direct", direct.NewClient, 1, false},
-		{"just-read/direct-4-workers", direct.NewClient, 4, false},
-		{"just-read/stock", pulsar.NewClient, 1, false},
+		{"cached/direct", direct.NewClient, 1, false},
+		{"cached/direct-4-workers", direct.NewClient, 4, false},
+		{"cached/stock", pulsar.NewClient, 1, false},
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			client, err := c.newClient(broker.ClientOptions())

@@ -14,6 +14,10 @@ import (
 //go:embed files/standalone.conf
 var standaloneConf string
 
+// KeepCached is a setting for benchmarks. By default an entry is cached for a second, so a
+// reader's rate would depend on who read before it.
+const KeepCached = "managedLedgerCacheEvictionTimeThresholdMillis=600000"
+
 // Config says how a private broker differs from the default one, which keeps
 // every message and creates missing topics.
 type Config struct {

@@ -133,13 +133,14 @@ func (b *Broker) Put(t testing.TB, topic string, pairs ...string) (ids []pulsar.
 	producer, err := client.CreateProducer(pulsar.ProducerOptions{Topic: topic, DisableBatching: true, SendTimeout: -1})
 	require.NoError(t, err)
 	defer producer.Close()
+	ctx := Context(t)
 	for _, pair := range pairs {
 		key, value, hasValue := strings.Cut(pair, "=")
 		m := &pulsar.ProducerMessage{Key: key}
 		if hasValue {
 			m.Payload = []byte(value)
 		}
-		id, err := producer.Send(Context(t), m)
+		id, err := producer.Send(ctx, m)
 		require.NoError(t, err)
 		ids = append(ids, id)
 	}

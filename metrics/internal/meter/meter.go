@@ -28,7 +28,12 @@ type Meter struct {
 
 type partitionCounts struct {
 	messages, payload, reconnects, lostGaps, unknownGaps atomic.Int64
+	// missed is when the status was first found to lack the partition, or nil.
+	missed atomic.Pointer[time.Time]
 }
+
+// keepGone is how long the counters of a deleted topic stay, so that each scraper sees its last gap.
+const keepGone = time.Hour
 
 type results struct{ ok, failed atomic.Int64 }
 
@@ -94,14 +99,11 @@ func (m *Meter) Collect(emit Emit) {
 		askSubscription(s, emit)
 	}
 	if p := m.Projection.Load(); p != nil {
-		collectProjection(p.Status(), emit)
+		m.keepOnly(collectProjection(p.Status(), emit))
 	} else if t := m.Table.Load(); t != nil {
-		collectTable(*t, emit)
+		m.keepOnly(collectTable(*t, emit))
 	} else if r := m.Reader.Load(); r != nil {
-		for _, part := range r.Status().Partitions {
-			collectState(part.Partition, part.AsOf, part.Terminated, emit)
-			collectWork(part.Partition, part.Lag, part.Unfinished, part.Oldest, emit)
-		}
+		m.keepOnly(collectReader(r.Status(), emit))
 	}
 	for key, value := range m.partitions.Range {
 		partition, counts := key.(string), value.(*partitionCounts)
@@ -122,18 +124,46 @@ func (m *Meter) Collect(emit Emit) {
 	}
 }
 
-func collectProjection(status projection.Status, emit Emit) {
+// keepOnly forgets the other partitions, in time.
+func (m *Meter) keepOnly(listed map[string]bool) {
+	now := time.Now()
+	for partition, value := range m.partitions.Range {
+		missed := &value.(*partitionCounts).missed
+		if since := missed.Load(); listed[partition.(string)] {
+			missed.Store(nil)
+		} else if since == nil {
+			missed.Store(&now)
+		} else if now.Sub(*since) > keepGone {
+			m.partitions.Delete(partition)
+		}
+	}
+}
+
+func collectReader(status reader.Status, emit Emit) (listed map[string]bool) {
+	listed = map[string]bool{}
+	for _, part := range status.Partitions {
+		listed[part.Partition] = true
+		collectState(part.Partition, part.AsOf, part.Terminated, emit)
+		collectWork(part.Partition, part.Lag, part.Unfinished, part.Oldest, emit)
+	}
+	return listed
+}
+
+func collectProjection(status projection.Status, emit Emit) (listed map[string]bool) {
 	if status.CaughtUp {
 		emit(caughtUp, 1)
 	} else {
 		emit(caughtUp, 0)
 	}
+	listed = map[string]bool{}
 	for _, part := range status.Partitions {
+		listed[part.Partition] = true
 		collectState(part.Partition, part.AsOf, part.Terminated, emit)
 		if part.Owned {
 			collectWork(part.Partition, part.Lag, part.Unfinished, part.Oldest, emit)
 		}
 	}
+	return listed
 }
 
 func collectState(partition string, asOf time.Time, ended bool, emit Emit) {

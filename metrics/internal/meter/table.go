@@ -13,7 +13,7 @@ type Table = interface {
 
 var undecodable = &Metric{"undecodable.keys", "", false, nil, "Keys of a table whose newest value does not decode."}
 
-func collectTable(t Table, emit Emit) {
-	collectProjection(t.Status(), emit)
+func collectTable(t Table, emit Emit) (listed map[string]bool) {
 	emit(undecodable, float64(len(t.Undecodable())))
+	return collectProjection(t.Status(), emit)
 }
