@@ -30,19 +30,32 @@ func TestACompactedReaderGoesBackForWhatAClearedBacklogPassedOver(t *testing.T) 
 		s.Send(t, topic, testbroker.Messages{Count: 400, Size: 2000, Key: strconv.Itoa})
 		r := openReplay(t, s, topic, reader.Options{ReadCompacted: true, PrefetchBytes: 40_000})
 		require.Len(t, r.take(10), 10)
-		if s.Real == nil {
-			require.NoError(t, s.Memory.ClearBacklog(topic))
-		} else {
-			var subscriptions []string
-			require.Eventually(t, func() bool { // those of Open's probes end in the background
-				s.Real.REST(t, http.MethodGet, topic+"/subscriptions", nil, &subscriptions)
-				return len(subscriptions) == 1
-			}, testbroker.Patience, 10*time.Millisecond)
-			s.Real.REST(t, http.MethodPost, topic+"/subscription/"+subscriptions[0]+"/skip_all", nil, nil)
-		}
+		require.NoError(t, s.Controls.ClearBacklog(t.Context(), topic))
 		s.Send(t, topic, testbroker.Messages{First: 400, Count: 1, Key: strconv.Itoa})
 		assert.Equal(t, testbroker.Numbers(10, 401), r.drain())
 		assert.Empty(t, r.gaps())
+	})
+}
+
+func TestAReaderGoesBackThoughTheBacklogIsClearedAgainUnderItsProbe(t *testing.T) {
+	scenario.RunDirect(t, func(t *testing.T, s *scenario.Stage) {
+		for _, sentAfter := range []int{0, 1} {
+			topic, client := s.Topic(t), s.Broker.Client(t)
+			s.Send(t, topic, testbroker.Messages{Count: 5})
+			// The stream and then its probe are each moved before they have asked for anything.
+			var subscribed, cleared atomic.Int32
+			s.Proxy.Filter(func(f testbroker.Frame) bool {
+				if f.Command == testbroker.CommandSubscribe {
+					subscribed.Store(1)
+				} else if f.Command == testbroker.CommandFlow && subscribed.Swap(0) == 1 && cleared.Load() < 2 {
+					assert.NoError(t, s.Controls.ClearBacklog(t.Context(), topic))
+					_, err := testbroker.Send(t.Context(), client, topic, testbroker.Messages{First: 4 + int(cleared.Add(1)), Count: sentAfter})
+					assert.NoError(t, err)
+				}
+				return true
+			})
+			assert.Equal(t, testbroker.Numbers(0, 5+2*sentAfter), scenario.Drain(t, s.Read(t, topic, seek.Earliest())))
+		}
 	})
 }
 

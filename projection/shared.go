@@ -108,6 +108,9 @@ func (sh *shared) noteHead(err error) {
 	})
 }
 
+// minStall is longer than a sound change of owner takes.
+const minStall = 10 * time.Second
+
 var errSilent = errors.New("no answer within 5s: the broker or its metadata store may be down")
 
 // head asks for the head of the whole view, and enters partitions that are new.
@@ -146,11 +149,19 @@ func (sh *shared) head(ctx context.Context, now state) (mark.Set, error) {
 		sh.update(func(now *state) { now.ended = ended })
 	}
 	heads := slices.Collect(theirs.All())
+	var behind []mark.Progress
 	for i, head := range heads {
+		saved, _ := now.saved.Get(head.Partition)
 		// Retention may have emptied a partition whose owner still has work in hand.
-		if saved, _ := now.saved.Get(head.Partition); head.Through.IsZero() && saved.Through.Compare(saved.Head) < 0 {
+		if head.Through.IsZero() && saved.Through.Compare(saved.Head) < 0 {
 			heads[i].Through = saved.Head
 		}
+		if !saved.Covers(heads[i]) {
+			behind = append(behind, mark.Progress{Partition: head.Partition, Through: saved.Through})
+		}
+	}
+	if err == nil {
+		sh.member.Behind(mark.NewSet(behind...), max(sh.opts.MaxLag, minStall))
 	}
 	return mark.NewSet(slices.AppendSeq(heads, mark.Set(own).All())...), err
 }

@@ -34,7 +34,7 @@ func install(t testing.TB) string {
 
 // environment always names a broker, so that nothing falls back on localhost.
 func environment(url string) []string {
-	return []string{"PULSAR_URL=" + url, "TZ=UTC", "GORACE=atexit_sleep_ms=0"}
+	return []string{"PULSAR_URL=" + url, "TZ=UTC", "GORACE=atexit_sleep_ms=0 " + os.Getenv("GORACE")}
 }
 
 func pulsarseek(t testing.TB, url string, args ...string) *exec.Cmd {

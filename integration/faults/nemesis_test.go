@@ -19,7 +19,7 @@ func (r *run) fault(roll dice) error {
 		return r.compact()
 	case r.cluster.memory != nil && !r.Odd && (!r.Compacted || r.Path == reader.PathDirect) && roll.percent(8):
 		// Among markers, and on a stock client's compacted topic, only some such holes are looked into.
-		return r.admin("cleared backlog", func() error { return r.cluster.memory.ClearBacklog(r.topic) })
+		return r.admin("cleared backlog", func() error { return controls.ClearBacklog(r.ctx, r.topic) })
 	case n < 15:
 		r.note("drop")
 		r.proxy.Drop()

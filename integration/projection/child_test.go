@@ -145,7 +145,7 @@ func startChild(t *testing.T, spec childSpec) *child {
 	require.NoError(t, err)
 	c := &child{Cmd: exec.Command(self)}
 	// The race detector's report must fail the test, also in a child that is to be killed.
-	c.Env, c.Stderr = append(os.Environ(), childEnv+"="+string(text), "GORACE=halt_on_error=1 atexit_sleep_ms=0"), t.Output()
+	c.Env, c.Stderr = append(os.Environ(), childEnv+"="+string(text), "GORACE=halt_on_error=1 atexit_sleep_ms=0 "+os.Getenv("GORACE")), t.Output()
 	c.input, err = c.StdinPipe()
 	require.NoError(t, err)
 	output, err := c.StdoutPipe()

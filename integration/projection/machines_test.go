@@ -117,7 +117,12 @@ func TestTheCounterIsExactAsMachinesDieFreezeAndJoin(t *testing.T) {
 		}
 	}
 
-	killed, frozen, steady := join(), join(), join()
+	// One at a time: a broker may not tell of a change that comes during another, which leaves the shares uneven.
+	killed := join()
+	awaitEvenShares(t, killed)
+	frozen := join()
+	awaitEvenShares(t, killed, frozen)
+	steady := join()
 	settle("three start", killed, frozen, steady)
 	killed.kill(t)
 	settle("one is killed", frozen, steady)

@@ -2,6 +2,7 @@ package projection_test
 
 import (
 	"slices"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -98,6 +99,22 @@ func TestAFencedOrCutOffMemberRecoversByItself(t *testing.T) {
 		sendAndAwaitSave()
 		assert.Equal(t, []int{5, 6}, slices.Compact(tally.Numbers()), "only the fenced work is repeated")
 		v.Stop(t)
+	})
+}
+
+func TestAMemberThatIsNotToldOfItsPartitionAsksAgain(t *testing.T) {
+	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
+		f := &feed{broker: s.Broker, topic: s.Topic(t)}
+		var tally viewtest.Tally
+		opts := viewtest.Options(f.topic, tally.Handle)
+		opts.Shared = true
+		f.send(t, 3)
+		var told atomic.Int32
+		s.Proxy.Filter(func(frame testbroker.Frame) bool {
+			return frame.Command != testbroker.CommandActiveConsumerChange || told.Add(1) > 1
+		})
+		viewtest.CatchUp(t, s.Client, opts)
+		assert.Equal(t, testbroker.Numbers(0, 3), tally.Sorted())
 	})
 }
 

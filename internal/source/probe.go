@@ -16,7 +16,7 @@ func Scan(ctx context.Context, p Partition, from, head mark.ID, visit func(Entry
 
 // ScanAhead is Scan for a visit that expects to take so many entries.
 func ScanAhead(ctx context.Context, p Partition, from, head mark.ID, ahead int, visit func(Entry) bool) error {
-	for !head.IsZero() && from.Compare(head) <= 0 {
+	for overshot := false; !head.IsZero() && from.Compare(head) <= 0; {
 		stream, err := p.Open(ctx, StreamOptions{From: from, Ahead: ahead})
 		if err != nil {
 			return err
@@ -24,12 +24,21 @@ func ScanAhead(ctx context.Context, p Partition, from, head mark.ID, ahead int, 
 		stream.Await(head)
 		from, err = drain(ctx, stream, from, head, visit)
 		stream.Close()
-		if !errors.Is(err, ErrReplace) {
+		switch {
+		case errors.Is(err, errOvershot) && overshot:
+			return nil
+		case errors.Is(err, errOvershot):
+			overshot = true
+		case !errors.Is(err, ErrReplace):
 			return err
 		}
 	}
 	return nil
 }
+
+// errOvershot is for a probe that has passed head without meeting it. That entry
+// may be gone, or else the probe's cursor was moved, so it takes two to believe it.
+var errOvershot = errors.New("the probe has passed its head")
 
 // drain is Scan on one Stream. It returns where another would go on.
 func drain(ctx context.Context, stream Stream, from, head mark.ID, visit func(Entry) bool) (mark.ID, error) {
@@ -47,7 +56,10 @@ func drain(ctx context.Context, stream Stream, from, head mark.ID, visit func(En
 			if e.ID.Compare(from) < 0 {
 				continue
 			}
-			if e.ID.Compare(head) > 0 || !visit(e) || !e.End().Before(head.After()) {
+			if e.ID.Compare(head) > 0 {
+				return from, errOvershot
+			}
+			if !visit(e) || !e.End().Before(head.After()) {
 				return from, nil
 			}
 			from = entryAt(e.ID.Ledger(), e.ID.Entry()+1)

@@ -40,6 +40,9 @@
 // pulsar_client_consumers_partitions_active by one for good, as can a connection that is lost at the
 // wrong moment.
 //
+// The race detector. The client races with itself when the producer above is created as its
+// connection closes, and when a chunked message expires as it is completed.
+//
 // Tails that never arrive. Proving that an empty message is all that is left takes about half a
 // second. For an abandoned chunk it takes two seconds or more, and rests on that wait: a message whose
 // chunks take over 1.5 s to arrive can pass for abandoned, and is delivered when it is whole. It

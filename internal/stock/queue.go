@@ -13,7 +13,8 @@ const (
 	// firstQueue holds until messages have been weighed. What it fetches is thrown
 	// away if they prove large.
 	firstQueue = 100
-	// growAfter is more messages than a seek and a short read take, prefetch included.
+	// growAfter is more entries than a seek and a short read take. A new reader fetches
+	// again what the old one had ahead, which is up to a hundred whatever they hold.
 	growAfter = 2000
 	// Where it takes farOpening to subscribe, each refill of a small queue costs about as much as a new reader.
 	farOpening     = 30 * time.Millisecond
@@ -40,13 +41,12 @@ type sizing struct {
 type queue struct {
 	part *partition
 	sizing
-	size      int
-	fixed     bool
-	growAfter int64
+	size       int
+	fixed, far bool
 
-	// messages and bytes count only what lies after replacedAt. What is read again
+	// These count only what lies after replacedAt. What is read again
 	// must not ask for another stream, or reading might never get further.
-	messages, bytes int64
+	entries, messages, bytes int64
 	// leaked counts the permits that the client never gives back: all but one for
 	// each batch that it cannot decrypt. It stops asking when half are gone.
 	leaked int
@@ -54,7 +54,7 @@ type queue struct {
 
 func (p *partition) newQueue(opts source.StreamOptions) queue {
 	budget := opts.Budget
-	q := queue{part: p, sizing: sizing{budget: budget, replacedAt: mark.Start}, growAfter: growAfter, fixed: true}
+	q := queue{part: p, sizing: sizing{budget: budget, replacedAt: mark.Start}, fixed: true}
 	if budget == nil {
 		q.size = p.sparingQueue(opts.Ahead)
 		return q
@@ -84,10 +84,13 @@ func (s *sizing) fit(weight int64) int {
 
 func (q *queue) weigh(at mark.Cut, messages, bytes int) {
 	if q.replacedAt.Before(at) {
+		q.entries++
 		q.messages += int64(messages)
 		q.bytes += int64(bytes)
 	}
 }
+
+func (q *queue) long() bool { return q.entries >= growAfter || q.far && q.messages >= 2*firstQueue }
 
 // unfit reports whether a stream that has got to at should make way for one with
 // a better queue. The queue grows only after a long read, so that a seek stays cheap.
@@ -102,13 +105,13 @@ func (q *queue) unfit(at mark.Cut) bool {
 		return false
 	default:
 		// Among many partitions a share is small, so the first few that prove busy get more.
-		if extra := q.budget.Own.Size / busyPartitions; q.extra == 0 && q.messages >= q.growAfter &&
+		if extra := q.budget.Own.Size / busyPartitions; q.extra == 0 && q.long() &&
 			q.budget.Share()*resizeFactor < extra && q.budget.Own.TryAcquire(extra) {
 			q.extra, next.extra = extra, extra
 		}
 		next.weight, next.least = max(q.bytes/q.messages, messageOverhead), 0
 		size := next.fit(next.weight)
-		if size*resizeFactor > q.size && (size < q.size*resizeFactor || q.messages < q.growAfter) {
+		if size*resizeFactor > q.size && (size < q.size*resizeFactor || !q.long()) {
 			return false
 		}
 	}

@@ -77,9 +77,7 @@ func (s *stream) begin(ctx context.Context, from mark.ID) error {
 	if s.in != nil {
 		s.in.close()
 	}
-	if in.opening > farOpening {
-		s.queue.growAfter = 2 * firstQueue
-	}
+	s.queue.far = in.opening > farOpening
 	if s.in, s.from = in, from; s.closed {
 		in.close()
 	}

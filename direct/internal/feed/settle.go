@@ -157,6 +157,9 @@ func (s *stream) settle(head place) error {
 		// The cursor is past it. That may be the work of a filter, or of a time to
 		// live, which moves cursors over entries that a new one would still be sent.
 		skipped, err := s.peek(s.life, s.seen.next(), goal, s.compacted)
+		if skipped == nil && err == nil { // the new one may have been moved too
+			skipped, err = s.peek(s.life, s.seen.next(), goal, s.compacted)
+		}
 		if e, _ := s.sub.front(); err != nil || e != nil {
 			return err
 		}

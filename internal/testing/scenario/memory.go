@@ -46,6 +46,10 @@ func (c memoryControls) Trim(_ context.Context, partition string, ledger int64) 
 
 func (c memoryControls) Compact(_ context.Context, topic string) error { return c.b.Compact(topic) }
 
+func (c memoryControls) ClearBacklog(_ context.Context, topic string) error {
+	return c.b.ClearBacklog(topic)
+}
+
 func (c memoryControls) Terminate(_ context.Context, topic string) error {
 	return c.b.Terminate(topic)
 }

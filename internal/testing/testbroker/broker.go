@@ -33,6 +33,8 @@ type Controls interface {
 	Trim(ctx context.Context, partition string, ledger int64) error
 	// Compact compacts everything sent so far.
 	Compact(ctx context.Context, topic string) error
+	// ClearBacklog moves every cursor of the topic to its end.
+	ClearBacklog(ctx context.Context, topic string) error
 	// Terminate ends the topic for good.
 	Terminate(ctx context.Context, topic string) error
 	// Delete removes the topic, even if it is in use.

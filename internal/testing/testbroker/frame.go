@@ -25,6 +25,7 @@ const (
 	CommandSeek                  Command = 28
 	CommandLastMessageID         Command = 29
 	CommandLastMessageIDResponse Command = 30
+	CommandActiveConsumerChange  Command = 31
 	CommandTopics                Command = 32
 	CommandSchema                Command = 34
 )

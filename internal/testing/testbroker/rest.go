@@ -240,6 +240,22 @@ func (r *rest) compactOnce(ctx context.Context, partition string) error {
 	return err
 }
 
+func (r *rest) ClearBacklog(ctx context.Context, topic string) error {
+	return r.eachPartition(ctx, topic, func(partition string) error {
+		var names []string
+		err := r.call(ctx, http.MethodGet, partition+"/subscriptions", nil, &names)
+		for _, name := range names {
+			if failure := r.call(ctx, http.MethodPost, partition+"/subscription/"+name+"/skip_all", nil, nil); failure != nil {
+				var left []string // a reader's may have ended meanwhile
+				if r.call(ctx, http.MethodGet, partition+"/subscriptions", nil, &left) != nil || slices.Contains(left, name) {
+					return failure
+				}
+			}
+		}
+		return err
+	})
+}
+
 func (r *rest) Terminate(ctx context.Context, topic string) error {
 	return r.eachPartition(ctx, topic, func(partition string) error {
 		return r.call(ctx, http.MethodPost, partition+"/terminate", nil, nil)

@@ -34,6 +34,14 @@ type Member struct {
 	// valid ends at the next change of active.
 	valid  context.Context
 	expire context.CancelFunc
+	stalls map[string]stall
+}
+
+// A stall is another process's partition that is behind, and has stood at one place for some time.
+type stall struct {
+	at       mark.ID
+	since    time.Time
+	patience time.Duration
 }
 
 // New has entered no partition yet.
@@ -70,6 +78,27 @@ func (m *Member) Share(ctx context.Context) (partitions []string, valid context.
 			return partitions, valid, nil
 		}
 	}
+}
+
+// Behind is told where the other processes' partitions stand that have work left. Of one that stands
+// still for patience it asks the broker again, and then ever more seldom. The broker tells nobody of a
+// change that comes while it is telling of the one before (scheduleReadOnActiveConsumer), so the
+// partition may be this process's.
+func (m *Member) Behind(saved mark.Set, patience time.Duration) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	stalls, now := map[string]stall{}, time.Now()
+	for part := range saved.All() {
+		s, known := m.stalls[part.Partition]
+		if !known || s.at != part.Through || m.active[part.Partition] {
+			s = stall{part.Through, now, patience}
+		} else if now.Sub(s.since) > s.patience {
+			s.since, s.patience = now, 2*s.patience
+			m.Renew(part.Partition)
+		}
+		stalls[part.Partition] = s
+	}
+	m.stalls = stalls
 }
 
 func (m *Member) set(partition string, active bool) {

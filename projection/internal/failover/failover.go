@@ -104,6 +104,16 @@ func (s *Subscription) Keep(ctx context.Context, list func(context.Context) ([]s
 	}
 }
 
+// Renew has Keep replace a partition's consumer.
+func (s *Subscription) Renew(partition string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if m := s.members[partition]; m != nil && m.consumer != nil {
+		m.lost = true
+		s.noteDrop()
+	}
+}
+
 func (s *Subscription) noteDrop() {
 	select {
 	case s.dropped <- struct{}{}:
