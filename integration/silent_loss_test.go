@@ -39,7 +39,7 @@ func TestACompactedReaderGoesBackForWhatAClearedBacklogPassedOver(t *testing.T) 
 
 func TestAReaderGoesBackThoughTheBacklogIsClearedAgainUnderItsProbe(t *testing.T) {
 	scenario.RunDirect(t, func(t *testing.T, s *scenario.Stage) {
-		for _, sentAfter := range []int{0, 1} {
+		for _, sentAfter := range []int{0, 1} { // with a message, they pass their heads; without, they hear nothing
 			topic, client := s.Topic(t), s.Broker.Client(t)
 			s.Send(t, topic, testbroker.Messages{Count: 5})
 			// The stream and then its probe are each moved before they have asked for anything.

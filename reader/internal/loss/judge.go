@@ -22,6 +22,8 @@ const (
 	StartTime
 	// Replay is a stream that began in a later ledger than the chunks it was to read again.
 	Replay
+	// Beginning is a first entry that is not its ledger's first, at a start that has no position.
+	Beginning
 	// Deleted is a partition that no longer exists.
 	Deleted
 )
@@ -143,6 +145,10 @@ func Judge(e *Evidence) (v Verdict, need Fact) {
 	case Replay:
 		if !holds(e.Oldest.ID, e.From.Replay.Ledger()) {
 			v.Outcome, v.After, v.Reason = Unknown, e.From.Replay.Previous(), "a chunked message may have begun in what is no longer stored"
+		}
+	case Beginning:
+		if e.skipped() {
+			v.Outcome = Skipped
 		}
 	case Deleted:
 		if v.Outcome, v.Reason = Unknown, "the topic was deleted"; !e.Seen.IsZero() {
@@ -315,7 +321,11 @@ func (e *Evidence) reachesBack() bool {
 
 // skipped reports whether an entry between From and To is still stored.
 func (e *Evidence) skipped() bool {
-	for _, id := range e.Following {
+	stored := e.Following
+	if e.From.Through.IsZero() && e.To != nil && !e.Oldest.ID.IsZero() {
+		stored = []mark.ID{e.Oldest.ID}
+	}
+	for _, id := range stored {
 		if end := id.WithSlot(mark.Whole, 0).After(); e.From.Through.After().Before(end) && end.Before(e.To.End()) {
 			return true
 		}

@@ -235,6 +235,9 @@ func (w *Watch) BeforeEntry(from mark.Progress, e *source.Entry, now time.Time) 
 		}
 		gone := func(seen mark.ID) bool { return !seen.IsZero() && seen.Ledger() < e.ID.Ledger() }
 		suspect = w.away || w.start == owed && e.Indexed || e.Missed || gone(w.seen(through)) || gone(w.oldest)
+		if !suspect && e.ID.FirstEntry().Entry() > 0 && !w.inCopy(from) {
+			return w.ask(Beginning, from, e)
+		}
 	case follows(&from, e):
 		suspect = w.exposed(from, e)
 	case through.Ledger() == e.ID.Ledger():
