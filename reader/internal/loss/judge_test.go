@@ -81,6 +81,7 @@ func TestTheVerdictFollowsTheEvidence(t *testing.T) {
 			"nothing was written since":        {From: plain, Storage: source.Storage{Confirmed: id(3, 9)}},
 			"the first message ever":           {To: batchEndingAt(2), Reading: owed},
 			"the earliest is what is there":    {To: next},
+			"the first entry is the oldest":    {Question: Beginning, To: &source.Entry{ID: id(8, 3)}, Oldest: stored(8, 3)},
 			"something is older than the time": {Question: StartTime, From: since, Oldest: source.Entry{ID: id(8, 0), Published: 99}},
 			"nothing was ever older":           {Question: StartTime, From: since, Oldest: *batchEndingAt(2)},
 			"the chunks to replay are stored":  {Question: Replay, From: replaying, To: next, Oldest: stored(3, 0)},
@@ -116,6 +117,7 @@ func TestTheVerdictFollowsTheEvidence(t *testing.T) {
 		},
 		Skipped: {
 			"an entry between is still stored": {From: plain, To: next, Following: []mark.ID{id(3, 9), id(3, 10)}},
+			"an older first entry is stored":   {Question: Beginning, To: &source.Entry{ID: id(8, 3)}, Oldest: stored(8, 0)},
 		},
 	} {
 		for name, e := range cases {

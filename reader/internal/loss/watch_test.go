@@ -37,6 +37,7 @@ func TestWhichEntriesAreLookedInto(t *testing.T) {
 		"a hole in the snapshot":         {NewWatch(mark.Spec{}, loading, id(8, 0), Mode{Compacted: true}), loading, stored(3, 12), false},
 		"a hole after the snapshot":      {NewWatch(mark.Spec{}, plain, id(8, 0), Mode{Compacted: true}), plain, stored(3, 12), true},
 		"the first entry":                {started(id(8, 0)), mark.Progress{}, stored(8, 0), false},
+		"the first, inside its ledger":   {started(id(8, 3)), mark.Progress{}, stored(8, 3), true},
 		"the first, after an older head": {then(started(none), seeing(id(5, 0))), mark.Progress{}, stored(8, 0), true},
 		"the first, after time away":     {then(started(none), (*Watch).Away), mark.Progress{}, stored(8, 0), true},
 		"the first, after one missed":    {started(none), mark.Progress{}, source.Entry{ID: id(8, 0), Missed: true}, true},
