@@ -27,6 +27,7 @@ func liveHeap() float64 {
 // measure gives the seconds that load takes, and the live heap in MiB at its peak and afterwards.
 func measure(load func() (closeIt func())) [3]float64 {
 	runtime.GC()
+	runtime.GC() // the second empties the pools, which can hold the last pass
 	base, began := liveHeap(), time.Now()
 	loading, loaded := context.WithCancel(context.Background())
 	defer loaded()
