@@ -61,10 +61,7 @@ func TestOneSubscriptionIsEnoughForTheDirectPathAndTheStockPathNamesTheLimit(t *
 }
 
 func TestSeeksHeadsAndACompactedEndTakeTurnsOnOneSubscription(t *testing.T) {
-	scenario.RunMemory(t, pulsartest.Options{MaxSubscriptions: 1}, func(t *testing.T, s *scenario.Stage) {
-		if s.Path == reader.PathStock {
-			t.Skip("a stock client needs more")
-		}
+	scenario.RunMemoryDirect(t, pulsartest.Options{MaxSubscriptions: 1}, func(t *testing.T, s *scenario.Stage) { // a stock client needs more
 		topic := s.Topic(t)
 		s.Send(t, topic, testbroker.Messages{Count: 400, Key: strconv.Itoa})
 		r := openReplay(t, s, topic, reader.Options{PollInterval: 5 * time.Millisecond})

@@ -67,10 +67,7 @@ func TestPollingGoesOnAfterOneRefusalOfPermission(t *testing.T) {
 }
 
 func TestARefusalOfAnOpenReadersCredentialsIsErrDeniedAndIsRetried(t *testing.T) {
-	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
-		if s.Path == reader.PathStock {
-			t.Skip("the stock client shows the cause only to its logger")
-		}
+	scenario.RunDirect(t, func(t *testing.T, s *scenario.Stage) { // the stock client shows the cause only to its logger
 		topic := s.Topic(t)
 		r := openReplay(t, s, topic, reader.Options{})
 		s.Proxy.Refuse(testbroker.AuthenticationError, isCommand(testbroker.CommandConnect))

@@ -76,10 +76,7 @@ func TestAViewStartsThoughItsTopicWasDeletedWhileItWasStopped(t *testing.T) {
 }
 
 func TestAViewOnTheDirectPathDoesNotBringADeletedTopicBack(t *testing.T) {
-	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
-		if s.Path == reader.PathStock {
-			t.Skip("the stock client creates a missing topic")
-		}
+	scenario.RunDirect(t, func(t *testing.T, s *scenario.Stage) { // the stock client creates a missing topic
 		topic := s.Topic(t)
 		opts := viewtest.Options(topic, new(viewtest.Tally).Handle)
 		opts.Shared, opts.Hold = true, true
@@ -115,10 +112,7 @@ func TestAHoldThatMayNotBeCreatedNamesTheSettingAndTheWayOut(t *testing.T) {
 }
 
 func TestAHoldComesBackAfterAnUnloadWithNoSubscriptionToSpare(t *testing.T) {
-	scenario.RunMemory(t, pulsartest.Options{MaxSubscriptions: 2}, func(t *testing.T, s *scenario.Stage) {
-		if s.Path == reader.PathStock {
-			t.Skip("a stock client needs more")
-		}
+	scenario.RunMemoryDirect(t, pulsartest.Options{MaxSubscriptions: 2}, func(t *testing.T, s *scenario.Stage) { // a stock client needs more
 		topic := s.Topic(t)
 		opts := viewtest.Options(topic, new(viewtest.Tally).Handle)
 		opts.Hold = true

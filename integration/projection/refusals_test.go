@@ -42,10 +42,7 @@ func TestASharedViewStopsForGoodWhenItIsRejectedAfterItHasJoined(t *testing.T) {
 }
 
 func TestAViewShowsAndOutlastsARefusalOfItsCredentials(t *testing.T) {
-	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
-		if s.Path == reader.PathStock {
-			t.Skip("the stock client shows the cause only to its logger")
-		}
+	scenario.RunDirect(t, func(t *testing.T, s *scenario.Stage) { // the stock client shows the cause only to its logger
 		f := &feed{broker: s.Broker, topic: s.Topic(t)}
 		var tally viewtest.Tally
 		v := viewtest.CatchUp(t, s.Client, viewtest.Options(f.topic, tally.Handle))

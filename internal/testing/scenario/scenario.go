@@ -67,7 +67,13 @@ func RunDirect(t *testing.T, run Func) {
 	t.Helper()
 	t.Parallel()
 	onPath(t, "real", reader.PathDirect, run, func(t *testing.T) *Stage { return realStage(testbroker.Shared(t)) })
-	onPath(t, "memory", reader.PathDirect, run, func(t *testing.T) *Stage { return memoryStage(t, pulsartest.Options{}) })
+	RunMemoryDirect(t, pulsartest.Options{}, run)
+}
+
+// RunMemoryDirect is RunMemory for what only the direct path promises.
+func RunMemoryDirect(t *testing.T, opts pulsartest.Options, run Func) {
+	t.Helper()
+	onPath(t, "memory", reader.PathDirect, run, func(t *testing.T) *Stage { return memoryStage(t, opts) })
 }
 
 func realStage(b *testbroker.Real) *Stage { return &Stage{Broker: &b.Broker, Real: b} }
