@@ -4,7 +4,6 @@ import (
 	"errors"
 	"io"
 	"log/slog"
-	"net/http"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -14,9 +13,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/pulsarseek/pulsarseek/internal/hidden"
 	"github.com/pulsarseek/pulsarseek/internal/testing/scenario"
 	"github.com/pulsarseek/pulsarseek/internal/testing/testbroker"
-	"github.com/pulsarseek/pulsarseek/internal/testing/viewtest"
 	"github.com/pulsarseek/pulsarseek/internal/wire"
 	"github.com/pulsarseek/pulsarseek/position"
 	"github.com/pulsarseek/pulsarseek/pulsartest"
@@ -191,31 +190,14 @@ func TestARangeByTimeOverReplicatedMessagesWarnsOfClockSkew(t *testing.T) {
 	})
 }
 
-// migrating is a broker that looks for migrated namespaces each second.
-var migrating = testbroker.Lazy(testbroker.Config{Settings: []string{"clusterMigrationCheckDurationSeconds=1", "clusterMigrationAutoResourceCreation=false"}})
-
-func TestAMigratedTopicIsReadToItsEndAndThenSaysSo(t *testing.T) {
-	scenario.RunReal(t, migrating, func(t *testing.T, s *scenario.Stage) {
-		const green = "pulsar://127.0.0.1:1"
-		namespace := s.Real.Namespace(t)
-		topic := s.Real.TopicIn(t, namespace, 0)
-		s.Send(t, topic, testbroker.Messages{Count: 3})
+func TestALedgerThatTheBrokerSkipsIsAGapByTheIndex(t *testing.T) {
+	t.Parallel()
+	scenario.RunMemory(t, pulsartest.Options{EntryIndex: true}, func(t *testing.T, s *scenario.Stage) { // package cluster has the real one
+		topic := s.Topic(t)
+		before, skipped, after := ledgerOfFive(t, s, topic, 0), ledgerOfFive(t, s, topic, 5), ledgerOfFive(t, s, topic, 10)
+		require.NoError(t, (*hidden.In(s.Memory)).SkipLedger(topic, skipped[0].LedgerID()))
 		r := openReplay(t, s, topic, reader.Options{})
-		require.Len(t, r.drain(), 3)
-		s.Real.REST(t, http.MethodPost, "clusters/standalone/migrate?migrated=false", map[string]string{"brokerServiceUrl": green}, nil)
-		s.Real.REST(t, http.MethodPost, "namespaces/"+namespace+"/migration", true, nil)
-
-		_, err := r.Next(r.ctx)
-		if s.Path == reader.PathStock { // the client does not tell it from a terminated one
-			require.ErrorIs(t, err, io.EOF)
-			viewtest.Await(t, "the status says so", func() bool { return r.Status().Partitions[0].Terminated })
-			return
-		}
-		require.ErrorIs(t, err, reader.ErrRejected)
-		assert.ErrorContains(t, err, green)
-
-		numbers, err := openReplay(t, s, topic, reader.Options{}).untilError()
-		assert.Equal(t, []int{0, 1, 2}, numbers, "a new reader still gets what is there")
-		assert.ErrorContains(t, err, green)
+		assert.Equal(t, []int{0, 1, 2, 3, 4, 10, 11, 12, 13, 14}, r.drain())
+		r.requireOneGap(false, before[4], after[0])
 	})
 }

@@ -87,11 +87,17 @@ func (c *conn) subscribe(m *wire.Subscribe) error {
 		return refuse(wire.ConsumerBusy, "Exclusive consumer is already connected")
 	}
 	s.failover = failover
-	c.send(&wire.Success{RequestID: m.RequestID})
+	migrated := p.migratedTo != "" && s.ended()
+	if !migrated {
+		c.send(&wire.Success{RequestID: m.RequestID})
+	}
 	s.attach(&consumer{
 		conn: c, id: m.ConsumerID, name: m.ConsumerName, priority: m.Priority,
 		compacted: m.ReadCompacted, fromEarliest: start != nil && *start == none,
 	})
+	if migrated {
+		s.announceEnd() // in place of an answer
+	}
 	return nil
 }
 

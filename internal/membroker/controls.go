@@ -113,6 +113,22 @@ func (b *Broker) RollLedger(topic string) error { return b.each(topic, (*partiti
 // Terminate ends a topic.
 func (b *Broker) Terminate(topic string) error { return b.each(topic, (*partition).terminate) }
 
+// Migrate ends a topic, and sends to url each producer, and each consumer that has no backlog.
+func (b *Broker) Migrate(topic, url string) error {
+	return b.each(topic, func(p *partition) {
+		p.migratedTo = url
+		p.terminate()
+	})
+}
+
+// SkipLedger makes a ledger unreadable on a broker with autoSkipNonRecoverableData, which passes over it in silence.
+func (b *Broker) SkipLedger(name string, ledger int64) error {
+	return b.one(name, func(p *partition) error {
+		p.entries = slices.DeleteFunc(p.entries, func(e *entry) bool { return e.id.Ledger == ledger })
+		return nil
+	})
+}
+
 // ClearBacklog moves every cursor to the end, and tells nobody.
 func (b *Broker) ClearBacklog(topic string) error {
 	return b.each(topic, func(p *partition) {

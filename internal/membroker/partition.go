@@ -9,6 +9,7 @@ type partition struct {
 	name          string
 	index         int32 // -1 for a plain topic
 	terminated    bool
+	migratedTo    string // the URL of the cluster that has taken over
 	subscriptions map[string]*subscription
 	producers     map[string]*producer
 }

@@ -20,6 +20,9 @@ func (c *conn) openProducer(m *wire.Producer) error {
 		switch {
 		case err != nil:
 			return err
+		case partition.migratedTo != "":
+			c.send(&wire.TopicMigrated{ResourceID: m.ProducerID, URL: partition.migratedTo})
+			return nil
 		case partition.terminated:
 			return refuse(wire.TopicTerminated, "topic %s was terminated", partition.name)
 		case partition.producers[m.Name] != nil:

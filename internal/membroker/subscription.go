@@ -123,15 +123,26 @@ func (s *subscription) dispatch() {
 	}
 }
 
-// announceEnd tells the consumers of a terminated partition, once they have
-// acknowledged all of it.
+// ended reports whether all of a terminated partition is acknowledged.
+func (s *subscription) ended() bool {
+	return s.partition.terminated && s.partition.next(s.markDelete, false) == nil
+}
+
+// announceEnd tells the consumers of a subscription that has ended.
 func (s *subscription) announceEnd() {
-	if !s.partition.terminated || s.partition.next(s.markDelete, false) != nil {
+	if !s.ended() {
 		return
 	}
-	for _, c := range s.consumers {
-		if !c.toldOfEnd {
-			c.toldOfEnd = true
+	for _, c := range slices.Clone(s.consumers) {
+		if c.toldOfEnd {
+			continue
+		}
+		c.toldOfEnd = true
+		if url := s.partition.migratedTo; url != "" {
+			c.conn.send(&wire.TopicMigrated{ResourceID: c.id, Resource: 1, URL: url})
+			c.conn.send(&wire.CloseConsumer{ConsumerID: c.id, RequestID: noRequest})
+			s.detach(c)
+		} else {
 			c.conn.send(&wire.EndOfTopic{ConsumerID: c.id})
 		}
 	}
