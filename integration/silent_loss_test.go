@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"log/slog"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -161,6 +162,25 @@ func TestAPositionAtLatestHasTheFingerprintOfTheLastMessage(t *testing.T) {
 		_, fingerprint, found := strings.Cut(string(want), "fingerprint")
 		require.True(t, found)
 		assert.Contains(t, string(got), "fingerprint"+fingerprint[:12])
+	})
+}
+
+func TestAPositionJustAfterAChunkedMessageResumesOnAStockClient(t *testing.T) {
+	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
+		topic := s.Topic(t)
+		s.Send(t, topic, testbroker.Messages{Count: 1})
+		scribe(t, s, topic, slices.Concat(scribeChunks(time.Now(), 1), []wire.Entry{scribeEntry(time.Now(), 2)}, scribeChunks(time.Now(), 3))...)
+		resolved, err := reader.Resolve(t.Context(), s.Client, []string{topic}, seek.Last(2))
+		require.NoError(t, err)
+		opened, moved := openReplay(t, s, topic, reader.Options{From: seek.Last(2)}), openReplay(t, s, topic, reader.Options{})
+		moved.seek(seek.Last(2))
+		require.True(t, opened.hasNext() && moved.hasNext()) // so their streams have passed the chunks
+		for _, set := range []position.Set{resolved, opened.Position(), moved.Position()} {
+			r, err := reader.Open(moved.ctx, s.Broker.Client(t), reader.Options{Topics: []string{topic}, From: seek.Resume(throughJSON(t, set))})
+			require.NoError(t, err)
+			assert.Equal(t, []int{2, 3}, scenario.Drain(t, r))
+			require.NoError(t, r.Close())
+		}
 	})
 }
 

@@ -48,7 +48,7 @@ func Resolve(ctx context.Context, client pulsar.Client, names []string, t seek.T
 				places[i], err = find.locate(ctx, name, targets[i], head)
 			}
 			if err == nil {
-				places[i].Fingerprint = find.fingerprint(ctx, targets[i], places[i])
+				find.identify(ctx, targets[i], &places[i])
 			}
 			return err
 		}))
@@ -158,17 +158,17 @@ func (l locator) checkWithin(id, head mark.ID) error {
 // fingerprintPatience bounds the wait for an entry that a stock client hides.
 const fingerprintPatience = 2 * time.Second
 
-// fingerprint reads the message that place has passed, so that another cluster can tell that
-// it is not its own. It is 0 if there is none to be had: the place is right all the same.
-func (l locator) fingerprint(ctx context.Context, target mark.Spec, place mark.Progress) uint32 {
+// identify gives place the fingerprint of the message that it has passed, so that another cluster
+// can tell that it is not its own. If there is none to be had, the place is right all the same.
+func (l locator) identify(ctx context.Context, target mark.Spec, place *mark.Progress) {
 	at := place.Through
 	if target.Kind == mark.Resume || at.IsZero() || at.Entry() < 0 {
-		return place.Fingerprint
+		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, fingerprintPatience)
 	defer cancel()
 	e, _ := source.First(ctx, l.topics.Partition(place.Partition), at.FirstEntry(), at)
-	return cursor.FingerprintIn(&e, at)
+	cursor.Identify(place, &e)
 }
 
 // checkFingerprint refuses a saved position whose message is not the one that was read, and says if it is gone.

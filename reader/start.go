@@ -159,7 +159,7 @@ func (p *pump) resolve(ctx context.Context, storage source.Storage, early *early
 	}
 	// After a seek to an earlier place, the stream brings the fingerprint.
 	if atHead := !at.from.Through.After().Before(at.head.After()); err == nil && (plan.until != nil || atHead) {
-		at.from.Fingerprint = find.fingerprint(ctx, plan.from, at.from)
+		find.identify(ctx, plan.from, &at.from)
 	}
 	return at, err
 }

@@ -112,11 +112,16 @@ func Fingerprint(m pulsar.Message, published int64) uint32 {
 	return crc32.Update(seed, castagnoli, payload[:min(len(payload), 128)]) | 1
 }
 
-// FingerprintIn is that of the message at, or 0 if e does not have it.
-func FingerprintIn(e *source.Entry, at mark.ID) uint32 {
+// Identify gives p the fingerprint of the message that it has passed, if e has that. It
+// adds the first chunk, from which alone a stock client can read the message again.
+func Identify(p *mark.Progress, e *source.Entry) {
+	at := p.Through
 	slot := int(max(at.Slot(), 0))
 	if at.IsZero() || e.ID.Ledger() != at.Ledger() || e.ID.Entry() != at.Entry() || slot >= len(e.Messages) || e.Messages[slot] == nil {
-		return 0
+		return
 	}
-	return Fingerprint(e.Messages[slot], e.Published)
+	p.Fingerprint = Fingerprint(e.Messages[slot], e.Published)
+	if first := e.ID.FirstChunk(); !first.IsZero() {
+		p.Through = at.WithFirstChunk(first.Ledger(), first.Entry())
+	}
 }

@@ -12,9 +12,10 @@ func (c *Cursor) Repeats(e *source.Entry) bool { return !c.received.Through.Afte
 // Recognise takes the start's fingerprint from a repeat, if it has none and that is its entry.
 func (c *Cursor) Recognise(e *source.Entry) {
 	if start := &c.origin.progress; start.Fingerprint == 0 {
-		if start.Fingerprint = FingerprintIn(e, start.Through); c.received.Through == start.Through {
-			c.received.Fingerprint = start.Fingerprint
+		if c.received.Through == start.Through {
+			Identify(&c.received, e)
 		}
+		Identify(start, e)
 	}
 }
 
