@@ -108,6 +108,26 @@ func TestLastDoesNotCountAChunkedMessageWhoseBeginningIsTrimmed(t *testing.T) {
 	}
 }
 
+func TestAResumeOwesAChunkedMessageOnlyIfItWasWholeWhenReadingBegan(t *testing.T) {
+	for trimmedFirst, want := range map[bool]Check{true: "", false: GapIsReported} {
+		s := &script{}
+		s.send(1)
+		s.Add(Event{Kind: Send, Messages: []Message{{At: at(2), First: at(0)}}})
+		s.send(3)
+		if trimmedFirst {
+			s.Add(Event{Kind: Trim, After: at(0)})
+		}
+		s.Add(Event{Kind: Open, Target: Target{Kind: Earliest}})
+		s.next(1)
+		saved := s.Begin()
+		s.Add(Event{Kind: Position, Begin: saved, Set: Set{0: at(1)}})
+		s.Add(Event{Kind: Trim, After: at(0)})
+		s.Add(Event{Kind: Open, Target: Target{Kind: Resume, From: saved}})
+		s.next(3)
+		assert.Equal(t, want, s.verdict(), trimmedFirst)
+	}
+}
+
 func TestFalseIsWrongOnlyForASendThatEndedBeforeTheCall(t *testing.T) {
 	s := opened(0)
 	s.during(Event{Kind: HasNext, Outcome: False}, func() { s.send(0) })

@@ -18,6 +18,8 @@ type window struct {
 	start, end span
 	// floating says that the start is whatever is oldest when reading begins.
 	floating bool
+	// floatedUntil is the end of the last call that made such a start, in a line of resumes.
+	floatedUntil Tick
 	// emptyUntil, if set, is the end of a call that may have found the partition
 	// empty. There is no position then, so what was trimmed by that moment leaves no trace.
 	emptyUntil Tick
@@ -56,6 +58,9 @@ func epochsOf(t *truth, events []Event) (epochs []*epoch, calls []*Event) {
 				from := sets[e.Target.From]
 				if through, resumed := from.set[p]; resumed {
 					w = from.in.windows[p].resume(l, through, w.emptyUntil)
+				}
+				if w.floating {
+					w.floatedUntil = e.End
 				}
 				if w.end = exactly(len(l.messages)); opened.Until.Kind != "" {
 					w.end = l.window(opened, opened.Until).start

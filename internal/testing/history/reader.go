@@ -146,6 +146,7 @@ func (m *model) pass(c *cursor, e *Event, n int, check Check) *Violation {
 			return violation(check, e, c.partition, "%s passed over %s, which the broker had", e.Kind, skipped.At)
 		case check == FalseIsTheEnd && m.opened.Until.Kind == "": // the gap is due by the next delivery
 		case !c.deliveredBefore(i, c.delivered) && (c.floating || c.trimmed(skipped.First, c.emptyUntil)):
+		case skipped.First.before(c.resumed) && c.trimmed(skipped.First, c.floatedUntil): // its beginning was gone before reading began
 		case skipped.First.before(c.resumed) && c.reported(i, c.origin, e.End, c.last):
 		case !c.reported(i, m.began.Begin, e.End, c.last):
 			return violation(GapIsReported, e, c.partition, "%s passed over %s, which was trimmed, and no gap holds it", e.Kind, skipped.At)
