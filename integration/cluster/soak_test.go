@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -101,6 +102,19 @@ func upset(ctx context.Context, b *testing.B, c *testbroker.Cluster, round int, 
 	return "move"
 }
 
+// insist repeats an admin request, which a broker that has just come back may leave
+// unanswered. already is the answer to a repeat of one that took effect.
+func insist(b *testing.B, already string, request func() error) {
+	err := request()
+	for tries := 1; err != nil && tries < 4; tries++ {
+		fmt.Println(time.Now().Format(time.TimeOnly), "asking again:", err)
+		if err = request(); err != nil && strings.Contains(err.Error(), already) {
+			return
+		}
+	}
+	require.NoError(b, err)
+}
+
 func sendRound(b *testing.B, c *testbroker.Cluster, topic string, round int) {
 	c.Send(b, topic, testbroker.Messages{First: round * perRound, Count: perRound, Batch: 10})
 }
@@ -123,9 +137,9 @@ func patternView(b *testing.B, c *testbroker.Cluster, client pulsar.Client) subj
 	tenant := func(round int) string { return fmt.Sprint(prefix, "-tenant", round) }
 	return subject{prefix, func(round int) {
 		if round >= 2 {
-			c.Delete(b, tenant(round-2))
+			insist(b, "404 Not Found", func() error { return c.Controls.Delete(b.Context(), tenant(round-2)) })
 		}
-		c.CreateTopic(b, tenant(round), 0)
+		insist(b, "409 Conflict", func() error { return c.Controls.CreateTopic(b.Context(), tenant(round), 0) })
 		sendRound(b, c, tenant(round), round)
 	}, func(ctx context.Context, round int) {
 		require.NoError(b, view.WaitForHead(ctx))
