@@ -136,4 +136,5 @@ func frozenOwner(t *testing.T, c *testbroker.Cluster) {
 		assert.Equal(t, testbroker.Numbers(3, 8), scenario.Drain(t, r), all[i].Path)
 	}
 	require.NoError(t, viewtest.Receive(t, thawed))
+	require.NoError(t, c.AwaitWhole(ctx))
 }

@@ -86,6 +86,7 @@ func upset(ctx context.Context, b *testing.B, c *testbroker.Cluster, round int, 
 		_, err := c.Owner(ctx, topic)
 		require.NoError(b, err)
 		require.NoError(b, end(ctx))
+		require.NoError(b, c.AwaitWhole(ctx))
 	}
 	switch round % 6 {
 	case 1:

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
@@ -135,6 +136,37 @@ func (c *Cluster) Owner(ctx context.Context, partition string) (owner *Node, err
 		return nil
 	})
 	return owner, err
+}
+
+// AwaitWhole waits until all the brokers know each other, and no bundle has two owners.
+// A broker that wakes answers at once, from memory, and only then finds its session gone.
+func (c *Cluster) AwaitWhole(ctx context.Context) error {
+	return poll(ctx, func() error {
+		ctx, cancel := context.WithTimeout(ctx, 5*time.Second) // it never answers what it had in hand by then
+		defer cancel()
+		owners := map[string]string{}
+		for _, n := range c.Brokers {
+			admin := &rest{url: func() string { return n.AdminURL }}
+			var known []string
+			var owned map[string]struct{}
+			err := errors.Join(
+				admin.call(ctx, http.MethodGet, "brokers/local", nil, &known),
+				admin.call(ctx, http.MethodGet, "brokers/local/"+strings.TrimPrefix(n.AdminURL, "http://")+"/ownedNamespaces", nil, &owned),
+			)
+			if err != nil {
+				return err
+			} else if len(known) < len(c.Brokers) {
+				return fmt.Errorf("%s knows only of %v", n.Name, known)
+			}
+			for bundle := range owned {
+				if other := owners[bundle]; other != "" {
+					return fmt.Errorf("%s and %s both own %s", other, n.Name, bundle)
+				}
+				owners[bundle] = n.Name
+			}
+		}
+		return nil
+	})
 }
 
 // MoveBundle unloads the bundle that holds a plain topic or one partition, and with split halves it too.
