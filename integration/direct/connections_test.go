@@ -19,6 +19,7 @@ import (
 	"github.com/pulsarseek/pulsarseek/internal/source"
 	"github.com/pulsarseek/pulsarseek/internal/testing/testbroker"
 	"github.com/pulsarseek/pulsarseek/internal/wire"
+	"github.com/pulsarseek/pulsarseek/pulsartest"
 	"github.com/pulsarseek/pulsarseek/reader"
 )
 
@@ -99,6 +100,29 @@ func TestLookupsFollowRedirects(t *testing.T) {
 	requireFilled(t, opts, topic)
 	require.True(t, relayed.Load().Authoritative)
 	require.Equal(t, opts.LookupProperties, wire.PropertyMap(relayed.Load().Properties))
+}
+
+func TestAnOwnerThatWasSilentIsLookedUpAgain(t *testing.T) {
+	t.Parallel()
+	successor, frozen := testbroker.Shared(t), pulsartest.New(t, pulsartest.Options{})
+	topic := filledTopic(t, successor)
+	require.NoError(t, frozen.CreateTopic(topic, 0))
+	frozen.Stall()
+	var lookups atomic.Int32
+	plain := func(id uint64) wire.Command { return &wire.PartitionMetadataResponse{RequestID: id} }
+	url := frontDoor(t, plain, func(m *wire.Lookup) wire.Command {
+		owner := successor.URL
+		if lookups.Add(1) == 1 {
+			owner = frozen.URL()
+			time.AfterFunc(5*time.Second, frozen.Resume)
+		}
+		return &wire.LookupResponse{RequestID: m.RequestID, Outcome: wire.LookupConnect, URL: owner}
+	})
+	partition := sourceOf(t, newClient(t, testbroker.QuietOptions(url)), source.Config{}).Partition(topic)
+	defer partition.Close()
+	head, err := partition.Last(testbroker.Context(t))
+	require.NoError(t, err)
+	require.False(t, head.IsZero(), "the head is that of the broker that woke")
 }
 
 func TestARedirectLoopEnds(t *testing.T) {

@@ -187,11 +187,19 @@ func (p *Pool) Owner(ctx context.Context, partition string) (*Conn, error) {
 		if err != nil {
 			return nil, err
 		}
-		if conn, err = p.connect(ctx, to); err != nil || reply.Outcome == wire.LookupConnect {
-			return conn, err
+		answered := time.Now()
+		switch conn, err = p.connect(ctx, to); {
+		case err != nil:
+			return nil, err
+		case time.Since(answered) > hostPatience: // it may have been frozen, and woken with the partition lost
+			authoritative = false
+			conn, err = p.inTurn(ctx, lookUp)
+		case reply.Outcome == wire.LookupConnect:
+			return conn, nil
+		default:
+			authoritative = reply.Authoritative
+			err = lookUp(ctx, conn)
 		}
-		authoritative = reply.Authoritative
-		err = lookUp(ctx, conn)
 	}
 	return nil, fmt.Errorf("the lookup was redirected %d times: check the brokers' advertised addresses", maxRedirects)
 }
