@@ -50,6 +50,8 @@ func BenchmarkSoak(b *testing.B) {
 	}
 	c := testbroker.NewCluster(b, 2, testbroker.Config{Settings: []string{
 		"brokerDeduplicationEnabled=true", fmt.Sprint("metadataStoreSessionTimeoutMillis=", session.Milliseconds()),
+		// Or a kill just after a compaction can leave the broker's cursor at a copy that it has deleted.
+		"managedLedgerDefaultMarkDeleteRateLimit=0",
 	}})
 	client, err := direct.NewClient(c.ClientOptions())
 	require.NoError(b, err)
@@ -153,7 +155,6 @@ func compactedTable(b *testing.B, c *testbroker.Cluster, client pulsar.Client) s
 	got, err := table.Open(b.Context(), client, table.Options[string]{Topics: []string{topic}})
 	require.NoError(b, err)
 	b.Cleanup(func() { assert.NoError(b, got.Close()) })
-	var failed int
 	return subject{topic, func(round int) {
 		var pairs []string
 		for range perRound / 4 {
@@ -166,11 +167,7 @@ func compactedTable(b *testing.B, c *testbroker.Cluster, client pulsar.Client) s
 			}
 		}
 		c.Put(b, topic, pairs...)
-		if err := c.Controls.Compact(b.Context(), topic); err != nil {
-			fmt.Println("no compaction in this round:", err) // the broker's compactor can hang after a failover
-			failed++
-		}
-		require.LessOrEqual(b, failed, 1+round/4, "too many compactions failed")
+		c.Compact(b, topic)
 	}, func(ctx context.Context, _ int) {
 		require.NoError(b, got.WaitForHead(ctx))
 		require.Equal(b, want, maps.Collect(got.All()))
