@@ -122,6 +122,25 @@ func TestMessagesTrimmedAfterASavedPositionAreReported(t *testing.T) {
 	})
 }
 
+func TestASeekByTimePassesAGapOnlyOnceItIsTold(t *testing.T) {
+	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
+		topic, start := s.Topic(t), testbroker.Instant()
+		gone := ledgerOfFive(t, s, topic, 0)
+		ledgerOfFive(t, s, topic, 5)
+		s.Trim(t, topic, gone[4])
+		var r *reader.Reader
+		untold := make(chan position.Position, 1)
+		r = s.Open(t, reader.Options{Topics: []string{topic}, OnGap: func(gap reader.Gap) {
+			at, _ := r.Position().Get(gap.Partition)
+			untold <- at
+		}})
+		require.NoError(t, r.Seek(testbroker.Context(t), seek.Time(start)))
+		require.Len(t, untold, 1)
+		assert.Zero(t, <-untold)
+		assert.Equal(t, testbroker.Numbers(5, 10), scenario.Drain(t, r))
+	})
+}
+
 func TestASkippedGapIsNotReportedAgainAfterARestart(t *testing.T) {
 	withEachEvidence(t, func(t *testing.T, s *scenario.Stage, e evidence) {
 		topic := s.Topic(t)

@@ -79,6 +79,13 @@ func (p *pump) start(ctx context.Context) (err error) {
 		if found, err = p.judge(ctx, e); err != nil {
 			return err
 		}
+		if e.Question == loss.StartTime && found.Gap() && !at.from.Through.IsZero() {
+			// Nothing stored is too early, and the position may pass what is gone only once that is told.
+			at.from.Through, at.from.Fingerprint = mark.ID{}, 0
+			e.From = at.from
+			p.begin(p.plan.from, at.from, at.bound, at.head)
+			p.answered(p.answer)
+		}
 	}
 	if !p.cursor.Ended() {
 		if err := p.subscribe(ctx, early); err != nil {
