@@ -22,7 +22,8 @@ import (
 
 const (
 	maxRedirects = 20
-	// hostPatience is how long one of several hosts may be silent before the next is tried.
+	// hostPatience is how long one of several hosts may be silent before the next is tried,
+	// and how long a partition's owner may take to connect before the lookup is repeated.
 	hostPatience = 2 * time.Second
 )
 
