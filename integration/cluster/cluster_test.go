@@ -93,6 +93,7 @@ func zooKeeperDown(t *testing.T, c *testbroker.Cluster) {
 		t.Logf("caught up: %v; %v", v.Status().CaughtUp, v.Status().Err)
 	}
 	require.NoError(t, c.ZooKeeper.Start(ctx))
+	require.NoError(t, c.AwaitWhole(ctx))
 	id := c.Send(t, topic, testbroker.Messages{First: 1, Count: 1})[0]
 	for _, v := range views {
 		require.NoError(t, v.WaitForID(ctx, topic, id))

@@ -57,6 +57,7 @@ func (c *cluster) upsetNodes(ctx context.Context, n int, counts *tally) error {
 	start := func(node *testbroker.Node) func() error { return func() error { return node.Start(ctx) } }
 	// These pauses shape the fault. Nothing that is checked depends on them.
 	pause := func(d time.Duration) func() error { return func() error { time.Sleep(d); return nil } }
+	whole := func() error { return c.nodes.AwaitWhole(ctx) }
 	failOver := func() error { _, err := c.nodes.Owner(ctx, topic); return errors.Join(err, pause(2*time.Second)()) }
 
 	switch n % 8 {
@@ -69,7 +70,7 @@ func (c *cluster) upsetNodes(ctx context.Context, n int, counts *tally) error {
 	case 3: // with writes meanwhile it must not wake: see "A broker that wakes" in docs/guarantees.md
 		return errors.Join(stage("freeze of an owner, for good", owner.Freeze, pause(session), failOver), pause(session)(), owner.Kill(), owner.Start(ctx))
 	case 4:
-		return stage("freeze and thaw of an owner", owner.Freeze, pause(2*session), func() error { return owner.Thaw(ctx) }, pause(session))
+		return stage("freeze and thaw of an owner", owner.Freeze, pause(2*session), func() error { return owner.Thaw(ctx) }, pause(session), whole)
 	case 5:
 		var steps []func() error
 		for _, broker := range c.nodes.Brokers {
@@ -79,7 +80,7 @@ func (c *cluster) upsetNodes(ctx context.Context, n int, counts *tally) error {
 	case 6:
 		return stage("bookie down", c.nodes.Bookie.Stop, pause(session/2), start(c.nodes.Bookie), pause(session/2))
 	}
-	return stage("ZooKeeper down", c.nodes.ZooKeeper.Stop, pause(session/2), start(c.nodes.ZooKeeper), pause(session))
+	return stage("ZooKeeper down", c.nodes.ZooKeeper.Stop, pause(session/2), start(c.nodes.ZooKeeper), pause(session), whole)
 }
 
 // someTopic is a partition of some run that is under way.

@@ -138,8 +138,8 @@ func (c *Cluster) Owner(ctx context.Context, partition string) (owner *Node, err
 	return owner, err
 }
 
-// AwaitWhole waits until all the brokers know each other, and no bundle has two owners.
-// A broker that wakes answers at once, from memory, and only then finds its session gone.
+// AwaitWhole waits until all the brokers can write metadata and know each other, and no bundle has two owners.
+// After a freeze, or an outage of ZooKeeper, a broker answers from memory, and only later finds its session gone.
 func (c *Cluster) AwaitWhole(ctx context.Context) error {
 	return poll(ctx, func() error {
 		ctx, cancel := context.WithTimeout(ctx, 5*time.Second) // it never answers what it had in hand by then
@@ -150,6 +150,7 @@ func (c *Cluster) AwaitWhole(ctx context.Context) error {
 			var known []string
 			var owned map[string]struct{}
 			err := errors.Join(
+				admin.call(ctx, http.MethodPut, "namespaces/public/default/property/writer/"+n.Name, nil, nil),
 				admin.call(ctx, http.MethodGet, "brokers/local", nil, &known),
 				admin.call(ctx, http.MethodGet, "brokers/local/"+strings.TrimPrefix(n.AdminURL, "http://")+"/ownedNamespaces", nil, &owned),
 			)
