@@ -50,8 +50,7 @@ func BenchmarkSoak(b *testing.B) {
 	}
 	c := testbroker.NewCluster(b, 2, testbroker.Config{Settings: []string{
 		"brokerDeduplicationEnabled=true", fmt.Sprint("metadataStoreSessionTimeoutMillis=", session.Milliseconds()),
-		// Or a kill just after a compaction can leave the broker's cursor at a copy that it has deleted.
-		"managedLedgerDefaultMarkDeleteRateLimit=0",
+		testbroker.StoreEachCompaction,
 	}})
 	client, err := direct.NewClient(c.ClientOptions())
 	require.NoError(b, err)

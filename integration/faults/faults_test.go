@@ -103,7 +103,7 @@ func TestPromisesHoldInMemory(t *testing.T) {
 
 func TestPromisesHoldOnARealBroker(t *testing.T) {
 	c := &campaign{t: t}
-	broker := onReal(testbroker.Private(t, testbroker.Config{EntryIndex: *indexed}), *indexed)
+	broker := onReal(testbroker.Private(t, testbroker.Config{EntryIndex: *indexed, Settings: []string{testbroker.StoreEachCompaction}}), *indexed)
 	c.share(broker, *faults, *kills, func(int) error { return broker.kill(t.Context(), &c.tally) })
 	assert.Equal(t, *kills, c.get("fault: kill -9"))
 }

@@ -23,7 +23,7 @@ const session = 10 * time.Second
 
 func TestPromisesHoldOnACluster(t *testing.T) {
 	nodes := testbroker.NewCluster(t, *brokers, testbroker.Config{
-		EntryIndex: *indexed, Settings: []string{fmt.Sprint("metadataStoreSessionTimeoutMillis=", session.Milliseconds())},
+		EntryIndex: *indexed, Settings: []string{fmt.Sprint("metadataStoreSessionTimeoutMillis=", session.Milliseconds()), testbroker.StoreEachCompaction},
 	})
 	on := onReal(nodes.Real, *indexed)
 	on.nodes = nodes

@@ -18,6 +18,10 @@ var standaloneConf string
 // reader's rate would depend on who read before it.
 const KeepCached = "managedLedgerCacheEvictionTimeThresholdMillis=600000"
 
+// StoreEachCompaction is a setting for a broker that is killed between quick compactions. By default
+// it stores a cursor once a second at most, and may come back with a compacted copy that it has deleted.
+const StoreEachCompaction = "managedLedgerDefaultMarkDeleteRateLimit=0"
+
 // Config says how a private broker differs from the default one, which keeps
 // every message and creates missing topics.
 type Config struct {
