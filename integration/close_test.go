@@ -141,8 +141,7 @@ func TestClosedClientIsAnErrorAndNotAnOutage(t *testing.T) {
 // A stock client cannot do this: once closed, it dials again when asked to.
 func TestDirectClientClosedDuringAnOutageEndsTheWaitAndOpensNothing(t *testing.T) {
 	t.Parallel()
-	stages := scenario.Stages(t, testbroker.Shared(t))
-	s := stages[slices.IndexFunc(stages, func(s *scenario.Stage) bool { return s.Path == reader.PathDirect })]
+	s := scenario.On(t, testbroker.Shared(t), reader.PathDirect)
 	r, results := startBlockedCalls(testbroker.Context(t), t, s, s.Proxy.Down)
 	require.Eventually(t, func() bool { return r.Status().Partitions[0].Err != nil }, testbroker.Patience, 10*time.Millisecond)
 	s.Client.Close()

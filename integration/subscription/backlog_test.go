@@ -73,7 +73,7 @@ func TestBacklogJumpsOverWhatIsAcknowledged(t *testing.T) {
 }
 
 func TestAPartlyAcknowledgedBatchComesWholeAndIsABound(t *testing.T) {
-	f := onOnePath(t, 0)
+	f := onDirectPath(t, 0)
 	f.send(0, 12, 4)
 	c := f.consume(pulsar.ConsumerOptions{EnableBatchIndexAcknowledgment: true})
 	subtest.AckAllBut(t, c, 12, 5)
@@ -86,7 +86,7 @@ func TestAPartlyAcknowledgedBatchComesWholeAndIsABound(t *testing.T) {
 }
 
 func TestBacklogReportsWhatItCannotYieldAndGoesOn(t *testing.T) {
-	f := onOnePath(t, 0)
+	f := onDirectPath(t, 0)
 	damaged := scenario.Entry(time.Now(), 90, 91)
 	damaged.Body = damaged.Body[:5]
 	first := f.send(0, 2, 0)
@@ -110,6 +110,26 @@ func TestBacklogReportsWhatItCannotYieldAndGoesOn(t *testing.T) {
 	require.Len(t, errs, 2)
 	assert.ErrorAs(t, errs[0], new(*reader.LostError))
 	assert.ErrorAs(t, errs[1], new(*reader.UnreadableError))
+}
+
+func TestOnlyTheDirectPathSeesWhatAStockConsumerDrops(t *testing.T) {
+	onBothPaths(t, 0, func(t *testing.T, f *fixture) {
+		now := time.Now()
+		empty, damaged := scenario.Entry(now), scenario.Entry(now, 90, 91)
+		damaged.Body = damaged.Body[:5]
+		ids := scenario.Scribe(t, f.Stage, f.topic, empty, damaged, scenario.Entry(now, 0))
+		dropped := viewtest.Through(t, f.topic, ids[1])
+
+		if f.Path == reader.PathDirect {
+			assert.Equal(t, subscription.Count{Messages: 3, Precision: subscription.AtLeast, Entries: 3}, f.status().Backlog)
+			assert.ErrorIs(t, f.sub.WaitFor(scenario.Briefly(t), dropped), context.DeadlineExceeded)
+		} else {
+			assert.Equal(t, exactly(1, 3), f.status().Backlog)
+			assert.Equal(t, []int{0}, f.backlog())
+			assert.NoError(t, f.sub.WaitFor(testbroker.Context(t), dropped))
+		}
+		assert.Equal(t, []int{0}, subtest.Numbers(subtest.Receive(t, f.consume(pulsar.ConsumerOptions{}), 1)))
+	})
 }
 
 func TestStatusCountsMessagesAndReadsEachOnce(t *testing.T) {
@@ -156,7 +176,7 @@ func TestStatusCountsMessagesAndReadsEachOnce(t *testing.T) {
 }
 
 func TestStatusOfAFailingPartitionIsUnknownAndNotZero(t *testing.T) {
-	f := onOnePath(t, 2)
+	f := onDirectPath(t, 2)
 	f.send(0, 4, 0)
 	front := newFront(t, f.Real)
 	sub := f.open(subscription.Options{Admin: front.admin})
@@ -200,7 +220,7 @@ func TestAReaderResumesFromPositionWithNoGap(t *testing.T) {
 }
 
 func TestAProjectionsHoldIsASubscriptionLikeAnyOther(t *testing.T) {
-	f := onOnePath(t, 0)
+	f := onDirectPath(t, 0)
 	f.send(0, 10, 0)
 	opts := viewtest.Options(f.topic, new(viewtest.Tally).Handle)
 	opts.Hold = true
@@ -210,7 +230,7 @@ func TestAProjectionsHoldIsASubscriptionLikeAnyOther(t *testing.T) {
 }
 
 func TestACountThatWouldOutlastItsDeadlineIsABoundAndNoError(t *testing.T) {
-	f := onOnePath(t, 0)
+	f := onDirectPath(t, 0)
 	f.send(0, 3000, 0)
 	var sent atomic.Int32
 	f.Proxy.Filter(func(frame testbroker.Frame) bool { // the broker stops sending once the count is under way
@@ -226,7 +246,7 @@ func TestACountThatWouldOutlastItsDeadlineIsABoundAndNoError(t *testing.T) {
 }
 
 func TestTheBatchAtTheCursorIsABoundAfterAnUnload(t *testing.T) {
-	f := onOnePath(t, 0)
+	f := onDirectPath(t, 0)
 	f.send(0, 8, 4)
 	c := f.consume(pulsar.ConsumerOptions{EnableBatchIndexAcknowledgment: true})
 	subtest.AckAllBut(t, c, 8, 6, 7)
@@ -236,7 +256,7 @@ func TestTheBatchAtTheCursorIsABoundAfterAnUnload(t *testing.T) {
 }
 
 func TestABatchThatASeekHasGoneInsideIsABound(t *testing.T) {
-	f := onOnePath(t, 0)
+	f := onDirectPath(t, 0)
 	ids := f.send(0, 8, 4)
 	f.sub = f.open(subscription.Options{BatchIndexAck: true, Admin: newAdmin(t, f.Real.AdminURL)})
 	f.seek(scenario.At(ids[2]))

@@ -16,6 +16,7 @@ import (
 	"github.com/pulsarseek/pulsarseek/internal/testing/scenario"
 	"github.com/pulsarseek/pulsarseek/internal/testing/subtest"
 	"github.com/pulsarseek/pulsarseek/internal/testing/testbroker"
+	"github.com/pulsarseek/pulsarseek/reader"
 	"github.com/pulsarseek/pulsarseek/subscription"
 )
 
@@ -43,11 +44,10 @@ func onBothPaths(t *testing.T, partitions int, test func(t *testing.T, f *fixtur
 	scenario.RunReal(t, testbroker.Shared, func(t *testing.T, s *scenario.Stage) { test(t, newFixture(t, s, partitions)) })
 }
 
-// onOnePath is for what does not depend on the client.
-func onOnePath(t *testing.T, partitions int) *fixture {
+// onDirectPath is for what does not depend on the client, or what only the direct one can see.
+func onDirectPath(t *testing.T, partitions int) *fixture {
 	t.Parallel()
-	stages := scenario.Stages(t, testbroker.Shared(t))
-	return newFixture(t, stages[len(stages)-1], partitions)
+	return newFixture(t, scenario.On(t, testbroker.Shared(t), reader.PathDirect), partitions)
 }
 
 func (f *fixture) open(opts subscription.Options) *subscription.Subscription {

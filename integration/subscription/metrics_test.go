@@ -15,7 +15,7 @@ import (
 )
 
 func TestBothMetricsLibrariesExportTheBacklog(t *testing.T) {
-	f := onOnePath(t, 0)
+	f := onDirectPath(t, 0)
 	f.send(0, 12, 4)
 	f.status()
 	got := map[string]float64{}

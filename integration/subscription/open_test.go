@@ -50,7 +50,7 @@ func TestOpenNamesWhatIsMissing(t *testing.T) {
 }
 
 func TestOpenRefusesAnAdminThatDoesNotFit(t *testing.T) {
-	f := onOnePath(t, 0)
+	f := onDirectPath(t, 0)
 	ctx := testbroker.Context(t)
 	opts := subscription.Options{Name: subtest.Name, Topics: []string{f.topic}, Admin: f.Real.Admin, BatchIndexAck: true}
 	_, err := subscription.Open(ctx, f.Client, opts)
@@ -68,7 +68,7 @@ func TestOpenRefusesAnAdminThatDoesNotFit(t *testing.T) {
 }
 
 func TestAnyNameWorksAndMeansNoOther(t *testing.T) {
-	f := onOnePath(t, 0)
+	f := onDirectPath(t, 0)
 	names := []string{"a+b", "a b", "a%2Bb", "a%20b", "team/billing", "100%", "../x+y", "é*~?#;", ".", ".."}
 	ids := f.send(0, len(names), 0)
 	for _, name := range names {
@@ -87,7 +87,7 @@ func TestAnyNameWorksAndMeansNoOther(t *testing.T) {
 }
 
 func TestATopicWithAPlusNeedsNewAdmin(t *testing.T) {
-	f := onOnePath(t, 0)
+	f := onDirectPath(t, 0)
 	f.topic += "+eu"
 	f.CreateTopic(t, f.topic, 0)
 	f.CreateTopic(t, strings.Replace(f.topic, "+", " ", 1), 0)
@@ -102,7 +102,7 @@ func TestATopicWithAPlusNeedsNewAdmin(t *testing.T) {
 }
 
 func TestOpenRefusesAnotherClusterWhoseFirstPartitionIsEmpty(t *testing.T) {
-	f := onOnePath(t, 2)
+	f := onDirectPath(t, 2)
 	other := scenario.InMemory(pulsartest.New(t, pulsartest.Options{}))
 	other.CreateTopic(t, f.topic, 2)
 	other.Send(t, f.topic, testbroker.Messages{First: 1, Count: 1})

@@ -97,7 +97,7 @@ func TestSeekInsideABatchIsExactByBatchIndexAndOtherwiseRepeats(t *testing.T) {
 
 // This is why BatchIndexAck is not the default.
 func TestAConsumerWithoutBatchIndexAckNeverFinishesAPartOfABatch(t *testing.T) {
-	f := onOnePath(t, 0)
+	f := onDirectPath(t, 0)
 	ids := f.send(0, 8, 4)
 	f.sub = f.open(subscription.Options{BatchIndexAck: true, Admin: newAdmin(t, f.Real.AdminURL)})
 	f.seek(scenario.At(ids[2]))
@@ -127,7 +127,7 @@ func TestSeekNeverCutsAChunkedMessage(t *testing.T) {
 }
 
 func TestASeekSaysWhatItForgetsAndCanBeUndone(t *testing.T) {
-	f := onOnePath(t, 0)
+	f := onDirectPath(t, 0)
 	var log strings.Builder
 	f.sub = f.open(subscription.Options{Logger: slog.New(slog.NewTextHandler(&log, nil))})
 	ids := f.send(0, 10, 0)
@@ -165,7 +165,7 @@ func TestASeekToWhatIsGoneSaysSo(t *testing.T) {
 }
 
 func TestSeekChecksEveryPartitionFirstAndCreatesNothing(t *testing.T) {
-	f := onOnePath(t, 2)
+	f := onDirectPath(t, 2)
 	f.send(0, 4, 0)
 	second := testbroker.Partition(f.topic, 1)
 	f.Real.REST(t, http.MethodDelete, second+"/subscription/"+subtest.Name, nil, nil)
@@ -180,7 +180,7 @@ func TestSeekChecksEveryPartitionFirstAndCreatesNothing(t *testing.T) {
 }
 
 func TestASeekThatFailsHalfwayPutsBackOrSaysWhereEachStands(t *testing.T) {
-	f := onOnePath(t, 2)
+	f := onDirectPath(t, 2)
 	f.send(0, 8, 0)
 	f.ackAllBut(8, 4, 6, 5, 7)
 	front := newFront(t, f.Real)

@@ -76,7 +76,7 @@ func TestAWaitEndsWhenTheLastHoleIsAcknowledged(t *testing.T) {
 }
 
 func TestAWaitThatGivesUpNamesWhatHoldsItBack(t *testing.T) {
-	f := onOnePath(t, 0)
+	f := onDirectPath(t, 0)
 	ids := f.send(0, 6, 0)
 	subtest.AckAllBut(t, f.consume(pulsar.ConsumerOptions{AckWithResponse: true}), 6, 2, 4)
 	ctx, giveUp := context.WithCancel(testbroker.Context(t))
@@ -124,7 +124,7 @@ func TestAPartitionThatIsAddedIsWaitedFor(t *testing.T) {
 }
 
 func TestAWaitThatCouldNeverEndFailsAtOnce(t *testing.T) {
-	f := onOnePath(t, 0)
+	f := onDirectPath(t, 0)
 	ctx, id := testbroker.Context(t), f.send(0, 1, 0)[0]
 	assert.ErrorIs(t, f.sub.WaitFor(ctx, viewtest.Through(t, "another", id)), reader.ErrBadTarget)
 	assert.ErrorIs(t, f.sub.WaitFor(ctx, viewtest.Through(t, f.topic, pulsar.NewMessageID(1<<50, 0, -1, 0))), reader.ErrBadTarget)

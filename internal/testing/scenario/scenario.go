@@ -49,7 +49,10 @@ type Func func(t *testing.T, s *Stage)
 
 type clientFunc func(pulsar.ClientOptions) (pulsar.Client, error)
 
-var paths = map[reader.Path]clientFunc{
+// paths is in a fixed order, so that a test does the same on every run.
+var paths = []reader.Path{reader.PathStock, reader.PathDirect}
+
+var clients = map[reader.Path]clientFunc{
 	reader.PathStock:  pulsar.NewClient,
 	reader.PathDirect: direct.NewClient,
 }
@@ -94,7 +97,7 @@ func RunReal(t *testing.T, broker func(testing.TB) *testbroker.Real, run Func) {
 }
 
 func eachPath(t *testing.T, kind string, run Func, newStage func(*testing.T) *Stage) {
-	for path := range paths {
+	for _, path := range paths {
 		onPath(t, kind, path, run, newStage)
 	}
 }
@@ -115,12 +118,18 @@ func onPath(t *testing.T, kind string, path reader.Path, run Func, newStage func
 func Stages(t *testing.T, b *testbroker.Real) []*Stage {
 	t.Helper()
 	var stages []*Stage
-	for path := range paths {
-		s := realStage(b)
-		s.connect(t, path)
-		stages = append(stages, s)
+	for _, path := range paths {
+		stages = append(stages, On(t, b, path))
 	}
 	return stages
+}
+
+// On returns a Stage for one path on a real broker.
+func On(t *testing.T, b *testbroker.Real, path reader.Path) *Stage {
+	t.Helper()
+	s := realStage(b)
+	s.connect(t, path)
+	return s
 }
 
 func (s *Stage) connect(t *testing.T, path reader.Path) {
@@ -131,7 +140,7 @@ func (s *Stage) connect(t *testing.T, path reader.Path) {
 // NewClient returns another client for the stage's path, closed with the test.
 func (s *Stage) NewClient(t testing.TB, opts pulsar.ClientOptions) pulsar.Client {
 	t.Helper()
-	client, err := paths[s.Path](opts)
+	client, err := clients[s.Path](opts)
 	require.NoError(t, err)
 	t.Cleanup(client.Close)
 	return client
