@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"fmt"
 	"go/parser"
 	"go/token"
 	"io/fs"
@@ -104,4 +105,16 @@ func TestImportsPointOneWay(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestEveryPackageWithPropertyTestsSeedsThem(t *testing.T) {
+	t.Parallel()
+	importers := func(of string) []string {
+		const format = `{{range .TestImports}}{{if eq . %[1]q}}{{$.ImportPath}} {{end}}{{end}}` +
+			`{{range .XTestImports}}{{if eq . %[1]q}}{{$.ImportPath}} {{end}}{{end}}`
+		return goList(t, "-f", fmt.Sprintf(format, of), module+"...")
+	}
+	properties := importers("pgregory.net/rapid")
+	require.NotEmpty(t, properties)
+	assert.Subset(t, importers(module+"internal/testing/seeded"), properties)
 }

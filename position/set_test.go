@@ -15,6 +15,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/pulsarseek/pulsarseek/internal/mark"
+	_ "github.com/pulsarseek/pulsarseek/internal/testing/seeded"
 	"github.com/pulsarseek/pulsarseek/position"
 )
 

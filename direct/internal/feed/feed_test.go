@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	_ "github.com/pulsarseek/pulsarseek/internal/testing/seeded"
 	"github.com/pulsarseek/pulsarseek/internal/wire"
 )
 

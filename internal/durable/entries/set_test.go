@@ -6,6 +6,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
+
+	_ "github.com/pulsarseek/pulsarseek/internal/testing/seeded"
 )
 
 // universe is small, so that ends and neighbours meet often.

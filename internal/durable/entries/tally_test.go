@@ -9,6 +9,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/pulsarseek/pulsarseek/internal/mark"
+	_ "github.com/pulsarseek/pulsarseek/internal/testing/seeded"
 )
 
 func TestATallyIsRightHoweverItsSetChangesAndItsReadingIsCutUp(t *testing.T) {

@@ -2,10 +2,8 @@ package cursor
 
 import (
 	"errors"
-	"flag"
 	"fmt"
 	"math"
-	"os"
 	"slices"
 	"testing"
 	"time"
@@ -16,6 +14,7 @@ import (
 
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/source"
+	_ "github.com/pulsarseek/pulsarseek/internal/testing/seeded"
 	"github.com/pulsarseek/pulsarseek/reader/internal/until"
 )
 
@@ -270,12 +269,4 @@ func TestANewTopicOfTheSameNameForgetsTheOldOnesEvidence(t *testing.T) {
 	c.ForgetReplay()
 	c.PassGap(mark.ID{}, 8, nil)
 	require.Equal(t, mark.Progress{Through: id(1, 4), Created: 8}, c.Received())
-}
-
-// TestMain seeds the property tests. -rapid.seed=0 picks a seed at random.
-func TestMain(m *testing.M) {
-	if err := flag.Set("rapid.seed", "1"); err != nil {
-		panic(err)
-	}
-	os.Exit(m.Run())
 }

@@ -12,6 +12,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/pulsarseek/pulsarseek/internal/mark"
+	_ "github.com/pulsarseek/pulsarseek/internal/testing/seeded"
 )
 
 func TestAListMeansTheSameHoweverItWasSaved(t *testing.T) {

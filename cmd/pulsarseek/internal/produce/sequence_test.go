@@ -7,6 +7,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/pulsarseek/pulsarseek/internal/mark"
+	_ "github.com/pulsarseek/pulsarseek/internal/testing/seeded"
 )
 
 func TestSequenceIDsKeepTheOrderOfAnyTwoPositionsOfOneSeries(t *testing.T) {
