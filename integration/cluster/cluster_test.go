@@ -20,15 +20,16 @@ func TestMain(m *testing.M) { testbroker.Main(m) }
 // session is longer than the 15 seconds for which the direct path bears a silence, as the default of 30 is.
 const session = 24 * time.Second
 
-// The cases share one cluster, as a start is costly, and each leaves it whole.
+// The cases share one cluster, as a start is costly, and each leaves it whole for the next.
+// The freeze is last: a broker that has woken may look whole, and yet find no bookie for a new ledger.
 func TestOnACluster(t *testing.T) {
 	c := testbroker.NewCluster(t, 2, testbroker.Config{EntryIndex: true, Settings: []string{
 		"autoSkipNonRecoverableData=true", fmt.Sprint("metadataStoreSessionTimeoutMillis=", session.Milliseconds()),
 	}})
 	t.Run("a ledger that the broker skips is lost", func(t *testing.T) { skippedLedger(t, c) })
+	t.Run("a subscription is read, waited for and moved across a failover", func(t *testing.T) { subscriptionFailover(t, c) })
 	t.Run("with ZooKeeper down a view reads on, and says what it cannot know", func(t *testing.T) { zooKeeperDown(t, c) })
 	t.Run("Open outlasts a failover, and a broker that wakes is not believed", func(t *testing.T) { frozenOwner(t, c) })
-	t.Run("a subscription is read, waited for and moved across a failover", func(t *testing.T) { subscriptionFailover(t, c) })
 }
 
 // stages have a client for each path. The stock one has the keep-alive that docs/guarantees.md asks for.
@@ -137,5 +138,4 @@ func frozenOwner(t *testing.T, c *testbroker.Cluster) {
 		assert.Equal(t, testbroker.Numbers(3, 8), scenario.Drain(t, r), all[i].Path)
 	}
 	require.NoError(t, viewtest.Receive(t, thawed))
-	require.NoError(t, c.AwaitWhole(ctx))
 }

@@ -88,4 +88,5 @@ func subscriptionFailover(t *testing.T, c *testbroker.Cluster) {
 	require.NoError(t, subs[1].Seek(ctx, scenario.At(ids[198])))
 	assert.Equal(t, []int{198, 199}, subtest.Backlog(t, subs[0]))
 	require.NoError(t, owner.Start(ctx))
+	require.NoError(t, c.AwaitWhole(ctx))
 }

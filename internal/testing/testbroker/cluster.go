@@ -38,7 +38,7 @@ func NewCluster(t testing.TB, brokers int, cfg Config) *Cluster {
 	ctx, cancel := context.WithTimeout(t.Context(), startTimeout)
 	defer cancel()
 	c := &Cluster{}
-	t.Cleanup(func() { require.NoError(t, c.remove()) })
+	t.Cleanup(func() { require.NoError(t, c.remove(t)) })
 	requireAvailable(t, c.start(ctx, brokers, cfg))
 	return c
 }
@@ -104,11 +104,16 @@ func (c *Cluster) start(ctx context.Context, brokers int, cfg Config) error {
 	return starts.Wait()
 }
 
-func (c *Cluster) remove() (err error) {
+// remove first shows the end of each node's log, if the test has failed.
+func (c *Cluster) remove(t testing.TB) (err error) {
 	for _, n := range slices.Concat(c.Brokers, []*Node{c.Bookie, c.ZooKeeper}) {
-		if n != nil {
-			err = errors.Join(err, n.process.remove())
+		if n == nil {
+			continue
 		}
+		if t.Failed() {
+			t.Logf("the log of %s ends:\n%s", n.Name, n.process.logTail())
+		}
+		err = errors.Join(err, n.process.remove())
 	}
 	if c.reserved != nil {
 		c.reserved.Release()
@@ -138,7 +143,7 @@ func (c *Cluster) Owner(ctx context.Context, partition string) (owner *Node, err
 	return owner, err
 }
 
-// AwaitWhole waits until all the brokers can write metadata and know each other, and no bundle has two owners.
+// AwaitWhole waits until all the brokers can write metadata and a new ledger, they know each other, and no bundle has two owners.
 // After a freeze, or an outage of ZooKeeper, a broker answers from memory, and only later finds its session gone.
 func (c *Cluster) AwaitWhole(ctx context.Context) error {
 	return poll(ctx, func() error {
@@ -147,12 +152,16 @@ func (c *Cluster) AwaitWhole(ctx context.Context) error {
 		owners := map[string]string{}
 		for _, n := range c.Brokers {
 			admin := &rest{url: func() string { return n.AdminURL }}
+			id := strings.TrimPrefix(n.AdminURL, "http://")
+			// A health check writes to this topic, and after an unload to a new ledger. Before the first there is no topic.
+			_ = admin.call(ctx, http.MethodPut, "persistent/pulsar/"+id+"/healthcheck/unload", nil, nil)
 			var known []string
 			var owned map[string]struct{}
 			err := errors.Join(
 				admin.call(ctx, http.MethodPut, "namespaces/public/default/property/writer/"+n.Name, nil, nil),
+				admin.call(ctx, http.MethodGet, "brokers/health", nil, nil),
 				admin.call(ctx, http.MethodGet, "brokers/local", nil, &known),
-				admin.call(ctx, http.MethodGet, "brokers/local/"+strings.TrimPrefix(n.AdminURL, "http://")+"/ownedNamespaces", nil, &owned),
+				admin.call(ctx, http.MethodGet, "brokers/local/"+id+"/ownedNamespaces", nil, &owned),
 			)
 			if err != nil {
 				return err

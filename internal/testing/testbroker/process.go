@@ -85,6 +85,11 @@ func newProcess(dir string, flags []string) (j *javaServer, err error) {
 
 func (j *javaServer) logPath() string { return filepath.Join(j.dir, "broker.log") }
 
+func (j *javaServer) logTail() []byte {
+	log, _ := os.ReadFile(j.logPath())
+	return log[max(0, len(log)-4000):]
+}
+
 func (j *javaServer) start(context.Context) error {
 	log, err := os.Create(j.logPath())
 	if err != nil {
@@ -127,8 +132,7 @@ func (j *javaServer) stop(kill bool) error {
 func (j *javaServer) failure() error {
 	select {
 	case <-j.exited:
-		log, _ := os.ReadFile(j.logPath())
-		return fmt.Errorf("the broker ended (%s); its log ends:\n%s", j.broker.ProcessState, log[max(0, len(log)-4000):])
+		return fmt.Errorf("the broker ended (%s); its log ends:\n%s", j.broker.ProcessState, j.logTail())
 	default:
 		return nil
 	}
