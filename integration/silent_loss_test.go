@@ -2,6 +2,7 @@ package integration
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"log/slog"
 	"slices"
@@ -55,6 +56,53 @@ func TestAReaderGoesBackThoughTheBacklogIsClearedAgainUnderItsProbe(t *testing.T
 				return true
 			})
 			assert.Equal(t, testbroker.Numbers(0, 5+2*sentAfter), scenario.Drain(t, s.Read(t, topic, seek.Earliest())))
+		}
+	})
+}
+
+func TestAReaderGoesBackForWhatWasClearedBeforeItsFirstMessage(t *testing.T) {
+	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
+		for _, c := range []struct {
+			start     string
+			newLedger bool
+		}{{"earliest", false}, {"resume", false}, {"resume", true}, {"reconnect", false}, {"reconnect", true}} {
+			if c.newLedger && s.Real != nil {
+				continue // that takes an unload, which ends the cursor
+			}
+			t.Run(fmt.Sprint(c), func(t *testing.T) {
+				topic, client := s.Topic(t), s.Broker.Client(t)
+				s.Send(t, topic, testbroker.Messages{Count: 5})
+				// Once armed, the next cursor to ask for anything is moved first. No entry gets through until then.
+				var armed, cleared atomic.Bool
+				s.Proxy.Filter(func(f testbroker.Frame) bool {
+					if f.Command == testbroker.CommandFlow && armed.Swap(false) {
+						assert.NoError(t, s.Controls.ClearBacklog(t.Context(), topic))
+						if c.newLedger {
+							assert.NoError(t, s.Controls.RollLedger(t.Context(), topic))
+						}
+						_, err := testbroker.Send(t.Context(), client, topic, testbroker.Messages{First: 5, Count: 1})
+						assert.NoError(t, err)
+						cleared.Store(true)
+					}
+					return f.Command != testbroker.CommandMessage || cleared.Load()
+				})
+				var opts reader.Options
+				if c.start == "resume" {
+					unread, err := reader.Open(testbroker.Context(t), client, reader.Options{Topics: []string{topic}})
+					require.NoError(t, err)
+					opts.From = seek.Resume(unread.Position())
+					require.NoError(t, unread.Close())
+				}
+				armed.Store(c.start != "reconnect")
+				r := openReplay(t, s, topic, opts)
+				if c.start == "reconnect" {
+					s.Proxy.Down()
+					armed.Store(true)
+					s.Proxy.Up()
+				}
+				assert.Equal(t, testbroker.Numbers(0, 6), r.drain())
+				assert.Empty(t, r.gaps())
+			})
 		}
 	})
 }

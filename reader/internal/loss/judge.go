@@ -190,7 +190,9 @@ func (e *Evidence) needs() (need Fact) {
 		return Oldest
 	case e.To == nil:
 		need = Head
-	case !e.From.Through.IsZero():
+	case e.From.Through.IsZero():
+		need = Oldest // which is what follows the start
+	default:
 		need = Following
 	}
 	if e.Reading.Exposed && !e.skipped() {
@@ -207,7 +209,7 @@ func (e *Evidence) needs() (need Fact) {
 		}
 		return need | Storage
 	}
-	if missing, known := e.missing(); (!known || missing != 0) && need&^Removed != 0 {
+	if missing, known := e.missing(); !known || missing != 0 {
 		need |= Oldest
 	}
 	if r := e.Reading; r.View && !r.Compacted && e.To != nil && e.From.Published != 0 && e.mayGoOn() {

@@ -138,18 +138,20 @@ func TestOnlyTheFactsThatMatterAreFetchedCheapestFirst(t *testing.T) {
 		evidence Evidence
 		want     []Fact
 	}{
-		"a ledger change":               {Evidence{From: plain, To: next, Following: []mark.ID{id(3, 9), id(8, 0)}}, []Fact{Following, Storage}},
-		"the very next ledger":          {Evidence{From: plain, To: &source.Entry{ID: id(4, 0)}, Following: []mark.ID{id(3, 9), id(4, 0)}}, []Fact{Following}},
-		"a skipped entry":               {Evidence{From: plain, To: next, Following: []mark.ID{id(5, 0)}}, []Fact{Following}},
-		"a trimmed ledger":              {Evidence{From: plain, To: next}, []Fact{Following, Oldest, Storage}},
-		"an older ledger is kept":       {Evidence{From: plain, To: next, Oldest: stored(2, 0)}, []Fact{Following, Oldest, Storage}},
-		"the index runs on":             {Evidence{From: indexed, To: batchEndingAt(12)}, []Fact{Following, Storage}},
-		"the first entry":               {Evidence{To: next}, []Fact{Storage}},
-		"a head in the same place":      {Evidence{From: plain, Head: id(3, 12)}, []Fact{Head}},
-		"an emptied partition":          {Evidence{From: plain}, []Fact{Head, Oldest, Storage}},
-		"a start time":                  {Evidence{Question: StartTime}, []Fact{Oldest, Storage}},
-		"a start time after the oldest": {Evidence{Question: StartTime, From: mark.Progress{NotBefore: 9}, Oldest: source.Entry{Published: 1}}, []Fact{Oldest}},
-		"a deleted topic":               {Evidence{Question: Deleted}, nil},
+		"a ledger change":                 {Evidence{From: plain, To: next, Following: []mark.ID{id(3, 9), id(8, 0)}}, []Fact{Following, Storage}},
+		"the very next ledger":            {Evidence{From: plain, To: &source.Entry{ID: id(4, 0)}, Following: []mark.ID{id(3, 9), id(4, 0)}}, []Fact{Following}},
+		"a skipped entry":                 {Evidence{From: plain, To: next, Following: []mark.ID{id(5, 0)}}, []Fact{Following}},
+		"a trimmed ledger":                {Evidence{From: plain, To: next}, []Fact{Following, Oldest, Storage}},
+		"an older ledger is kept":         {Evidence{From: plain, To: next, Oldest: stored(2, 0)}, []Fact{Following, Oldest, Storage}},
+		"the index runs on":               {Evidence{From: indexed, To: batchEndingAt(12)}, []Fact{Following, Storage}},
+		"the first entry":                 {Evidence{To: next}, []Fact{Oldest, Storage}},
+		"a skipped first entry":           {Evidence{To: next, Oldest: stored(3, 0)}, []Fact{Oldest}},
+		"the index hides a skipped start": {Evidence{To: &source.Entry{ID: id(8, 3), Index: 3, Indexed: true}, Oldest: stored(8, 0)}, []Fact{Oldest}},
+		"a head in the same place":        {Evidence{From: plain, Head: id(3, 12)}, []Fact{Head}},
+		"an emptied partition":            {Evidence{From: plain}, []Fact{Head, Oldest, Storage}},
+		"a start time":                    {Evidence{Question: StartTime}, []Fact{Oldest, Storage}},
+		"a start time after the oldest":   {Evidence{Question: StartTime, From: mark.Progress{NotBefore: 9}, Oldest: source.Entry{Published: 1}}, []Fact{Oldest}},
+		"a deleted topic":                 {Evidence{Question: Deleted}, nil},
 	} {
 		var got []Fact
 		e := Evidence{Question: c.evidence.Question, From: c.evidence.From, To: c.evidence.To}
