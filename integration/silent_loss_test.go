@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -103,6 +104,28 @@ func TestAReaderGoesBackForWhatWasClearedBeforeItsFirstMessage(t *testing.T) {
 				assert.Equal(t, testbroker.Numbers(0, 6), r.drain())
 				assert.Empty(t, r.gaps())
 			})
+		}
+	})
+}
+
+func TestAReaderGoesBackForWhatWasPassedOverBeforeALastChunk(t *testing.T) {
+	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
+		for _, ownLedger := range []bool{true, false} {
+			if !ownLedger && s.Path == reader.PathStock {
+				continue // there the hole looks like a chunk
+			}
+			topic, chunks, between := s.Topic(t), scribeChunks(time.Now(), 2), scribeEntry(time.Now(), 1)
+			between.Key = []byte("passed over")
+			for _, entries := range [][]wire.Entry{{scribeEntry(time.Now(), 0), chunks[0], chunks[1]}, {between}, {chunks[2]}} {
+				if scribe(t, s, topic, entries...); ownLedger {
+					s.RollLedger(t, topic)
+				}
+			}
+			var passed atomic.Bool
+			s.Proxy.Filter(func(f testbroker.Frame) bool { return !bytes.Contains(f.Bytes, between.Key) || passed.Swap(true) })
+			r := openReplay(t, s, topic, reader.Options{})
+			assert.Equal(t, []int{0, 1, 2}, r.drain(), "in a ledger of its own: %v", ownLedger)
+			assert.Empty(t, r.gaps())
 		}
 	})
 }

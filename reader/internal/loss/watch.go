@@ -42,8 +42,10 @@ type Watch struct {
 	unknown, lost int
 }
 
-// A Mode is how the reader stands to compaction.
+// A Mode is how the reader stands to chunks and compaction.
 type Mode struct {
+	// SeesChunks says that streams show each chunk as an entry.
+	SeesChunks bool
 	// With Compacted, View says that the original log is read after the starting snapshot.
 	Compacted, View bool
 	// Disposable is that of topics.View.
@@ -156,7 +158,7 @@ func (w *Watch) exposed(from mark.Progress, e *source.Entry) bool {
 	if from.InSnapshot() {
 		from.Through, from.Indexed = from.Snapshot, false
 	}
-	return e == nil || from.Through.After().Before(e.End()) && (!follows(&from, e) || e.Count() < len(e.Messages))
+	return e == nil || from.Through.After().Before(e.End()) && (!w.follows(&from, e) || e.Count() < len(e.Messages))
 }
 
 // Back records that a stream is open, and that the time without one is accounted for.
@@ -238,7 +240,7 @@ func (w *Watch) BeforeEntry(from mark.Progress, e *source.Entry, now time.Time) 
 		if !suspect && e.ID.FirstEntry().Entry() > 0 && !w.inCopy(from) {
 			return w.ask(Beginning, from, e)
 		}
-	case follows(&from, e):
+	case w.follows(&from, e):
 		suspect = w.exposed(from, e)
 	case through.Ledger() == e.ID.Ledger():
 		seen := w.seen(through)
@@ -252,11 +254,13 @@ func (w *Watch) BeforeEntry(from mark.Progress, e *source.Entry, now time.Time) 
 	return w.ask(Jump, from, e)
 }
 
-// follows reports whether nothing can stand between from and e.
-func follows(from *mark.Progress, e *source.Entry) bool {
+// follows reports whether nothing can stand between from and e. Others may stand among the chunks of e,
+// so a hole there is excused only if the path hides chunks, and within a ledger, which retention takes whole.
+func (w *Watch) follows(from *mark.Progress, e *source.Entry) bool {
 	first, counted := e.FirstIndex()
 	next := mark.NewID(from.Through.Ledger(), from.Through.Entry()+1, mark.Whole, 0)
-	return e.ID.FirstEntry().Compare(next) <= 0 || from.Indexed && counted && first == from.Index+1
+	adjoins := e.ID.Entry() <= next.Entry() || !w.mode.SeesChunks && e.ID.FirstEntry().Compare(next) <= 0
+	return adjoins && e.ID.Ledger() == next.Ledger() || from.Indexed && counted && first == from.Index+1
 }
 
 // BeforeStream is for a stream's first entry. Nothing after from need be missing,
