@@ -27,9 +27,10 @@ func (r *Reader) Head(ctx context.Context) (position.Set, error) {
 			if p.forgotten() {
 				continue
 			}
-			head := p.answer.head
-			if head.IsZero() && p.processed().Cut().Before(p.cursor.Head().After()) {
-				head = p.cursor.Head() // waiting for the head must not end with messages, or a gap, still ahead
+			head, known := p.answer.head, p.cursor.Head()
+			fallen := head.IsZero() || r.opts.mode.View && head.Compare(known) < 0 // to the end of the compacted copy
+			if fallen && p.processed().Cut().Before(known.After()) {
+				head = known // waiting for the head must not end with messages, or a gap, still ahead
 			}
 			heads = append(heads, mark.Progress{Partition: p.name, Through: head, Head: head})
 		}

@@ -114,6 +114,32 @@ func TestASecondCompactionDuringTheFirstLoadHidesNothing(t *testing.T) {
 	})
 }
 
+func TestTheHeadWaitsForADeletionInHandThoughTheLogIsGone(t *testing.T) {
+	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
+		topic := s.Topic(t)
+		s.Put(t, topic, "a=1", "b=1")
+		c, opts := newCache(topic)
+		begun := make(chan struct{})
+		opts.StopTimeout = scenario.Moment
+		opts.Handle = func(ctx context.Context, m reader.Message) error {
+			if len(m.Payload()) > 0 {
+				return c.handle(ctx, m)
+			}
+			close(begun)
+			<-ctx.Done()
+			return ctx.Err()
+		}
+		v := viewtest.CatchUp(t, s.Client, opts)
+		deletion := s.Put(t, topic, "a")[0]
+		viewtest.Receive(t, begun)
+		s.Compact(t, topic) // the copy now ends with b, which the view has passed
+		s.Trim(t, topic, deletion)
+		ctx, cancel := context.WithTimeout(t.Context(), 5*scenario.Moment)
+		defer cancel()
+		assert.Error(t, v.WaitForHead(ctx))
+	})
+}
+
 func TestAViewWhoseLogIsGoneStopsUntilItIsRebuilt(t *testing.T) {
 	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
 		for _, missed := range [][]string{{"a", "c=2"}, {"a"}} {
