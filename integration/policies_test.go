@@ -5,10 +5,12 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/apache/pulsar-client-go/pulsar"
+	"github.com/apache/pulsar-client-go/pulsaradmin/pkg/utils"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -28,6 +30,23 @@ func underPolicy[T int | bool | map[string]int](t *testing.T, s *scenario.Stage,
 	return s.Real.TopicIn(t, namespace, 0)
 }
 
+// admitOneFirst holds the second subscription back until the first has its consumer. The broker
+// counts and then adds, with no lock, so two that come at once can both get past a limit of one.
+func admitOneFirst(t *testing.T, s *scenario.Stage, topic string) {
+	var asked atomic.Int32
+	s.Proxy.Filter(func(f testbroker.Frame) bool {
+		if f.Command == testbroker.CommandSubscribe && asked.Add(1) == 2 {
+			awaitSubscriptions(t, s.Real, topic, func(c *assert.CollectT, all map[string]utils.SubscriptionStats) {
+				assert.Len(c, all, 1)
+				for _, only := range all {
+					assert.Len(c, only.Consumers, 1)
+				}
+			})
+		}
+		return true
+	})
+}
+
 func TestOneSubscriptionIsEnoughForTheDirectPathAndTheStockPathNamesTheLimit(t *testing.T) {
 	t.Parallel()
 	for _, limit := range []string{"maxSubscriptionsPerTopic", "maxConsumersPerTopic"} {
@@ -39,6 +58,7 @@ func TestOneSubscriptionIsEnoughForTheDirectPathAndTheStockPathNamesTheLimit(t *
 				ledgerOfFive(t, s, topic, 5)
 				scribe(t, s, topic, scribeChunks(time.Now(), 10)...)
 				if s.Path == reader.PathStock {
+					admitOneFirst(t, s, topic)
 					_, err := reader.Open(testbroker.Context(t), s.Client, reader.Options{Topics: []string{topic}})
 					require.ErrorIs(t, err, reader.ErrRejected)
 					require.ErrorContains(t, err, limit)
