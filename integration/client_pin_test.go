@@ -23,6 +23,7 @@ func TestClientVersionIsTheOneThatWasChecked(t *testing.T) {
 part of its API. In the new version's pulsar/consumer_partition.go, check that:
   - reconnectToBroker calls BackoffPolicyFunc before it subscribes again, and nothing else reconnects;
   - CreateReader and Next do not call it;
+  - the policy's Reset is called once a reconnect has succeeded, and at no other time;
   - hasNext, straight after SeekByTime, compares the last ID with the mark-delete position.
 The command's copy leans on pulsar/producer_partition.go. There, check that:
   - reconnectToBroker calls BackOffPolicyFunc, and gives up at once if MaxReconnectToBroker is 0;

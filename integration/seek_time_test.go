@@ -3,6 +3,7 @@ package integration
 import (
 	"slices"
 	"strconv"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -72,6 +73,32 @@ func TestTimeSeekAfterADroppedConnectionDeliversAllAgain(t *testing.T) {
 		scenario.Seek(t, r, seek.Time(topic.start))
 		require.Equal(t, testbroker.Numbers(0, 10), scenario.Drain(t, r))
 	}))
+}
+
+// A stock client that loses its connection while it subscribes again does so twice, and asks for two queues of messages.
+func TestADropInTheMiddleOfATimeSeekDoesNotBlockTheNextConnection(t *testing.T) {
+	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
+		topic, start := s.Topic(t), testbroker.Instant()
+		s.Send(t, topic, testbroker.Messages{Count: 100})
+		r := s.Read(t, topic, seek.Latest())
+		for range 8 {
+			var sought, dropped atomic.Bool
+			s.Proxy.Filter(func(f testbroker.Frame) bool {
+				switch {
+				case f.Command == testbroker.CommandSeek:
+					sought.Store(true)
+				case f.Command == testbroker.CommandSubscribe && sought.Load() && !dropped.Swap(true):
+					s.Proxy.Drop()
+				}
+				return true
+			})
+			before := s.Proxy.Connections()
+			scenario.Seek(t, r, seek.Time(start))
+			require.Equal(t, testbroker.Numbers(0, 100), scenario.Drain(t, r))
+			require.True(t, dropped.Load())
+			require.Equal(t, before+1, s.Proxy.Connections(), "the client gave up a connection that was sound")
+		}
+	})
 }
 
 func TestTimeSeekOnABusyTopicGivesTheSameMessagesEachTime(t *testing.T) {

@@ -36,6 +36,9 @@
 // while the reader is between connections, can go unnoticed, and closing it under an open reader can
 // strand one of its goroutines.
 //
+// Two losses in a row. The client then subscribes twice. If the broker takes over half a second to serve
+// the first, and serves both at once, the connection can be blocked until the client's keep-alive ends it.
+//
 // The client's metrics. They count each inner reader as a reader. A terminated partition lowers
 // pulsar_client_consumers_partitions_active by one for good, as can a connection that is lost at the
 // wrong moment.

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/apache/pulsar-client-go/pulsar"
-	"github.com/apache/pulsar-client-go/pulsar/backoff"
 	"github.com/apache/pulsar-client-go/pulsar/crypto"
 
 	"github.com/pulsarseek/pulsarseek/internal/mark"
@@ -43,6 +42,8 @@ type inner struct {
 	end      context.CancelCauseFunc
 	expected atomic.Int32
 	retries  atomic.Int32 // failed requests; the client's HasNext hides them
+	// reconnected is when the client last subscribed again, if it has.
+	reconnected atomic.Pointer[time.Time]
 
 	// inNext is held around the reader's Next. The client's reconnect reads,
 	// without a lock, what Next writes, so the hook waits for it.
@@ -181,19 +182,6 @@ func (s *stockSource) decryption() *pulsar.MessageDecryptionInfo {
 	return &info
 }
 
-func (in *inner) hook() backoff.Policy {
-	if in.expected.Add(-1) < 0 {
-		in.end(errDisconnected)
-		// Bounded, because Next can be waiting to hand an ack to this very goroutine.
-		select {
-		case in.inNext <- struct{}{}:
-			<-in.inNext
-		case <-time.After(time.Second):
-		}
-	}
-	return &retryPolicy{retry.Backoff{Min: time.Millisecond, Max: time.Second}, &in.retries}
-}
-
 // receive calls take with one message after another, for as long as it returns
 // true. wait must end when life does.
 func (in *inner) receive(wait context.Context, take func(pulsar.Message) bool) error {
@@ -303,18 +291,6 @@ func (in *inner) close() {
 		go in.release()
 	}
 	in.closed = true
-}
-
-// A retryPolicy paces the client's own retries. It starts short, because a
-// request that follows a seek often has to be sent twice.
-type retryPolicy struct {
-	retry.Backoff
-	retries *atomic.Int32
-}
-
-func (p *retryPolicy) Next() time.Duration {
-	p.retries.Add(1)
-	return p.Backoff.Next()
 }
 
 // startAt is the inclusive start for a stream that begins with the entry from.
