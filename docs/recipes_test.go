@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -53,6 +54,7 @@ func printAll(ctx context.Context, client pulsar.Client) error {
 func replay(ctx context.Context, client pulsar.Client, from, until time.Time) error {
 	r, err := reader.Open(ctx, client, reader.Options{
 		Topics: []string{"prices"}, From: seek.Time(from), Until: seek.Time(until),
+		OnGap: func(gap reader.Gap) { log.Println(gap) },
 	})
 	if err != nil {
 		return err
@@ -220,9 +222,9 @@ func TestTheSQLRecipeWritesEachMessageOnce(t *testing.T) {
 	require.Equal(t, 2, rows)
 }
 
-func watchTenants(ctx context.Context, client pulsar.Client) (*projection.Projection, <-chan error, error) {
+func watchTenants(ctx context.Context, client pulsar.Client, store checkpoint.Store) (*projection.Projection, <-chan error, error) {
 	view, err := projection.New(client, projection.Options{
-		Name: "tenants", Pattern: "prices.*", Store: checkpoint.NewMemory(),
+		Name: "tenants", Pattern: "prices-[^-]+", Store: store,
 		Handle: func(_ context.Context, m reader.Message) error {
 			fmt.Println(m.Topic(), m.Key())
 			return nil
@@ -240,16 +242,17 @@ func Example_pattern() {
 	client, stop := viewtest.Demo("tea=3")
 	defer stop()
 	ctx, cancel := context.WithCancel(context.Background())
-	view, stopped, err := watchTenants(ctx, client)
+	view, stopped, err := watchTenants(ctx, client, checkpoint.NewMemory())
 	viewtest.Check(err)
-	producer, err := client.CreateProducer(pulsar.ProducerOptions{Topic: "prices-acme"})
-	viewtest.Check(err)
-	_, err = producer.Send(ctx, &pulsar.ProducerMessage{Key: "jam", Payload: []byte("4")})
-	viewtest.Check(errors.Join(err, view.WaitForHead(ctx)))
+	for _, topic := range []string{"prices-acme", "prices-acme-billing-DLQ"} {
+		producer, err := client.CreateProducer(pulsar.ProducerOptions{Topic: topic})
+		viewtest.Check(err)
+		_, err = producer.Send(ctx, &pulsar.ProducerMessage{Key: "jam", Payload: []byte("4")})
+		viewtest.Check(errors.Join(err, view.WaitForHead(ctx)))
+	}
 	cancel()
 	viewtest.Check(<-stopped)
 	// Output:
-	// persistent://public/default/prices tea
 	// persistent://public/default/prices-acme jam
 }
 
