@@ -38,7 +38,8 @@ func (a *app) readRange(f *scanFlags, now time.Time) (from, until seek.Target, e
 	switch {
 	case err != nil:
 	case startsAtTime && endsAtTime && end.Before(start):
-		err = usagef("--until, %s, is before --from, %s", end.Local().Format(layout), start.Local().Format(layout))
+		const exact = "2006-01-02 15:04:05.999 MST"
+		err = usagef("--until, %s, is before --from, %s", end.Local().Format(exact), start.Local().Format(exact))
 	case today:
 		a.console.notef("reading from %s until %s", start.Local().Format(layout), end.Local().Format(layout))
 	}

@@ -52,7 +52,7 @@ func (a *app) newSubscriptionRun(command *cobra.Command, nameUsage string) *subs
 const subscriptionNameUsage = "the subscription's `NAME`"
 
 func (r *subscriptionRun) addExactFlag(command *cobra.Command) {
-	command.Flags().BoolVar(&r.exact, "exact", false, "count every message, however much has to be read")
+	command.Flags().BoolVar(&r.exact, "exact", false, "count every message, however much has to be read; a batch that may be partly acknowledged stays \"at most\"")
 }
 
 // within connects for the time that work takes. The name may be left out only if optional.

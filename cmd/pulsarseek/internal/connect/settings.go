@@ -55,7 +55,7 @@ type setting struct {
 func (s *Settings) list() []setting {
 	return []setting{
 		{"url", &s.URL, "the broker's service `URL` (default " + defaultURL + ")"},
-		{"admin-url", &s.AdminURL, "the admin API's `URL`; optional, it settles more gaps and lag"},
+		{"admin-url", &s.AdminURL, "the admin API's `URL`; subscription needs it, and elsewhere it settles more gaps and lag"},
 		{"config", &s.Config, "a Pulsar client.conf `FILE`"},
 		{"listener", &s.Listener, "the `NAME` of the brokers' advertised listener"},
 		{"token", &s.Token, "a `TOKEN`; other users can see flags, so prefer the variable"},
