@@ -257,6 +257,9 @@ func (w *Watch) BeforeEntry(from mark.Progress, e *source.Entry, now time.Time) 
 // follows reports whether nothing can stand between from and e. Others may stand among the chunks of e,
 // so a hole there is excused only if the path hides chunks, and within a ledger, which retention takes whole.
 func (w *Watch) follows(from *mark.Progress, e *source.Entry) bool {
+	if !from.Through.EndsEntry() && from.Through.WithSlot(mark.Whole, 0).After().Before(e.End()) {
+		return false // the rest of a batch comes first
+	}
 	first, counted := e.FirstIndex()
 	next := mark.NewID(from.Through.Ledger(), from.Through.Entry()+1, mark.Whole, 0)
 	adjoins := e.ID.Entry() <= next.Entry() || !w.mode.SeesChunks && e.ID.FirstEntry().Compare(next) <= 0
