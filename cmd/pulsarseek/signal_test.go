@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 
 	"github.com/pulsarseek/pulsarseek/checkpoint"
 	"github.com/pulsarseek/pulsarseek/internal/testing/testbroker"
@@ -30,17 +31,25 @@ type piped struct {
 }
 
 // backlogReads returns a function that starts one more read on the same checkpoint.
+// It returns once the read has filled its pipe: until then, a signal would end it at once.
 func backlogReads(t *testing.T) (start func() piped, saved func() position.Set) {
 	b := testbroker.Shared(t)
 	topic, path := b.Topic(t), filepath.Join(t.TempDir(), "c.json")
 	b.Send(t, topic, backlog)
 	start = func() piped {
 		cmd := pulsarseek(t, b.URL, "read", topic, "--checkpoint", path)
-		stdout, err := cmd.StdoutPipe()
+		stdout, writeEnd, err := os.Pipe()
 		require.NoError(t, err)
+		t.Cleanup(func() { _ = stdout.Close() })
+		defer writeEnd.Close()
+		cmd.Stdout = writeEnd
 		stderr, err := cmd.StderrPipe()
 		require.NoError(t, err)
 		require.NoError(t, cmd.Start())
+		require.Eventually(t, func() bool {
+			writable, err := unix.Poll([]unix.PollFd{{Fd: int32(writeEnd.Fd()), Events: unix.POLLOUT}}, 0)
+			return err == nil && writable == 0
+		}, testbroker.Patience, 10*time.Millisecond, "the pipe never filled")
 		return piped{cmd, bufio.NewReader(stdout), bufio.NewReader(stderr)}
 	}
 	return start, func() position.Set {
@@ -79,7 +88,6 @@ func TestFirstSignalStopsWithNoLossAndNoRepeat(t *testing.T) {
 	var output string
 	for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM} {
 		read := start()
-		output += read.line(t)
 		read.interrupt(t, signal)
 		output += read.rest(t, 128+int(signal))
 	}
@@ -92,7 +100,6 @@ func TestSecondCtrlCStopsAtOnce(t *testing.T) {
 	t.Parallel()
 	start, _ := backlogReads(t)
 	read := start()
-	read.line(t)
 	read.interrupt(t, syscall.SIGINT)
 	require.NoError(t, read.Process.Signal(syscall.SIGINT))
 	_ = read.Wait() // its output is still stuck
