@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/pulsarseek/pulsarseek/internal/testing/scenario"
 	"github.com/pulsarseek/pulsarseek/internal/testing/testbroker"
 	"github.com/pulsarseek/pulsarseek/internal/testing/viewtest"
+	"github.com/pulsarseek/pulsarseek/position"
 	"github.com/pulsarseek/pulsarseek/reader"
 	"github.com/pulsarseek/pulsarseek/seek"
 )
@@ -210,6 +212,42 @@ func TestAPatternReadsATopicThatComesBackBetweenTwoListings(t *testing.T) {
 		assert.Equal(t, testbroker.Numbers(10, 14), r.drain())
 		r.waitFor(r.head())
 	})
+}
+
+func TestAPatternReadsATopicThatComesBackWhileItsDeletionIsTold(t *testing.T) {
+	t.Parallel()
+	for name, partitions := range map[string]int{"plain": 0, "now partitioned": 2} {
+		t.Run(name, func(t *testing.T) {
+			scenario.RunWithoutAutoCreation(t, func(t *testing.T, s *scenario.Stage, prefix string) {
+				topic, ctx := prefix+"orders", testbroker.Context(t)
+				s.CreateTopic(t, topic, 0)
+				s.Send(t, topic, testbroker.Messages{Count: 2})
+				telling, told := make(chan reader.Gap, 10), make(chan struct{})
+				finish := sync.OnceFunc(func() { close(told) })
+				defer finish()
+				r := s.Open(t, reader.Options{Pattern: prefix + ".*", PollInterval: time.Hour, OnGap: func(gap reader.Gap) {
+					telling <- gap
+					<-told
+				}})
+				require.Len(t, scenario.Drain(t, r), 2)
+				deleteUnseen(t, s, topic)
+				viewtest.Receive(t, telling)
+
+				s.CreateTopic(t, topic, partitions)
+				s.Send(t, topic, testbroker.Messages{First: 10, Count: 4})
+				var head position.Set
+				asking := inBackground(func() (err error) {
+					head, err = r.Head(ctx)
+					return err
+				})
+				requireStillWaiting(t, asking)
+				finish()
+				require.NoError(t, awaitResult(t, asking))
+				assert.False(t, r.Position().Covers(head))
+				assert.ElementsMatch(t, testbroker.Numbers(10, 14), scenario.Drain(t, r))
+			})
+		})
+	}
 }
 
 func TestAPatternReadsATerminatedTopicThatComesBack(t *testing.T) {

@@ -66,6 +66,8 @@ func (g *generation) addListed(names []string) (found []string) {
 		} else if p.feed.phase == deleted {
 			p.revive(name)
 			g.ask(&p.heads)
+		} else {
+			p.feed.listedAs = name
 		}
 	}
 	if len(added) > 0 {
@@ -76,7 +78,7 @@ func (g *generation) addListed(names []string) (found []string) {
 
 // revive reads on in a partition that had come to an end, and is there again.
 func (p *partition) revive(name string) {
-	p.name, p.feed.phase = name, reading
+	p.name, p.feed.phase, p.feed.listedAs = name, reading, ""
 	p.heads.forget() // what it said was of the topic that is gone
 	p.gen.changed(p)
 	go (&pump{partition: p, name: name}).run()
@@ -94,7 +96,7 @@ func (g *generation) dropUnlisted(names []string) {
 	kept := slices.DeleteFunc(slices.Clone(g.partitions), func(p *partition) bool {
 		name, listed := listedAs[mark.Key(p.name)]
 		switch {
-		case name == p.name || p.feed.phase == deleted:
+		case name == p.name || p.missing():
 		case p.feed.phase == terminated && !g.reader.topics.Names(p.name):
 			p.feed.phase = deleted
 			g.changed(p)

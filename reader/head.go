@@ -41,14 +41,14 @@ func (r *Reader) Head(ctx context.Context) (position.Set, error) {
 
 // askHead is the request of p.heads.
 func (p *partition) askHead(ctx context.Context) (after func(), err error) {
-	if p.feed.phase == deleted {
+	if p.missing() {
 		return nil, nil // to ask through a stock client would create it again
 	}
 	r, name, a := p.gen.reader, p.name, answer{askedAt: time.Now()}
 	polling, before := p.heads.answered < p.gen.rounds.polled, p.cursor.InBroker()
 	r.unlocked(func() { a.head, err = r.topics.Head(ctx, name) })
 	switch read := p.cursor.Ended() || p.feed.phase == terminated; {
-	case p.feed.phase == deleted, errors.Is(err, ErrNotFound) && (read || !r.topics.Names(name)):
+	case p.missing(), errors.Is(err, ErrNotFound) && (read || !r.topics.Names(name)):
 		return nil, nil // either nothing more is wanted of it, or its pump tells of the gap
 	case err != nil:
 		return nil, topics.Named(name, err)

@@ -38,6 +38,8 @@ type feed struct {
 	unheard bool
 	err     error         // why there is no stream
 	room    chan struct{} // set while the pump waits for the queue to shrink
+	// listedAs is the partition's name in a listing that came since the pump began this attempt, if any.
+	listedAs string
 }
 
 type phase int
@@ -45,6 +47,8 @@ type phase int
 const (
 	// starting lasts until the start is resolved, and a gap there has been told.
 	starting phase = iota
+	// leaving lasts until a deletion has been told. It takes in no head, which could be that of a new topic.
+	leaving
 	// reading lasts across reconnects, and past the end of the range.
 	reading
 	terminated
@@ -69,6 +73,9 @@ func (p *partition) begin(target mark.Spec, from mark.Progress, bound until.Boun
 	}
 }
 
+// missing reports whether the pump has found the partition deleted.
+func (p *partition) missing() bool { return p.feed.phase == leaving || p.feed.phase == deleted }
+
 // over reports whether nothing more will join the queue.
 func (p *partition) over() bool {
 	return p.feed.phase > reading || p.feed.phase == reading && p.cursor.Ended()
@@ -82,7 +89,7 @@ func (p *partition) standing() standing {
 		return final
 	case p.over():
 		return finished
-	case p.feed.phase == starting || p.cursor.Behind():
+	case p.feed.phase < reading || p.cursor.Behind():
 		return coming
 	}
 	return level

@@ -46,7 +46,7 @@ func (p *pump) run() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for {
-		before, began := p.cursor.Received().Through.After(), time.Now()
+		before, known, began := p.cursor.Received().Through.After(), p.cursor.InBroker(), time.Now()
 		err := p.connect(ctx)
 		connected := err == nil
 		if connected {
@@ -54,7 +54,7 @@ func (p *pump) run() {
 		}
 		p.closeStream()
 		lost, advanced := p.feed.err == nil, before.Before(p.cursor.Received().Through.After())
-		if ctx.Err() != nil || !p.streamOver(ctx, err) {
+		if ctx.Err() != nil || !p.streamOver(ctx, err, known) {
 			return
 		}
 		r.unlocked(func() {
@@ -73,6 +73,7 @@ func (p *pump) run() {
 				retry.Sleep(ctx, policy.Next())
 			}
 		})
+		p.feed.listedAs = ""
 	}
 }
 
@@ -144,7 +145,8 @@ func (p *pump) gone(err error) bool {
 }
 
 // streamOver records why a stream ended, or did not open, and reports whether another is wanted.
-func (p *pump) streamOver(ctx context.Context, err error) bool {
+// known is the newest head from before the attempt.
+func (p *pump) streamOver(ctx context.Context, err error, known mark.ID) bool {
 	defer p.gen.changed(p.partition)
 	p.watch.Away()
 	if p.denials++; !errors.Is(err, ErrDenied) {
@@ -156,11 +158,9 @@ func (p *pump) streamOver(ctx context.Context, err error) bool {
 		p.feed.err = nil
 	case errors.Is(err, errTerminated):
 		p.feed.phase, p.feed.err = terminated, nil
+	case p.gone(err) && p.cursor.InBroker() != known: // that head may be newer than the error
 	case p.gone(err):
-		if p.examine(ctx, func() *loss.Evidence { return p.watch.WhenDeleted(p.cursor.Received()) }) == nil {
-			p.feed.phase, p.feed.err = deleted, nil
-			p.cursor.Pass(p.cursor.InBroker(), mark.ID{})
-		}
+		p.leave(ctx)
 		return false
 	case source.Lasting(err) && (p.denials == 0 || p.denials >= minDenials):
 		p.gen.reader.topics.Recheck(p.name)
@@ -169,6 +169,20 @@ func (p *pump) streamOver(ctx context.Context, err error) bool {
 		p.feed.err = topics.Named(p.name, err)
 	}
 	return !p.over()
+}
+
+// leave tells that the partition was deleted, and passes what it had. It may be back by then.
+func (p *pump) leave(ctx context.Context) {
+	p.feed.phase = leaving
+	if p.examine(ctx, func() *loss.Evidence { return p.watch.WhenDeleted(p.cursor.Received()) }) != nil {
+		return
+	}
+	p.feed.phase, p.feed.err = deleted, nil
+	p.cursor.Pass(p.cursor.InBroker(), mark.ID{})
+	if name := p.feed.listedAs; name != "" {
+		p.revive(name)
+		p.gen.ask(&p.heads)
+	}
 }
 
 func (p *pump) drain(ctx context.Context) (err error) {

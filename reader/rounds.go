@@ -140,7 +140,8 @@ func (w *round) answered(g *generation, needed func(*partition) bool) (bool, err
 		w.rest = g.partitions
 	}
 	for ; len(w.rest) > 0; w.rest = w.rest[1:] {
-		if answered, err := w.rest[0].heads.result(w.number); !answered && needed(w.rest[0]) {
+		p := w.rest[0]
+		if answered, err := p.heads.result(w.number); (!answered || p.feed.phase == leaving) && needed(p) {
 			return false, err
 		}
 	}

@@ -50,7 +50,7 @@ func (r *Reader) moveTo(ctx context.Context, to seek.Target) error {
 	}
 	if len(untold) > 0 && patient {
 		_ = r.await(ctx, func(now *generation) (bool, error) { // the seek has taken effect, whatever ends this
-			untold = slices.DeleteFunc(untold, func(p *partition) bool { return p.gen != now || p.feed.phase != starting })
+			untold = slices.DeleteFunc(untold, func(p *partition) bool { return p.gen != now || p.feed.phase >= reading })
 			return len(untold) == 0, nil
 		})
 	}
@@ -118,7 +118,7 @@ func (r *Reader) replaceGeneration(ctx context.Context, to seek.Target) (untold 
 	r.gen = g
 	g.listed(began)
 	for _, p := range pumps {
-		if p.feed.phase == starting {
+		if p.feed.phase < reading {
 			untold = append(untold, p.partition)
 		}
 		go p.run()
@@ -136,7 +136,7 @@ func (p *pump) startAside(ctx context.Context) error {
 	if err := p.start(ctx); !p.gone(err) {
 		return err
 	}
-	p.plan.gone = true
+	p.plan.gone, p.feed.phase = true, leaving
 	return nil
 }
 
@@ -146,7 +146,7 @@ func (r *Reader) planAll(ctx context.Context, from mark.Spec) (names []string, p
 	if r.gen != nil {
 		patience, closed = retry.Forever, r.gen.until.Closed()
 		for _, p := range r.gen.partitions {
-			if p.feed.phase != deleted {
+			if !p.missing() {
 				names = append(names, p.name)
 			}
 		}
