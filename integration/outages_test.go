@@ -84,17 +84,22 @@ func TestAnAuthorizerThatFailsUnderAnOpenReaderIsWaitedOut(t *testing.T) {
 
 func TestOneBadHostOfSeveralIsPassedOver(t *testing.T) {
 	t.Parallel()
-	for name, spoil := range map[string]func(*testbroker.Proxy){
-		"frozen": (*testbroker.Proxy).Stall,
-		"not ready": func(p *testbroker.Proxy) {
-			p.Refuse(testbroker.ServiceNotReady, isCommand(testbroker.CommandPartitions))
+	for name, spoil := range map[string]func(bad, good *testbroker.Proxy){
+		"frozen": func(bad, _ *testbroker.Proxy) { bad.Stall() },
+		"frozen while the other is slow": func(bad, good *testbroker.Proxy) {
+			bad.Stall()
+			good.DelayReplies(600 * time.Millisecond)
+			time.AfterFunc(4*time.Second, func() { good.DelayReplies(0) })
+		},
+		"not ready": func(bad, _ *testbroker.Proxy) {
+			bad.Refuse(testbroker.ServiceNotReady, isCommand(testbroker.CommandPartitions))
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
 				topic, bad := s.Topic(t), s.Broker.Proxy(t)
 				s.Send(t, topic, testbroker.Messages{Count: 2})
-				spoil(bad)
+				spoil(bad, s.Proxy)
 				defer bad.Down()
 				opts := s.Proxy.ClientOptions()
 				opts.URL = bad.URL + "," + strings.TrimPrefix(s.Proxy.URL, "pulsar://")

@@ -85,7 +85,13 @@ func pastBadHosts[T any](ctx context.Context, s *stockSource, topic string, atte
 	}
 	go launch()
 	go func() {
-		verdict <- s.areMixed(topic, false) || retry.Sleep(attempts, hostPatience) && s.areMixed(topic, true)
+		// A good host may have been slow just then, so no verdict of "not mixed" is the last.
+		for look := false; !s.areMixed(topic, look); look = true {
+			if !retry.Sleep(attempts, hostPatience) {
+				return
+			}
+		}
+		verdict <- true
 	}()
 	var none T
 	var again <-chan time.Time
