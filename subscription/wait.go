@@ -28,14 +28,19 @@ const maxNamed = 5
 func (s *Subscription) WaitFor(ctx context.Context, set position.Set) error {
 	return s.call(ctx, func(ctx context.Context) error {
 		names, err := s.list(ctx, topics.OpenPatience(ctx))
-		if err != nil {
+		var waits []*wait
+		if err != nil && ctx.Err() != nil {
+			for _, name := range mark.Set(set).Names() {
+				waits = append(waits, &wait{partition: name, err: err})
+			}
+			return s.behind(ctx.Err(), waits)
+		} else if err != nil {
 			return err
 		}
 		byKey := make(map[string]string, len(names))
 		for _, name := range names {
 			byKey[mark.Key(name)] = name
 		}
-		var waits []*wait
 		for want := range mark.Set(set).All() {
 			if name, ours := byKey[mark.Key(want.Partition)]; ours {
 				waits = append(waits, &wait{partition: name, want: want.Through})

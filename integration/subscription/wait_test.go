@@ -91,6 +91,20 @@ func TestAWaitThatGivesUpNamesWhatHoldsItBack(t *testing.T) {
 	assert.ErrorIs(t, f.sub.WaitForHead(scenario.Briefly(t)), context.DeadlineExceeded)
 }
 
+func TestAWaitThatGivesUpBeforeItsFirstAnswerNamesItsPartitions(t *testing.T) {
+	f := onDirectPath(t, 0)
+	ids, front := f.send(0, 1, 0), newFront(t, f.Real)
+	sub := f.open(subscription.Options{Admin: front.admin})
+	ctx, giveUp := context.WithCancel(testbroker.Context(t))
+	front.intercept(func(*http.Request) int {
+		giveUp()
+		return http.StatusServiceUnavailable
+	})
+	err := sub.WaitFor(ctx, viewtest.Through(t, f.topic, ids...))
+	require.ErrorIs(t, err, context.Canceled)
+	assert.ErrorContains(t, err, `"billing" is behind: `+f.topic+" cannot be checked")
+}
+
 func TestChunksOfOtherMessagesDoNotHoldAWaitBack(t *testing.T) {
 	onBothPaths(t, 0, func(t *testing.T, f *fixture) {
 		ctx, now := testbroker.Context(t), time.Now()
