@@ -20,8 +20,6 @@ const (
 	waitPollEvery = 200 * time.Millisecond
 	// lookPatience bounds one look at the store or the broker, which may begin as --timeout ends.
 	lookPatience = 30 * time.Second
-	// lossPatience bounds the check for lost messages that follows a timeout.
-	lossPatience = 5 * time.Second
 )
 
 // A waiter is one run of the wait command.
@@ -228,7 +226,7 @@ func (w *waiter) giveUp(ctx context.Context, c *cluster, why string) error {
 	}
 	if c != nil {
 		// Only to tell loss from lag, so its own failure changes nothing.
-		ctx, cancel := context.WithTimeout(ctx, lossPatience)
+		ctx, cancel := context.WithTimeout(ctx, lookPatience)
 		defer cancel()
 		if lags, _ := c.lags(ctx, w.record, w.want, false); firstLoss(lags) != nil {
 			return firstLoss(lags)
