@@ -79,17 +79,12 @@ func (p *Projection) releaseRemoved(ctx context.Context, removed mark.Set) error
 		return nil
 	}
 	return topics.Each(ctx, removed.Names(), func(ctx context.Context, _ int, name string) error {
-		// The broker refuses while another process that is starting does the same.
-		const attempts = 6
-		for failures := 1; ; failures++ {
-			err := ReleaseHold(ctx, p.client, p.opts.Name, []string{name})
-			if errors.Is(err, reader.ErrNotFound) {
-				return nil
-			}
-			if err == nil || !p.opts.Shared || failures == attempts || !retry.Sleep(ctx, retry.Work().After(failures)) {
+		return p.inTurn(ctx, func() error {
+			if err := ReleaseHold(ctx, p.client, p.opts.Name, []string{name}); !errors.Is(err, reader.ErrNotFound) {
 				return err
 			}
-		}
+			return nil
+		})
 	})
 }
 

@@ -87,15 +87,24 @@ func (p *Projection) restartHold(ctx context.Context, partitions []string) error
 	if !p.opts.Hold {
 		return nil
 	}
-	// The broker refuses while another process that is starting does the same.
-	const attempts = 6
-	for failures := 1; ; failures++ {
+	return p.inTurn(ctx, func() error {
 		h, err := openHold(ctx, p.client, p.opts.Name, partitions, nil)
-		if err == nil {
-			err = h.retreat(ctx)
-			h.Close(ctx)
+		if err != nil {
+			return err
 		}
-		if err == nil || !p.opts.Shared || failures == attempts || !retry.Sleep(ctx, retry.Work().After(failures)) {
+		defer h.Close(ctx)
+		return h.retreat(ctx)
+	})
+}
+
+// inTurn repeats a change to a Shared view's hold, which the broker refuses while
+// another process that is starting makes the same one.
+func (p *Projection) inTurn(ctx context.Context, change func() error) error {
+	const attempts = 6
+	backoff := retry.Work()
+	backoff.Jitter = true // or those that met would meet again
+	for failures := 1; ; failures++ {
+		if err := change(); err == nil || !p.opts.Shared || failures == attempts || !backoff.Wait(ctx) {
 			return err
 		}
 	}
