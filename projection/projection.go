@@ -103,6 +103,9 @@ func (p *Projection) Run(ctx context.Context) error {
 		return err
 	}
 	err := (&runner{Projection: p, refusals: map[string]refusal{}}).run(ctx)
+	if errors.Is(err, mark.ErrOtherTopics) && !p.opts.AllowTopicChanges {
+		err = fmt.Errorf("%w, rebuild the view, or set AllowTopicChanges", err)
+	}
 	if err != nil {
 		err = fmt.Errorf("projection %q: %w", p.opts.Name, err)
 	}

@@ -78,14 +78,10 @@ func (s *saver) load(ctx context.Context, name string) error {
 		return fmt.Errorf("%w: it is for %q, and this is %q: use another checkpoint", checkpoint.ErrMismatch, theirs, s.view.Definition)
 	}
 	s.view.Name, s.view.Definition, s.saved, s.tokens, s.resumes = record.Name, record.Definition, record.Set, record.Tokens, true
-	if err = record.Check(s.view); errors.Is(err, checkpoint.ErrMismatch) { // the rest has been compared, and its advice is for programs
-		saved := fmt.Sprintf("topics %q", record.Topics)
-		if record.Pattern != "" {
-			saved += fmt.Sprintf(" and pattern %q", record.Pattern)
-		}
-		return fmt.Errorf("%w: %s was saved for %s: use another checkpoint", checkpoint.ErrMismatch, s.label, saved)
+	if err := record.Check(s.view); err != nil {
+		return fmt.Errorf("%s: %w", s.label, err)
 	}
-	return err
+	return nil
 }
 
 // ofCommand reports whether a checkpoint is a read's or a copy's, and not a program's view.

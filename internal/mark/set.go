@@ -1,6 +1,7 @@
 package mark
 
 import (
+	"errors"
 	"iter"
 	"slices"
 	"strings"
@@ -55,6 +56,9 @@ type Set struct {
 	parts []Progress     // by topic and then by index
 	index map[string]int // into parts, by Key
 }
+
+// ErrOtherTopics is in the mismatch of a checkpoint that an Amendment of its topics would mend.
+var ErrOtherTopics = errors.New("was saved for other topics")
 
 // An Amendment rides on the View of a claim, as a hidden field. The store applies it
 // to the record in the same atomic step, which no public method of a store could.
