@@ -24,6 +24,7 @@ func TestWhichEntriesAreLookedInto(t *testing.T) {
 	started := func(head mark.ID) Watch { return NewWatch(mark.Spec{}, mark.Progress{}, head, Mode{}) }
 	then := func(w Watch, event func(*Watch)) Watch { event(&w); return w }
 	seeing := func(head mark.ID) func(*Watch) { return func(w *Watch) { w.SawHead(head, mark.Start, false, false) } }
+	inBatch := mark.Progress{Through: id(3, 9).WithSlot(0, 3)}
 	for name, c := range map[string]struct {
 		watch Watch
 		from  mark.Progress
@@ -36,6 +37,8 @@ func TestWhichEntriesAreLookedInto(t *testing.T) {
 		"a hole":                         {started(id(8, 0)), plain, stored(3, 12), true},
 		"a hole in the snapshot":         {NewWatch(mark.Spec{}, loading, id(8, 0), Mode{Compacted: true}), loading, stored(3, 12), false},
 		"a hole after the snapshot":      {NewWatch(mark.Spec{}, plain, id(8, 0), Mode{Compacted: true}), plain, stored(3, 12), true},
+		"the rest of a batch":            {started(id(8, 0)), inBatch, stored(3, 9), false},
+		"the entry after half a batch":   {started(id(8, 0)), inBatch, stored(3, 10), true},
 		"the first entry":                {started(id(8, 0)), mark.Progress{}, stored(8, 0), false},
 		"the first, inside its ledger":   {started(id(8, 3)), mark.Progress{}, stored(8, 3), true},
 		"the first, after an older head": {then(started(none), seeing(id(5, 0))), mark.Progress{}, stored(8, 0), true},
