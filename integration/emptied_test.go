@@ -7,6 +7,7 @@ import (
 
 	"github.com/pulsarseek/pulsarseek/internal/testing/scenario"
 	"github.com/pulsarseek/pulsarseek/internal/testing/testbroker"
+	"github.com/pulsarseek/pulsarseek/internal/testing/viewtest"
 	"github.com/pulsarseek/pulsarseek/reader"
 )
 
@@ -37,6 +38,7 @@ func TestMessagesThatComeAndGoDuringAnOutageAreReportedBeforeHasNextIsFalse(t *t
 		_, err := r.Next(ctx)
 		require.NoError(t, err)
 		s.Proxy.Down()
+		viewtest.Await(t, "the reader is cut off", func() bool { return r.Status().Partitions[0].Err != nil })
 		ids := s.Send(t, topic, testbroker.Messages{First: 1, Count: 3})
 		s.RollLedger(t, topic)
 		s.Trim(t, topic, ids[2])

@@ -11,6 +11,7 @@ import (
 
 	"github.com/pulsarseek/pulsarseek/internal/testing/scenario"
 	"github.com/pulsarseek/pulsarseek/internal/testing/testbroker"
+	"github.com/pulsarseek/pulsarseek/internal/testing/viewtest"
 	"github.com/pulsarseek/pulsarseek/pulsartest"
 	"github.com/pulsarseek/pulsarseek/reader"
 	"github.com/pulsarseek/pulsarseek/seek"
@@ -160,7 +161,7 @@ func TestReaderOutlastsAnOutageLongerThanTheOperationTimeout(t *testing.T) {
 		s.Proxy.Up()
 		s.Send(t, topic, testbroker.Messages{Count: 1})
 		require.NoError(t, awaitResult(t, waiting))
-		require.NoError(t, r.Status().Partitions[0].Err)
+		viewtest.Await(t, "a head has come too", func() bool { return r.Status().Partitions[0].Err == nil })
 	})
 }
 

@@ -226,12 +226,18 @@ func TestAPositionThatNoMessageWasReadForIsRefusedByAnotherCluster(t *testing.T)
 		elsewhere := s.NewClient(t, other.ClientOptions())
 
 		moved := openReplay(t, s, topic, reader.Options{})
-		moved.seek(seek.Latest())
+		// On a slow link the first message surely comes after the seek's last answer, and the seek allows for that.
+		seekSlowly := func(to seek.Target) {
+			s.Proxy.DelayReplies(100 * time.Millisecond)
+			defer s.Proxy.DelayReplies(0)
+			moved.seek(to)
+		}
+		seekSlowly(seek.Latest())
 		sets := []position.Set{moved.Position()}
 		for _, from := range []seek.Target{seek.Latest(), seek.Time(middle), seek.Last(1), scenario.After(ids[1])} {
 			resolved, err := reader.Resolve(moved.ctx, s.Client, []string{topic}, from)
 			require.NoError(t, err)
-			moved.seek(from)
+			seekSlowly(from)
 			sets = append(sets, resolved, moved.Position(), openReplay(t, s, topic, reader.Options{From: from}).Position())
 		}
 		for _, set := range sets {

@@ -6,9 +6,11 @@ import (
 	"bytes"
 	"math/rand/v2"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -22,18 +24,36 @@ import (
 	"github.com/pulsarseek/pulsarseek/position"
 )
 
-// killAt runs a copy through a proxy, and kills it at the nth frame of a kind, which is lost.
-func killAt(t *testing.T, proxy *testbroker.Proxy, command testbroker.Command, n int64, args []string) (stderr string) {
-	var (
-		seen atomic.Int64
-		errs bytes.Buffer
-	)
-	reached := make(chan struct{})
-	proxy.Filter(func(f testbroker.Frame) bool {
-		if f.Command == command && seen.Add(1) == n {
-			close(reached)
+// nth picks the nth frame of a kind.
+func nth(command testbroker.Command, n int64) func(testbroker.Frame) bool {
+	var seen atomic.Int64
+	return func(f testbroker.Frame) bool { return f.Command == command && seen.Add(1) >= n }
+}
+
+// onceSent picks the first frame of a kind after so many bytes of messages. Unlike
+// a count of frames, that is as far into a copy on a slow broker as on a quick one.
+func onceSent(command testbroker.Command, size int64) func(testbroker.Frame) bool {
+	var sent atomic.Int64
+	return func(f testbroker.Frame) bool {
+		picked := f.Command == command && sent.Load() >= size
+		if f.Command == commandSend {
+			sent.Add(int64(len(f.Bytes)))
 		}
-		return f.Command != command || seen.Load() < n
+		return picked
+	}
+}
+
+// killAt runs a copy through a proxy, and kills it at the first frame that is picked. All such frames are lost.
+func killAt(t *testing.T, proxy *testbroker.Proxy, pick func(testbroker.Frame) bool, args []string) (stderr string) {
+	var errs bytes.Buffer
+	reached := make(chan struct{})
+	reach := sync.OnceFunc(func() { close(reached) })
+	proxy.Filter(func(f testbroker.Frame) bool {
+		picked := pick(f)
+		if picked {
+			reach()
+		}
+		return !picked
 	})
 	defer proxy.Filter(nil)
 	cmd := pulsarseek(t, proxy.URL, args...)
@@ -66,7 +86,7 @@ func TestKilledCopyLosesNothingAndWithDeduplicationRepeatsNothing(t *testing.T) 
 			random, notes := rand.New(rand.NewPCG(1, 2)), ""
 			for round := range 4 { // the rate makes each run's batches differ
 				command := []testbroker.Command{commandReceipt, commandSend}[round%2]
-				notes += killAt(t, proxy, command, 10+random.Int64N(40), append(args, "--rate", strconv.Itoa(1500+700*round)))
+				notes += killAt(t, proxy, onceSent(command, 50_000+random.Int64N(200_000)), append(args, "--rate", strconv.Itoa(1500+700*round)))
 				if round == 1 {
 					b.Unload(t, to)
 				}
@@ -124,9 +144,9 @@ func TestCopyKilledInAChunkedMessageStoresItOnce(t *testing.T) {
 	from, to, proxy := b.Topic(t), deduplicating(t, b, 0), b.Proxy(t)
 	sendAll(t, b, pulsar.ProducerOptions{Topic: from, DisableBatching: true, EnableChunking: true}, large(0), &pulsar.ProducerMessage{Payload: padded(1, 1)})
 	args := []string{"copy", from, "--to", to, "--checkpoint", filepath.Join(t.TempDir(), "c.json")}
-	killAt(t, proxy, commandSend, 4, args)
+	killAt(t, proxy, nth(commandSend, 4), args)
 	b.Unload(t, to) // the broker now takes the three chunks for the whole message
-	killAt(t, proxy, commandReceipt, 7, args)
+	killAt(t, proxy, nth(commandReceipt, 7), args)
 	out, _ := succeed(t, proxy.URL, args...)
 	require.Contains(t, out, "already there 1,")
 	require.Equal(t, []int{0, 1}, numbersOf(contents(t, b, to)))
@@ -141,35 +161,43 @@ func TestCopyKilledInAChunkedMessageStoresItOnce(t *testing.T) {
 
 // A mirror is a copy with --follow and a checkpoint.
 type mirror struct {
-	t    *testing.T
-	path string
-	wait func(signal syscall.Signal) (code int, stderr string)
+	t      *testing.T
+	path   string
+	cmd    *exec.Cmd
+	stderr string // a file
 }
 
 func startMirror(t *testing.T, url, from, to string) mirror {
-	m := mirror{t: t, path: filepath.Join(t.TempDir(), "c.json")}
-	var errs bytes.Buffer
-	cmd := pulsarseek(t, url, "copy", from, "--to", to, "--follow", "--checkpoint", m.path)
-	cmd.Stderr = &errs
-	require.NoError(t, cmd.Start())
-	m.wait = func(signal syscall.Signal) (int, string) {
-		_ = cmd.Process.Signal(signal)
-		_ = cmd.Wait()
-		return cmd.ProcessState.ExitCode(), errs.String()
-	}
+	stderr, err := os.Create(filepath.Join(t.TempDir(), "stderr"))
+	require.NoError(t, err)
+	defer stderr.Close()
+	m := mirror{t: t, path: filepath.Join(t.TempDir(), "c.json"), stderr: stderr.Name()}
+	m.cmd = pulsarseek(t, url, "copy", from, "--to", to, "--follow", "--checkpoint", m.path)
+	m.cmd.Stderr = stderr
+	require.NoError(t, m.cmd.Start())
 	return m
 }
 
-func (m mirror) saved() position.Position {
-	record, _ := checkpoint.NewFile(m.path).Load(m.t.Context(), defaultName)
-	for _, saved := range record.Set.All() {
-		return saved
-	}
-	return position.Position{}
+func (m mirror) notes() string {
+	text, _ := os.ReadFile(m.stderr)
+	return string(text)
 }
 
-func (m mirror) reach(ids []pulsar.MessageID) {
-	require.Eventually(m.t, func() bool { return m.saved().Compare(position.Of(ids[len(ids)-1])) >= 0 }, testbroker.Patience, 20*time.Millisecond)
+func (m mirror) wait(signal syscall.Signal) (code int, stderr string) {
+	_ = m.cmd.Process.Signal(signal)
+	_ = m.cmd.Wait()
+	return m.cmd.ProcessState.ExitCode(), m.notes()
+}
+
+func (m mirror) saved(partition string) position.Position {
+	record, _ := checkpoint.NewFile(m.path).Load(m.t.Context(), defaultName)
+	saved, _ := record.Set.Get(partition)
+	return saved
+}
+
+func (m mirror) reach(partition string, ids []pulsar.MessageID) {
+	last := position.Of(ids[len(ids)-1])
+	require.Eventually(m.t, func() bool { return m.saved(partition).Compare(last) >= 0 }, testbroker.Patience, 20*time.Millisecond)
 }
 
 func TestMirrorOutlastsLostReceiptsAndUnloads(t *testing.T) {
@@ -190,7 +218,7 @@ func TestMirrorOutlastsLostReceiptsAndUnloads(t *testing.T) {
 		ids = b.Send(t, from, testbroker.Messages{First: 3000 * round, Count: 3000, Batch: 100})
 		b.Unload(t, to)
 	}
-	m.reach(ids)
+	m.reach(from, ids)
 	code, stderr := m.wait(syscall.SIGINT)
 	require.Zero(t, code, stderr)
 	require.Contains(t, stderr, "reconnecting to")
@@ -207,8 +235,9 @@ func TestLateReceiptIsNotTakenForAnotherPartitionsRefusal(t *testing.T) {
 	m := startMirror(t, proxy.URL, from, to)
 	ids := b.Send(t, testbroker.Partition(from, 0), testbroker.Messages{Count: 1, Size: 100})
 	require.Eventually(t, func() bool { return receipts.Load() > 0 }, testbroker.Patience, 20*time.Millisecond)
-	b.Send(t, testbroker.Partition(from, 1), testbroker.Messages{First: 1, Count: 1, Size: 200_000})
-	m.reach(ids)
+	chunked := b.Send(t, testbroker.Partition(from, 1), testbroker.Messages{First: 1, Count: 1, Size: 200_000})
+	m.reach(testbroker.Partition(from, 0), ids)
+	m.reach(testbroker.Partition(from, 1), chunked)
 	code, stderr := m.wait(syscall.SIGINT)
 	require.Zero(t, code, stderr)
 	require.Equal(t, []int{0, 1}, numbersOf(contents(t, b, to)))
@@ -223,13 +252,15 @@ func TestMirrorEndsWithATrueCheckpointWhenItsDestinationDoes(t *testing.T) {
 			from, to := b.Topic(t), b.Topic(t)
 			m := startMirror(t, b.URL, from, to)
 			ids := b.Send(t, from, testbroker.Messages{Count: 3})
-			m.reach(ids)
+			m.reach(from, ids)
+			// The producer that finds this out would create a deleted topic again.
+			require.Eventually(t, func() bool { return strings.Contains(m.notes(), "has deduplication off") }, testbroker.Patience, 20*time.Millisecond)
 			end(t, to)
 			refused := b.Send(t, from, testbroker.Messages{First: 3, Count: 3})
 			code, stderr := m.wait(0)
 			require.Equal(t, exitFailed, code, stderr)
 			require.Regexp(t, "message "+position.Of(refused[0]).String()+" was not copied: .*"+cause, stderr)
-			require.Zero(t, m.saved().Compare(position.Of(ids[2])))
+			require.Zero(t, m.saved(from).Compare(position.Of(ids[2])))
 		})
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pulsarseek/pulsarseek/internal/testing/testbroker"
+	"github.com/pulsarseek/pulsarseek/internal/testing/testport"
 	"github.com/pulsarseek/pulsarseek/internal/wire"
 	"github.com/pulsarseek/pulsarseek/pulsartest"
 )
@@ -76,13 +77,14 @@ func TestTheRelayCarriesAndDropsEveryConnection(t *testing.T) {
 }
 
 func TestMistakesNameTheirRemedy(t *testing.T) {
-	closed := pulsartest.New(t, pulsartest.Options{})
-	closed.Close()
+	closed, err := testport.Reserve(1)
+	require.NoError(t, err)
+	defer closed.Release()
 	strict := pulsartest.New(t, pulsartest.Options{NoAutoCreate: true})
 	for want, args := range map[string][]string{
 		"give a cluster with -url":    {strict.URL()},
 		"write tenant/namespace":      {"-namespace", "orders"},
-		"check -url":                  {"-url", closed.URL()},
+		"check -url":                  {"-url", "pulsar://" + testport.Address(closed.Ports[0])},
 		"creates topics on first use": {"-url", strict.URL()},
 	} {
 		assert.ErrorContains(t, run(t.Context(), args, &strings.Builder{}), want)

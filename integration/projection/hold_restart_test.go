@@ -3,17 +3,36 @@ package projection_test
 import (
 	"context"
 	"errors"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/apache/pulsar-client-go/pulsar"
 	"github.com/stretchr/testify/require"
 
+	"github.com/pulsarseek/pulsarseek/checkpoint"
+	"github.com/pulsarseek/pulsarseek/internal/retry"
 	"github.com/pulsarseek/pulsarseek/internal/testing/testbroker"
 	"github.com/pulsarseek/pulsarseek/internal/testing/viewtest"
 	"github.com/pulsarseek/pulsarseek/position"
 	"github.com/pulsarseek/pulsarseek/seek"
 )
+
+// claimsTogether keeps a process from its first claim until the others have come to theirs.
+// One that started later could move the hold back again, where it stays until a save succeeds.
+type claimsTogether struct {
+	checkpoint.Store
+	arrive func()
+	all    *sync.WaitGroup
+}
+
+func (s claimsTogether) Claim(ctx context.Context, view checkpoint.View, partitions []string, from position.Set) (checkpoint.Record, checkpoint.Tokens, error) {
+	s.arrive()
+	if err := retry.Detach(ctx, func() error { s.all.Wait(); return nil }); err != nil {
+		return checkpoint.Record{}, nil, err
+	}
+	return s.Store.Claim(ctx, view, partitions, from)
+}
 
 func TestProcessesThatStartANewViewTogetherMoveAnOldHoldBack(t *testing.T) {
 	t.Parallel()
@@ -31,7 +50,10 @@ func TestProcessesThatStartANewViewTogetherMoveAnOldHoldBack(t *testing.T) {
 	opts.Flush = func(context.Context) error { return errors.New("the sink is down") }
 	opts.StopTimeout = time.Second
 	var views []viewtest.View
-	for range 3 {
+	starting := new(sync.WaitGroup)
+	starting.Add(3)
+	for store := opts.Store; len(views) < 3; {
+		opts.Store = claimsTogether{store, sync.OnceFunc(starting.Done), starting}
 		views = append(views, viewtest.Start(t, b.Client(t), opts))
 	}
 	for _, v := range views {

@@ -21,11 +21,13 @@ import (
 
 const holdName = viewtest.Name + "-pulsarseek-hold"
 
-// subscriptions gives how many messages each subscription of a partition has been sent.
-func subscriptions(t *testing.T, b *testbroker.Real, partition string) map[string]struct{ MsgOutCounter int } {
-	var stats struct {
-		Subscriptions map[string]struct{ MsgOutCounter int }
-	}
+type subscriptionStats struct {
+	MsgOutCounter int
+	Consumers     []struct{ ConnectedSince string }
+}
+
+func subscriptions(t *testing.T, b *testbroker.Real, partition string) map[string]subscriptionStats {
+	var stats struct{ Subscriptions map[string]subscriptionStats }
 	b.REST(t, http.MethodGet, partition+"/stats", nil, &stats)
 	return stats.Subscriptions
 }
@@ -94,7 +96,12 @@ func TestAHoldFollowsTheCheckpointAndNeverPassesIt(t *testing.T) {
 		v := viewtest.CatchUp(t, s.Client, opts)
 		viewtest.Await(t, "the hold has followed", func() bool { return holdKeeps(t, s.Real, f.topic, f.sent[29]) })
 
+		dropped := subscriptions(t, s.Real, f.topic)[holdName].Consumers
 		s.Proxy.Drop()
+		viewtest.Await(t, "the hold is back", func() bool {
+			now := subscriptions(t, s.Real, f.topic)[holdName].Consumers
+			return len(now) == 1 && !slices.Equal(now, dropped)
+		})
 		f.send(t, 30)
 		require.NoError(t, v.WaitForHead(ctx))
 		reached := v.Status().AsOf

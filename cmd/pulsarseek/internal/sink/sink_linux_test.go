@@ -5,6 +5,8 @@ import (
 	"io"
 	"os"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/require"
 )
@@ -28,4 +30,21 @@ func TestPipeSettlesOnlyWhatALiveReaderTook(t *testing.T) {
 	require.ErrorIs(t, s.Settle(t.Context(), 4), ErrClosed)
 	_, err = s.Write([]byte("three\n"))
 	require.ErrorIs(t, err, ErrClosed)
+}
+
+// That is what head does, which uses less than it takes.
+func TestPipeIsNotSettledByAReaderThatTakesAllAndLeaves(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		reading, writing, err := os.Pipe()
+		require.NoError(t, err)
+		defer writing.Close()
+		s := New(writing)
+		_, err = s.Write([]byte("one\ntwo\n"))
+		require.NoError(t, err)
+		_, err = io.ReadFull(reading, make([]byte, 8))
+		require.NoError(t, err)
+
+		time.AfterFunc(100*time.Millisecond, func() { _ = reading.Close() })
+		require.ErrorIs(t, s.Settle(t.Context(), 8), ErrClosed)
+	})
 }
