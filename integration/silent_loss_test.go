@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -110,24 +111,33 @@ func TestAReaderGoesBackForWhatWasClearedBeforeItsFirstMessage(t *testing.T) {
 
 func TestAReaderGoesBackForTheRestOfABatchThatWasCleared(t *testing.T) {
 	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
-		topic, sender := s.Topic(t), s.Broker.Client(t)
-		scribe(t, s, topic, scribeEntry(time.Now(), 0, 1, 2))
-		first := openReplay(t, s, topic, reader.Options{})
-		require.Equal(t, []int{0}, first.take(1))
-		require.NoError(t, first.Close())
+		// The first cursor to ask for anything may be a probe's, which reads the batch to check the position.
+		for moved := range int32(2) {
+			topic, sender := s.Topic(t), s.Broker.Client(t)
+			scribe(t, s, topic, scribeEntry(time.Now(), 0, 1, 2))
+			first := openReplay(t, s, topic, reader.Options{})
+			require.Equal(t, []int{0}, first.take(1))
+			require.NoError(t, first.Close())
 
-		var cleared atomic.Bool
-		s.Proxy.Filter(func(f testbroker.Frame) bool {
-			if f.Command == testbroker.CommandFlow && !cleared.Swap(true) {
+			clearAndSend := sync.OnceFunc(func() {
 				assert.NoError(t, s.Controls.ClearBacklog(t.Context(), topic))
 				_, err := testbroker.Send(t.Context(), sender, topic, testbroker.Messages{First: 3, Count: 1})
 				assert.NoError(t, err)
-			}
-			return true
-		})
-		r := openReplay(t, s, topic, reader.Options{From: seek.Resume(first.Position())})
-		assert.Equal(t, []int{1, 2, 3}, r.drain())
-		assert.Empty(t, r.gaps())
+			})
+			var flows atomic.Int32
+			s.Proxy.Filter(func(f testbroker.Frame) bool {
+				if f.Command == testbroker.CommandFlow && flows.Add(1) > moved {
+					clearAndSend()
+				}
+				return true
+			})
+			r := openReplay(t, s, topic, reader.Options{From: seek.Resume(first.Position())})
+			got := r.take(1)
+			clearAndSend()
+			assert.Equal(t, []int{1, 2, 3}, append(got, r.drain()...))
+			assert.Empty(t, r.gaps())
+			require.NoError(t, r.Close())
+		}
 	})
 }
 
