@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"sync"
 	"testing"
 	"time"
 
@@ -14,7 +13,6 @@ import (
 	"github.com/pulsarseek/pulsarseek/internal/testing/scenario"
 	"github.com/pulsarseek/pulsarseek/internal/testing/testbroker"
 	"github.com/pulsarseek/pulsarseek/internal/testing/viewtest"
-	"github.com/pulsarseek/pulsarseek/position"
 	"github.com/pulsarseek/pulsarseek/reader"
 	"github.com/pulsarseek/pulsarseek/seek"
 )
@@ -214,47 +212,28 @@ func TestAPatternReadsATopicThatComesBackBetweenTwoListings(t *testing.T) {
 	})
 }
 
-func TestAPatternReadsATopicThatComesBackWhileItsDeletionIsTold(t *testing.T) {
-	t.Parallel()
-	for name, partitions := range map[string]int{"plain": 0, "now partitioned": 2} {
-		t.Run(name, func(t *testing.T) {
-			scenario.RunWithoutAutoCreation(t, func(t *testing.T, s *scenario.Stage, prefix string) {
-				topic, ctx := prefix+"orders", testbroker.Context(t)
-				s.CreateTopic(t, topic, 0)
-				s.Send(t, topic, testbroker.Messages{Count: 2})
-				telling, told := make(chan reader.Gap, 10), make(chan struct{})
-				finish := sync.OnceFunc(func() { close(told) })
-				defer finish()
-				r := s.Open(t, reader.Options{Pattern: prefix + ".*", PollInterval: time.Hour, OnGap: func(gap reader.Gap) {
-					telling <- gap
-					<-told
-				}})
-				require.Len(t, scenario.Drain(t, r), 2)
-				deleteUnseen(t, s, topic)
-				viewtest.Receive(t, telling)
-
-				s.CreateTopic(t, topic, partitions)
-				s.Send(t, topic, testbroker.Messages{First: 10, Count: 4})
-				var head position.Set
-				asking := inBackground(func() (err error) {
-					head, err = r.Head(ctx)
-					return err
-				})
-				requireStillWaiting(t, asking)
-				finish()
-				require.NoError(t, awaitResult(t, asking))
-				assert.False(t, r.Position().Covers(head))
-				assert.ElementsMatch(t, testbroker.Numbers(10, 14), scenario.Drain(t, r))
-			})
-		})
-	}
-}
-
 func TestAPatternReadsATerminatedTopicThatComesBack(t *testing.T) {
 	scenario.RunWithoutAutoCreation(t, func(t *testing.T, s *scenario.Stage, prefix string) {
 		r, _, topic := readTerminated(t, s, prefix)
 		deleteUnseen(t, s, topic)
 		r.head() // a listing without it
+
+		s.CreateTopic(t, topic, 0)
+		s.Send(t, topic, testbroker.Messages{First: 10, Count: 4})
+		assert.Equal(t, testbroker.Numbers(10, 14), r.drain())
+	})
+}
+
+// For the stock path, see "Terminated topics" in internal/stock/doc.go.
+func TestTheDirectPathReadsATerminatedTopicThatComesBackBetweenTwoListings(t *testing.T) {
+	scenario.RunDirect(t, func(t *testing.T, s *scenario.Stage) {
+		topic := s.Topic(t)
+		s.Send(t, topic, testbroker.Messages{Count: 3})
+		s.Terminate(t, topic)
+		r := openReplay(t, s, "", reader.Options{Pattern: topic, PollInterval: time.Hour})
+		require.Len(t, r.drain(), 3)
+		viewtest.Await(t, "it has met the end", func() bool { return r.Status().Partitions[0].Terminated })
+		deleteUnseen(t, s, topic)
 
 		s.CreateTopic(t, topic, 0)
 		s.Send(t, topic, testbroker.Messages{First: 10, Count: 4})

@@ -66,8 +66,6 @@ func (g *generation) addListed(names []string) (found []string) {
 		} else if p.feed.phase == deleted {
 			p.revive(name)
 			g.ask(&p.heads)
-		} else {
-			p.feed.listedAs = name
 		}
 	}
 	if len(added) > 0 {
@@ -95,7 +93,7 @@ func (g *generation) dropUnlisted(names []string) {
 	}
 	kept := slices.DeleteFunc(slices.Clone(g.partitions), func(p *partition) bool {
 		name, listed := listedAs[mark.Key(p.name)]
-		switch {
+		switch p.feed.listedAs = name; {
 		case name == p.name || p.missing():
 		case p.feed.phase == terminated && !g.reader.topics.Names(p.name):
 			p.feed.phase = deleted

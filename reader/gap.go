@@ -115,14 +115,15 @@ func (p *partition) conclude(ctx context.Context, f *finding) (current bool, err
 		return false, ctx.Err()
 	}
 	var stop error
-	if p.watch.News(f.Verdict) {
+	news := p.watch.News(f.Verdict)
+	p.watch.Record(f.evidence, f.Verdict, time.Now()) // now, as an entry may come while the gap is told
+	if news {
 		gap := Gap{Partition: p.name, After: position.Position(f.After), Before: position.Position(f.Before), Lost: f.Outcome == loss.Lost, Reason: f.Reason}
 		// Tell first: queueing the way over the gap lets the position move.
 		if r.unlocked(func() { r.tell(gap) }); gap.Lost || f.Stops || r.opts.StrictGaps {
 			stop = &LostError{gap}
 		}
 	}
-	p.watch.Record(f.evidence, f.Verdict, time.Now())
 	if f.Gap() {
 		if f.evidence.Question == loss.Replay {
 			p.cursor.ForgetReplay()

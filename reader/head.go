@@ -48,6 +48,8 @@ func (p *partition) askHead(ctx context.Context) (after func(), err error) {
 	polling, before := p.heads.answered < p.gen.rounds.polled, p.cursor.InBroker()
 	r.unlocked(func() { a.head, err = r.topics.Head(ctx, name) })
 	switch read := p.cursor.Ended() || p.feed.phase == terminated; {
+	case name != p.name:
+		return p.askHead(ctx)
 	case p.missing(), errors.Is(err, ErrNotFound) && (read || !r.topics.Names(name)):
 		return nil, nil // either nothing more is wanted of it, or its pump tells of the gap
 	case err != nil:

@@ -59,6 +59,7 @@ type Options struct {
 	// OnGap is told of each gap, lost or unknown, when it is found, which is
 	// before any later message of its partition is delivered. Calls come one at a
 	// time, from Open, Seek or the reader's own goroutines, and must not block.
+	// That rules out HasNext and Head, which may wait for this very call.
 	OnGap func(Gap)
 	// StrictGaps makes an unknown gap a *LostError too.
 	StrictGaps bool

@@ -38,7 +38,7 @@ type feed struct {
 	unheard bool
 	err     error         // why there is no stream
 	room    chan struct{} // set while the pump waits for the queue to shrink
-	// listedAs is the partition's name in a listing that came since the pump began this attempt, if any.
+	// listedAs is the partition's name in the last listing, if that has it and came during the pump's attempt.
 	listedAs string
 }
 

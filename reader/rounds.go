@@ -125,7 +125,10 @@ type round struct {
 	rest []*partition
 }
 
-func unfinished(p *partition) bool { return !p.over() }
+// unfinished includes a terminated topic that a pattern may find created anew.
+func unfinished(p *partition) bool {
+	return !p.over() || p.feed.phase == terminated && !p.cursor.Ended() && !p.gen.reader.topics.Names(p.name)
+}
 
 // answered reports whether the listing has come, and the head of each partition
 // that is needed. Its first call on a generation opens the round.
@@ -141,7 +144,8 @@ func (w *round) answered(g *generation, needed func(*partition) bool) (bool, err
 	}
 	for ; len(w.rest) > 0; w.rest = w.rest[1:] {
 		p := w.rest[0]
-		if answered, err := p.heads.result(w.number); (!answered || p.feed.phase == leaving) && needed(p) {
+		returning := p.feed.phase == leaving && p.feed.listedAs != "" // and to be asked once it is back
+		if answered, err := p.heads.result(w.number); (!answered || returning) && needed(p) {
 			return false, err
 		}
 	}

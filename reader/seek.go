@@ -146,7 +146,7 @@ func (r *Reader) planAll(ctx context.Context, from mark.Spec) (names []string, p
 	if r.gen != nil {
 		patience, closed = retry.Forever, r.gen.until.Closed()
 		for _, p := range r.gen.partitions {
-			if !p.missing() {
+			if p.feed.phase != deleted {
 				names = append(names, p.name)
 			}
 		}

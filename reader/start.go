@@ -30,6 +30,9 @@ var errGone = errors.New("the partition no longer exists")
 // Until it has, it stands at its saved position, or else at the earliest.
 func (g *generation) add(name string, plan plan, bound until.Bound) *pump {
 	p := &partition{gen: g, name: name}
+	if plan.gone {
+		p.feed.phase = leaving
+	}
 	p.heads.request = p.askHead
 	p.turn.cleared, p.turn.pending = mark.Start, mark.Start
 	if g.reader.opts.TrackDone {
@@ -67,6 +70,9 @@ func (p *pump) start(ctx context.Context) (err error) {
 	polled := p.answer
 	p.begin(p.plan.from, at.from, at.bound, at.head)
 	p.storage = at.storage
+	if p.heads.answered > 0 && polled.askedAt.Before(at.askedAt) {
+		p.answered(polled) // a caller may be waiting for that head, which retention may have taken since
+	}
 	if p.answered(at.answer); polled.askedAt.After(at.askedAt) {
 		p.answered(polled)
 	}

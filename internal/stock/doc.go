@@ -23,7 +23,9 @@
 // more dropped connections that come only at the end; that does not work on a topic that is empty. If
 // the topic ends in chunks that make no whole message, io.EOF comes some seconds late; a message that
 // is only slow is still delivered. If those chunks include both an unfinished message and a chunk
-// without a beginning, it comes about 13 minutes late.
+// without a beginning, it comes about 13 minutes late. From then on the broker is not asked about the
+// topic, as that would cost the connection once retention has emptied it. So a pattern reads a new topic
+// of the same name only if a listing has come without it.
 //
 // Patterns that lose their connection. A terminated topic drops the connection at each listing. After
 // two dropped listings in a row, from any cause, every later one fetches an entry or two of each
