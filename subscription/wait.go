@@ -29,7 +29,7 @@ func (s *Subscription) WaitFor(ctx context.Context, set position.Set) error {
 	return s.call(ctx, func(ctx context.Context) error {
 		names, err := s.list(ctx, topics.OpenPatience(ctx))
 		var waits []*wait
-		if err != nil && ctx.Err() != nil {
+		if err != nil && ctx.Err() != nil && set.Len() > 0 {
 			for _, name := range mark.Set(set).Names() {
 				waits = append(waits, &wait{partition: name, err: err})
 			}
