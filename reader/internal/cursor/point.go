@@ -102,7 +102,8 @@ func (s Slot) ID() mark.ID {
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // Fingerprint is part of the stored format. It is 0, "none", for a message that
-// another read path or another key would show differently.
+// another read path or another key would show differently. It is a CRC, so it takes two
+// messages for one if they differ only in the same bits of their time and of their first four bytes.
 func Fingerprint(m pulsar.Message, published int64) uint32 {
 	payload := m.Payload()
 	if len(payload) == 0 || m.GetEncryptionContext() != nil {
