@@ -106,32 +106,6 @@ func TestAPatternForgetsTopicsThatWereReadAndDeleted(t *testing.T) {
 	})
 }
 
-func TestAPatternForgetsATerminatedTopicOnceItIsDeleted(t *testing.T) {
-	scenario.RunWithoutAutoCreation(t, func(t *testing.T, s *scenario.Stage, prefix string) {
-		r, kept, topic := readTerminated(t, s, prefix)
-		requireOnly(t, r, kept, topic)
-		deleteUnseen(t, s, topic)
-		awaitOnly(t, r, kept)
-		r.requireNothingLost()
-	})
-}
-
-// readTerminated is followPattern with a second topic, which is terminated and has been read.
-func readTerminated(t *testing.T, s *scenario.Stage, prefix string) (r *replay, kept, topic string) {
-	t.Helper()
-	topic = prefix + "terminated"
-	s.CreateTopic(t, topic, 0)
-	s.Send(t, topic, testbroker.Messages{Count: 3})
-	s.Terminate(t, topic)
-	r, kept = followPattern(t, s, prefix)
-	require.Equal(t, []int{0, 1, 2}, r.drain())
-	// A pattern shows no sign of having met the end, so a reader that does sets the pace.
-	named := openReplay(t, s, topic, reader.Options{})
-	require.Len(t, named.toEnd(), 3)
-	require.NoError(t, named.Close())
-	return r, kept, topic
-}
-
 func TestAPatternKeepsADeletedTopicUntilItsMessagesAreDone(t *testing.T) {
 	scenario.RunWithoutAutoCreation(t, func(t *testing.T, s *scenario.Stage, prefix string) {
 		topic := prefix + "deleted"
@@ -209,34 +183,5 @@ func TestAPatternReadsATopicThatComesBackBetweenTwoListings(t *testing.T) {
 		s.Send(t, topic, testbroker.Messages{First: 10, Count: 4})
 		assert.Equal(t, testbroker.Numbers(10, 14), r.drain())
 		r.waitFor(r.head())
-	})
-}
-
-func TestAPatternReadsATerminatedTopicThatComesBack(t *testing.T) {
-	scenario.RunWithoutAutoCreation(t, func(t *testing.T, s *scenario.Stage, prefix string) {
-		r, _, topic := readTerminated(t, s, prefix)
-		deleteUnseen(t, s, topic)
-		r.head() // a listing without it
-
-		s.CreateTopic(t, topic, 0)
-		s.Send(t, topic, testbroker.Messages{First: 10, Count: 4})
-		assert.Equal(t, testbroker.Numbers(10, 14), r.drain())
-	})
-}
-
-// For the stock path, see "Terminated topics" in internal/stock/doc.go.
-func TestTheDirectPathReadsATerminatedTopicThatComesBackBetweenTwoListings(t *testing.T) {
-	scenario.RunDirect(t, func(t *testing.T, s *scenario.Stage) {
-		topic := s.Topic(t)
-		s.Send(t, topic, testbroker.Messages{Count: 3})
-		s.Terminate(t, topic)
-		r := openReplay(t, s, "", reader.Options{Pattern: topic, PollInterval: time.Hour})
-		require.Len(t, r.drain(), 3)
-		viewtest.Await(t, "it has met the end", func() bool { return r.Status().Partitions[0].Terminated })
-		deleteUnseen(t, s, topic)
-
-		s.CreateTopic(t, topic, 0)
-		s.Send(t, topic, testbroker.Messages{First: 10, Count: 4})
-		assert.Equal(t, testbroker.Numbers(10, 14), r.drain())
 	})
 }

@@ -50,7 +50,7 @@ func (p *pump) run() {
 		err := p.connect(ctx)
 		connected := err == nil
 		if connected {
-			err = p.drain(ctx)
+			err = p.drain(ctx, known)
 		}
 		p.closeStream()
 		lost, advanced := p.feed.err == nil, before.Before(p.cursor.Received().Through.After())
@@ -185,7 +185,7 @@ func (p *pump) leave(ctx context.Context) {
 	}
 }
 
-func (p *pump) drain(ctx context.Context) (err error) {
+func (p *pump) drain(ctx context.Context, known mark.ID) (err error) {
 	r, stream := p.gen.reader, p.feed.stream
 	p.awaitHead()
 	for first := true; err == nil; {
@@ -210,13 +210,23 @@ func (p *pump) drain(ctx context.Context) (err error) {
 		case nil:
 			err, first = p.take(ctx, run, first), first && len(run.Entries) == 0
 		case io.EOF: //nolint:errorlint // a lost connection may wrap an EOF
-			// Retention may have been at work before the end of a terminated topic too.
-			head := p.cursor.InBroker()
-			err = p.pass(ctx, head, p.cursor.Received().Replay, func() *loss.Evidence { return p.watch.AtEnd(p.cursor.Received(), head, p.cursor.Behind()) })
-			err = cmp.Or(err, errTerminated)
+			err = p.atEnd(ctx, known)
 		}
 	}
 	return err
+}
+
+// atEnd is for the end of a terminated topic. A head that has come since known may be
+// that of a new topic of the same name, so it is left to another stream.
+func (p *pump) atEnd(ctx context.Context, known mark.ID) (err error) {
+	if head := p.cursor.InBroker(); head == known || !p.cursor.Behind() {
+		// Retention may have been at work before the end too.
+		err = p.pass(ctx, head, p.cursor.Received().Replay, func() *loss.Evidence { return p.watch.AtEnd(p.cursor.Received(), head, p.cursor.Behind()) })
+	}
+	if p.cursor.Behind() {
+		return cmp.Or(err, source.ErrReplace)
+	}
+	return cmp.Or(err, errTerminated)
 }
 
 // take queues a run, which has the stream's first entry if first is set.

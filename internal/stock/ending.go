@@ -16,6 +16,9 @@ import (
 // message, may have met the end of a terminated topic.
 const youth = time.Second
 
+// suspectDeaths of those in a row are reason to ask.
+const suspectDeaths = 2
+
 // ending is what is known of whether a partition is terminated. The broker
 // announces that to a reader with no backlog, and the client answers by dropping
 // its connection. So the only sign is readers that die young, again and again in
@@ -25,7 +28,7 @@ type ending struct {
 	diedAt      mark.Cut
 
 	terminated bool
-	final      bool // terminated, and head was fetched since
+	final      bool // terminated, and head was the same before and after that was learnt
 	// deadTail says that nothing after tailFrom can be delivered to a stream that
 	// begins at or after tailSince.
 	deadTail            bool
@@ -64,7 +67,7 @@ func (p *partition) patienceAtEnd() time.Duration {
 func (p *partition) suspectTail(at mark.Cut) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.youngDeaths, p.diedAt = 2, at
+	p.youngDeaths, p.diedAt = suspectDeaths, at
 }
 
 // checkTerminated looks into the matter once readers keep dying young, which it calls suspect.
@@ -72,7 +75,7 @@ func (p *partition) checkTerminated(ctx context.Context) (known ending, suspect 
 	p.mu.Lock()
 	known = p.ending
 	p.mu.Unlock()
-	if suspect = known.youngDeaths >= 2; known.terminated || !suspect {
+	if suspect = known.youngDeaths >= suspectDeaths; known.terminated || !suspect {
 		return known, suspect, nil
 	}
 	if known.terminated, err = p.askTerminated(ctx); err != nil {
@@ -95,6 +98,9 @@ func (p *partition) end(ctx context.Context, from mark.Cut, replaying bool) (at 
 		return known.tailFrom, true, nil
 	}
 	last, err := p.Last(ctx)
+	if err == nil && !p.Terminated() {
+		return p.end(ctx, from, replaying)
+	}
 	if err != nil || !suspect || !known.diedAt.Before(last.After()) {
 		return last.After(), true, err
 	}

@@ -77,7 +77,11 @@ func (p *partition) Last(ctx context.Context) (mark.ID, error) {
 	if p.cutOff = fresh && errors.Is(err, errDisconnected); err != nil {
 		return mark.ID{}, err
 	}
-	p.head, p.final = head, terminated
+	if p.terminated && p.head.After().Before(head.After()) {
+		// It grew before it was terminated, or else this is a new topic of the same name. Ask again.
+		p.ending = ending{youngDeaths: suspectDeaths, diedAt: p.diedAt}
+	}
+	p.head, p.final = head, terminated && p.terminated
 	if p.closed || p.final || p.control != nil {
 		control.close()
 	} else {

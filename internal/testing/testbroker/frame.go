@@ -16,6 +16,7 @@ type Command int
 const (
 	CommandConnect               Command = 2
 	CommandSubscribe             Command = 4
+	CommandProducer              Command = 5
 	CommandMessage               Command = 9
 	CommandFlow                  Command = 11
 	CommandSuccess               Command = 13
