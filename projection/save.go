@@ -27,16 +27,39 @@ func (s *session) done(messages []reader.Message) {
 // keepSaving saves by interval and on request, until ctx ends.
 func (s *session) keepSaving(ctx context.Context) {
 	for {
+		var saved signal // nil unless somebody waits
 		select {
 		case <-time.After(s.opts.SaveInterval):
 		case <-s.saveNow:
+		case saved = <-s.saveFirst:
 		case <-ctx.Done():
 			return
 		}
 		if err := s.saveFirmly(ctx); retry.Permanent(err) {
 			s.end(s.classify(err))
 			return
+		} else if err == nil {
+			saved.send()
 		}
+	}
+}
+
+// saveBeginnings saves before a partition's first message is handled, or else the checkpoint
+// could say after a crash that the view has no key to delete. It fails if the session stops.
+func (s *session) saveBeginnings(run []reader.Message) bool {
+	now, _ := s.snapshot()
+	if !slices.ContainsFunc(run, func(m reader.Message) bool {
+		saved, _ := now.saved.Get(m.Topic())
+		return !saved.Begun()
+	}) {
+		return true
+	}
+	saved := make(signal, 1)
+	select {
+	case s.saveFirst <- saved:
+		return saved.wait(s.live)
+	case <-s.live.Done():
+		return false
 	}
 }
 

@@ -36,6 +36,8 @@ type session struct {
 	gate    sync.RWMutex
 	unsaved atomic.Int64
 	saveNow signal
+	// saveFirst takes a request for a save, which is signalled once that has succeeded.
+	saveFirst chan signal
 	// departed is how far the partitions had got that the reader has finished with, as deleted.
 	departed atomic.Pointer[mark.Set]
 	// deleted is set by the last save: what is saved of those that are the pattern's.
@@ -98,6 +100,9 @@ func (s *session) read(d *dispatch.Dispatcher) error {
 		n, err := next(s.live, buf[:count], bytes)
 		switch ended := err == io.EOF; { //nolint:errorlint // the cause of a failure may wrap one
 		case err == nil:
+			if s.opts.Reader.ReadCompacted && !s.saveBeginnings(buf[:n]) {
+				return nil
+			}
 			var through mark.Set
 			if s.opts.HandleIn != nil {
 				through = mark.Set(s.reader.Position())

@@ -14,7 +14,7 @@ import (
 
 // begin claims this process's partitions and opens a reader at their checkpoint.
 func (r *runner) begin(ctx context.Context) (_ *session, err error) {
-	s := &session{Projection: r.Projection, saveNow: make(signal, 1)}
+	s := &session{Projection: r.Projection, saveNow: make(signal, 1), saveFirst: make(chan signal)}
 	var partitions []string
 	valid := context.Background()
 	// The checkpoint comes first. A topic that is saved after the listing would look deleted.

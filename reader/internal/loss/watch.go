@@ -21,6 +21,8 @@ const (
 type Watch struct {
 	mode  Mode
 	start start
+	// resumed says that the start is a saved position.
+	resumed bool
 	// heads were seen, oldest first, one for each ledger. One that is neither
 	// delivered nor stored proves a loss.
 	heads []mark.ID
@@ -80,6 +82,7 @@ func NewWatch(target mark.Spec, from mark.Progress, head mark.ID, mode Mode) Wat
 	}
 	if saved, ok := target.Set.Get(from.Partition); ok {
 		w.remember(from.Head)
+		w.resumed = true
 		wasEmpty := saved.Head.IsZero() || saved.WasEmpty
 		if w.away = !head.IsZero() || !wasEmpty; wasEmpty && from.Through.IsZero() {
 			w.start = owed
@@ -190,7 +193,7 @@ func (w *Watch) ask(q Question, from mark.Progress, to *source.Entry) *Evidence 
 	e := &Evidence{
 		Question: q, From: from, To: to, Seen: w.seen(from.Through),
 		Reading: Reading{
-			Compacted: w.inCopy(from), Prompt: !w.away && !w.backlog, Owed: w.start == owed, Idle: w.idle,
+			Compacted: w.inCopy(from), Prompt: !w.away && !w.backlog, Owed: w.start == owed, Idle: w.idle, Resumed: w.resumed,
 			View: w.mode.View, Trusting: w.mode.Trusting, Disposable: w.mode.Disposable, Exposed: q == Jump && w.exposed(from, to),
 		},
 	}
