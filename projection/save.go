@@ -50,7 +50,7 @@ func (s *session) saveBeginnings(run []reader.Message) bool {
 	now, _ := s.snapshot()
 	if !slices.ContainsFunc(run, func(m reader.Message) bool {
 		saved, _ := now.saved.Get(m.Topic())
-		return !saved.Begun()
+		return saved.Published == 0 && !foresees(saved, mark.ID(m.Position()))
 	}) {
 		return true
 	}
@@ -61,6 +61,13 @@ func (s *session) saveBeginnings(run []reader.Message) bool {
 	case <-s.live.Done():
 		return false
 	}
+}
+
+// foresees reports whether id is in the snapshot, or else cannot be trimmed unless an unread head is too.
+func foresees(saved mark.Progress, id mark.ID) bool {
+	head := saved.Head
+	return !saved.Snapshot.After().Before(id.After()) ||
+		head.Entry() >= 0 && head.Ledger() <= id.Ledger() && !saved.Covers(mark.Progress{Through: head})
 }
 
 // saveLast is the save at a stop, tried for up to StopTimeout.

@@ -310,7 +310,7 @@ func (p *pump) takeEntry(ctx context.Context, e *source.Entry, first bool, now t
 	if e.Err != nil {
 		e.Err = &UnreadableError{Partition: p.name, Position: position.Position(e.ID.WithSlot(mark.Whole, 0)), Err: e.Err}
 	}
+	p.watch.Received(p.cursor.Received(), e)
 	p.cursor.Accept(e)
-	p.watch.Received()
 	return nil
 }

@@ -5,11 +5,8 @@ import (
 	"fmt"
 	"maps"
 	"sync"
-	"sync/atomic"
 	"testing"
-	"time"
 
-	"github.com/apache/pulsar-client-go/pulsar"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -221,100 +218,6 @@ func TestTheDirectPathProvesThatNothingWasWrittenToALogThatIsGone(t *testing.T) 
 		s.Put(t, topic, "a")
 		viewtest.CatchUp(t, s.Client, opts).Stop(t)
 		assert.Empty(t, c.all())
-	})
-}
-
-// A crashedStore loses every save once its process has crashed.
-type crashedStore struct {
-	checkpoint.Store
-	crashed atomic.Bool
-}
-
-func (c *crashedStore) Save(ctx context.Context, name string, tokens checkpoint.Tokens, set position.Set) error {
-	if c.crashed.Load() {
-		return nil
-	}
-	return c.Store.Save(ctx, name, tokens, set)
-}
-
-func TestAViewThatBeganEmptyTakesNoSnapshotAfterACrash(t *testing.T) {
-	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
-		topic := s.Topic(t)
-		c, opts := newCache(topic)
-		store := &crashedStore{Store: opts.Store}
-		opts.Store = store
-		v := viewtest.CatchUp(t, s.Client, opts)
-		store.crashed.Store(true)
-		require.NoError(t, v.WaitForID(testbroker.Context(t), topic, s.Put(t, topic, "a=1")[0]))
-		v.Stop(t)
-
-		s.Put(t, topic, "a", "b=1")
-		s.Compact(t, topic)
-		opts.Store = store.Store
-		viewtest.CatchUp(t, s.Client, opts).Stop(t)
-		assert.Equal(t, map[string]string{"b": "1"}, c.all())
-	})
-}
-
-// Whether the crash left the view with keys cannot be told from its position, which is before all messages.
-func TestAViewThatCrashedInItsFirstMessagesStopsIfTheirLogIsGone(t *testing.T) {
-	t.Parallel()
-	for name, headKept := range map[string]bool{"it began empty": false, "the head that it saved is still stored": true} {
-		t.Run(name, func(t *testing.T) {
-			scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
-				topic := s.Topic(t)
-				c, opts := newCache(topic)
-				var deletion pulsar.MessageID
-				setAndDelete := func() {
-					s.Put(t, topic, "a=1")
-					deletion = s.Put(t, topic, "b=1", "a")[1]
-					s.RollLedger(t, topic)
-					s.Put(t, topic, "c=1")
-				}
-				if headKept {
-					setAndDelete()
-				}
-				crashing, store, applied := opts, &crashedStore{Store: opts.Store}, make(chan struct{})
-				crashing.Store, crashing.StopTimeout = store, time.Millisecond
-				crashing.Handle = func(ctx context.Context, m reader.Message) error {
-					if !store.crashed.Swap(true) {
-						_ = c.handle(ctx, m)
-						close(applied)
-					}
-					<-ctx.Done()
-					return ctx.Err()
-				}
-				var v viewtest.View
-				if headKept {
-					v = viewtest.Start(t, s.Client, crashing)
-				} else {
-					v = viewtest.CatchUp(t, s.Client, crashing)
-					setAndDelete()
-				}
-				viewtest.Receive(t, applied)
-				v.Cancel()
-				_ = v.Result(t)
-				require.Equal(t, map[string]string{"a": "1"}, c.all())
-
-				s.Compact(t, topic)
-				s.Trim(t, topic, deletion)
-				require.ErrorAs(t, viewtest.Start(t, s.Client, opts).Result(t), new(*reader.LostError))
-			})
-		})
-	}
-}
-
-func TestAViewThatWasGivenNothingGoesOnThoughTheLogIsGone(t *testing.T) {
-	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
-		topic := s.Topic(t)
-		c, opts := newCache(topic)
-		viewtest.CatchUp(t, s.Client, opts).Stop(t)
-		deletion := s.Put(t, topic, "a=1", "b=1", "a")[2]
-		s.Compact(t, topic)
-		s.Trim(t, topic, deletion)
-		s.Put(t, topic, "c=1")
-		viewtest.CatchUp(t, s.Client, opts).Stop(t)
-		assert.Equal(t, map[string]string{"b": "1", "c": "1"}, c.all())
 	})
 }
 

@@ -47,11 +47,6 @@ func (p Progress) Covers(q Progress) bool { return !p.Through.After().Before(q.N
 // InSnapshot reports whether some of the starting snapshot is still to come.
 func (p Progress) InSnapshot() bool { return p.Through.After().Before(p.Snapshot.After()) }
 
-// Begun reports whether a message has been passed, or is known to come next.
-func (p Progress) Begun() bool {
-	return p.Published != 0 || p.Head.entry >= 0 && !p.Covers(Progress{Through: p.Head})
-}
-
 // Needs is the least cut that covers p. A known batch size does not raise it,
 // so that a position still covers itself after a trip through text.
 func (p Progress) Needs() Cut { return p.Through.WithSlot(p.Through.slot, 0).After() }

@@ -87,8 +87,6 @@ type Reading struct {
 	Owed bool
 	// Idle says that the broker had nothing more for a stream that has been open ever since.
 	Idle bool
-	// Resumed says that it began at a saved position.
-	Resumed bool
 	// Exposed says that a reader of the compacted copy has messages whose deletion it could have missed.
 	Exposed bool
 	// These are the Mode's.
@@ -214,7 +212,7 @@ func (e *Evidence) needs() (need Fact) {
 	if missing, known := e.missing(); !known || missing != 0 {
 		need |= Oldest
 	}
-	if r := e.Reading; r.View && !r.Compacted && e.To != nil && e.given() && e.mayGoOn() {
+	if r := e.Reading; r.View && !r.Compacted && e.To != nil && e.From.Published != 0 && e.mayGoOn() {
 		need |= Survivor
 	}
 	return need | Storage
@@ -277,12 +275,8 @@ func (e *Evidence) underCompaction(v Verdict) Verdict {
 func (e *Evidence) mayGoOn() bool {
 	from := e.From
 	untouched := from.Through.IsZero() || from.Through.Entry() < 0
-	return untouched && !e.given() || e.Reading.Trusting && (untouched || from.Through.After() == from.Snapshot.After())
+	return untouched && from.Published == 0 || e.Reading.Trusting && (untouched || from.Through.After() == from.Snapshot.After())
 }
-
-// given reports whether a view may have had a message of the partition. Before a crash it
-// may have had more than was saved, but never its first before a Progress was saved as Begun.
-func (e *Evidence) given() bool { return e.From.Published != 0 || e.Reading.Resumed && e.From.Begun() }
 
 // mayLackLedger reports whether a whole ledger may lie between From and To. A broker with
 // autoSkipNonRecoverableData passes over one that it cannot read, and tells nobody.

@@ -36,26 +36,24 @@ func listing(ledger int64) source.Storage {
 func TestWhatAGapMeansUnderCompaction(t *testing.T) {
 	view, trusting, exposed := Reading{View: true}, Reading{View: true, Trusting: true}, Reading{Compacted: true, Exposed: true}
 	read, atEmptyLog := mark.Progress{Through: id(3, 9), Published: 1}, mark.Progress{Through: id(3, -1), Published: 1}
-	kept, expecting := []mark.ID{id(3, 9)}, mark.Progress{Through: id(3, -1), Head: id(8, 0)}
+	kept := []mark.ID{id(3, 9)}
 	for name, c := range map[string]struct {
 		Evidence
 		want  Outcome
 		stops bool
 	}{
-		"a view's log is gone":                {Evidence{From: read, To: next, Reading: view}, Unknown, true},
-		"it is gone from under a hold":        {Evidence{From: read, To: next, Reading: trusting}, Unknown, true},
-		"the view was idle":                   {Evidence{From: read, To: next, Reading: Reading{View: true, Idle: true}}, Intact, false},
-		"it is in its snapshot":               {Evidence{From: loading, To: next, Reading: Reading{View: true, Compacted: true}}, Intact, false},
-		"it has had no message":               {Evidence{From: mark.Progress{Through: id(3, -1)}, To: next, Reading: view}, Unknown, false},
-		"its first is yet to come":            {Evidence{From: expecting, To: next, Reading: view}, Unknown, false},
-		"it may have had that before a crash": {Evidence{From: expecting, To: next, Reading: Reading{View: true, Resumed: true}}, Unknown, true},
-		"an empty ledger is gone":             {Evidence{From: atEmptyLog, To: next, Reading: view}, Unknown, true},
-		"it is gone under a hold":             {Evidence{From: atEmptyLog, To: next, Reading: trusting}, Unknown, false},
-		"the copy has what the log had":       {Evidence{From: atEmptyLog, To: next, Reading: trusting, Survivor: id(5, 0)}, Lost, false},
-		"a table's topic is deleted":          {Evidence{Question: Deleted, From: read, Reading: Reading{View: true, Disposable: true}}, Unknown, true},
-		"compaction has overtaken a reader":   {Evidence{From: read, To: next, Following: kept, Reading: exposed, InLog: id(3, 9), Removed: id(3, 10)}, Unknown, false},
-		"its log cannot show that":            {Evidence{From: read, To: next, Following: kept, Reading: exposed, InLog: id(8, 0)}, Unknown, false},
-		"its log has no more than it got":     {Evidence{From: read, To: next, Following: kept, Reading: exposed, InLog: id(3, 9)}, Intact, false},
+		"a view's log is gone":              {Evidence{From: read, To: next, Reading: view}, Unknown, true},
+		"it is gone from under a hold":      {Evidence{From: read, To: next, Reading: trusting}, Unknown, true},
+		"the view was idle":                 {Evidence{From: read, To: next, Reading: Reading{View: true, Idle: true}}, Intact, false},
+		"it is in its snapshot":             {Evidence{From: loading, To: next, Reading: Reading{View: true, Compacted: true}}, Intact, false},
+		"it has had no message":             {Evidence{From: mark.Progress{Through: id(3, -1)}, To: next, Reading: view}, Unknown, false},
+		"an empty ledger is gone":           {Evidence{From: atEmptyLog, To: next, Reading: view}, Unknown, true},
+		"it is gone under a hold":           {Evidence{From: atEmptyLog, To: next, Reading: trusting}, Unknown, false},
+		"the copy has what the log had":     {Evidence{From: atEmptyLog, To: next, Reading: trusting, Survivor: id(5, 0)}, Lost, false},
+		"a table's topic is deleted":        {Evidence{Question: Deleted, From: read, Reading: Reading{View: true, Disposable: true}}, Unknown, true},
+		"compaction has overtaken a reader": {Evidence{From: read, To: next, Following: kept, Reading: exposed, InLog: id(3, 9), Removed: id(3, 10)}, Unknown, false},
+		"its log cannot show that":          {Evidence{From: read, To: next, Following: kept, Reading: exposed, InLog: id(8, 0)}, Unknown, false},
+		"its log has no more than it got":   {Evidence{From: read, To: next, Following: kept, Reading: exposed, InLog: id(3, 9)}, Intact, false},
 	} {
 		c.Has, c.Head = allFacts, id(8, 0)
 		v, _ := Judge(&c.Evidence)

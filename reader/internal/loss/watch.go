@@ -21,13 +21,13 @@ const (
 type Watch struct {
 	mode  Mode
 	start start
-	// resumed says that the start is a saved position.
-	resumed bool
 	// heads were seen, oldest first, one for each ledger. One that is neither
 	// delivered nor stored proves a loss.
 	heads []mark.ID
 	// oldest is the first entry that was stored when a time before it became the start.
 	oldest mark.ID
+	// firstInLog is the first message that a view has received from the original log.
+	firstInLog mark.ID
 	// holeChecked is when a hole within a ledger was last looked into.
 	holeChecked time.Time
 
@@ -82,7 +82,6 @@ func NewWatch(target mark.Spec, from mark.Progress, head mark.ID, mode Mode) Wat
 	}
 	if saved, ok := target.Set.Get(from.Partition); ok {
 		w.remember(from.Head)
-		w.resumed = true
 		wasEmpty := saved.Head.IsZero() || saved.WasEmpty
 		if w.away = !head.IsZero() || !wasEmpty; wasEmpty && from.Through.IsZero() {
 			w.start = owed
@@ -167,8 +166,11 @@ func (w *Watch) exposed(from mark.Progress, e *source.Entry) bool {
 // Back records that a stream is open, and that the time without one is accounted for.
 func (w *Watch) Back() { w.away = false }
 
-// Received records an entry that is no repeat.
-func (w *Watch) Received() {
+// Received records an entry that is no repeat, and that follows from.
+func (w *Watch) Received(from mark.Progress, e *source.Entry) {
+	if w.mode.View && w.firstInLog.IsZero() && !w.inCopy(from) && e.Count() > 0 {
+		w.firstInLog = e.ID
+	}
 	if w.away, w.idle, w.gapOpen = false, false, false; w.start == unchecked {
 		w.start = settled
 	}
@@ -183,6 +185,9 @@ func (w *Watch) Stamp(p mark.Progress, head, first mark.ID) mark.Progress {
 	if p.Through.IsZero() && !first.IsZero() {
 		p.Head = first
 	}
+	if p.Published == 0 && p.Through.After().Before(w.firstInLog.After()) {
+		p.Head = w.firstInLog // the view may get it and crash, and must not then pass over its loss
+	}
 	// A head that was only seen need not be the first message, so the next reader must check its first entry.
 	// A view says it in any case, as its next reader must not take a snapshot of what came since.
 	p.WasEmpty = (w.start == empty || w.start == owed) && p.Through.IsZero() && (w.mode.View || first.IsZero() && !p.Head.IsZero())
@@ -193,7 +198,7 @@ func (w *Watch) ask(q Question, from mark.Progress, to *source.Entry) *Evidence 
 	e := &Evidence{
 		Question: q, From: from, To: to, Seen: w.seen(from.Through),
 		Reading: Reading{
-			Compacted: w.inCopy(from), Prompt: !w.away && !w.backlog, Owed: w.start == owed, Idle: w.idle, Resumed: w.resumed,
+			Compacted: w.inCopy(from), Prompt: !w.away && !w.backlog, Owed: w.start == owed, Idle: w.idle,
 			View: w.mode.View, Trusting: w.mode.Trusting, Disposable: w.mode.Disposable, Exposed: q == Jump && w.exposed(from, to),
 		},
 	}

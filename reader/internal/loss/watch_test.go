@@ -67,7 +67,7 @@ func TestWhichStartsAreLookedInto(t *testing.T) {
 	w = resumed(plain, none)
 	assert.NotNil(t, w.AtStart(plain, none, false), "no entry is there")
 	assert.True(t, w.Unchecked())
-	w.Received()
+	w.Received(mark.Progress{}, next)
 	assert.False(t, w.Unchecked())
 
 	w = resumed(mark.Progress{}, none)
@@ -101,7 +101,7 @@ func TestAGapWithNoEndIsToldOnce(t *testing.T) {
 
 	require.True(t, w.News(Verdict{Outcome: Lost}), "a proof is news all the same")
 	w.Record(w.WhenDeleted(plain), Verdict{Outcome: Lost}, noon)
-	w.Received()
+	w.Received(mark.Progress{}, next)
 	assert.True(t, w.News(open))
 	unknown, lost := w.Gaps()
 	assert.Equal(t, []int{1, 1}, []int{unknown, lost})
