@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/pulsarseek/pulsarseek/internal/mark"
@@ -22,6 +23,10 @@ func (r *Reader) Head(ctx context.Context) (position.Set, error) {
 	err := r.await(ctx, func(g *generation) (bool, error) {
 		if answered, err := fresh.answered(g, func(*partition) bool { return true }); !answered {
 			return false, err
+		}
+		// A view may have lost deletions that no head shows, as the compacted copy ends before them.
+		if r.opts.mode.View && slices.ContainsFunc(g.partitions, func(p *partition) bool { return p.cursor.HoldsErr() }) {
+			return false, nil
 		}
 		for _, p := range g.partitions {
 			if p.forgotten() {

@@ -139,6 +139,22 @@ func TestTheHeadWaitsForADeletionInHandThoughTheLogIsGone(t *testing.T) {
 	})
 }
 
+func TestAWaitDoesNotEndBeforeALossAtTheVeryEndIsDealtWith(t *testing.T) {
+	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
+		topic := s.Topic(t)
+		s.Put(t, topic, "a=1", "b=1")
+		_, opts := newCache(topic)
+		v := viewtest.CatchUp(t, s.Client, opts)
+		s.Proxy.Down()
+		viewtest.Await(t, "the view is cut off", func() bool { return v.Status().Partitions[0].Err != nil })
+		deletion := s.Put(t, topic, "a")[0]
+		s.Compact(t, topic) // the copy now ends with b, which the view has passed
+		s.Trim(t, topic, deletion)
+		s.Proxy.Up()
+		assert.ErrorAs(t, v.WaitForHead(testbroker.Context(t)), new(*reader.LostError))
+	})
+}
+
 func TestAViewWhoseLogIsGoneStopsUntilItIsRebuilt(t *testing.T) {
 	scenario.Run(t, func(t *testing.T, s *scenario.Stage) {
 		for _, missed := range [][]string{{"a", "c=2"}, {"a"}} {

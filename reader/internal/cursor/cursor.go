@@ -137,6 +137,11 @@ func (c *Cursor) InHand() bool { return len(c.queue.steps) > 0 }
 // Queued counts the messages in hand, and what they weigh.
 func (c *Cursor) Queued() (messages, bytes int64) { return c.queue.messages, c.queue.bytes }
 
+// HoldsErr reports whether an error is in hand, next or later.
+func (c *Cursor) HoldsErr() bool {
+	return slices.ContainsFunc(c.queue.steps, func(s *step) bool { return s.err != nil })
+}
+
 // Err is the error that is next, or nil.
 func (c *Cursor) Err() error {
 	if !c.InHand() {
