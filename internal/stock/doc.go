@@ -36,7 +36,7 @@
 // Closing. Close is prompt, but with the broker gone the client's clean-up can outlive it by the
 // OperationTimeout. A closed client dials again when asked to, so one that is closed before Open, or
 // while the reader is between connections, can go unnoticed, and closing it under an open reader can
-// strand one of its goroutines.
+// strand a request, and up to three goroutines with it.
 //
 // Two losses in a row. The client then subscribes twice. If the broker takes over half a second to serve
 // the first, and serves both at once, the connection can be blocked until the client's keep-alive ends it.

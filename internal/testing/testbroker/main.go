@@ -26,6 +26,9 @@ var notOurs = []goleak.Option{
 	goleak.IgnoreAnyFunction("github.com/apache/pulsar-client-go/pulsar.(*partitionProducer).failTimeoutMessages"),
 	// The stock client strands a request that is queued as the client is closed under it.
 	goleak.IgnoreAnyFunction("github.com/apache/pulsar-client-go/pulsar.(*partitionConsumer).getLastMessageIDAndMarkDeletePosition"),
+	// If that request is HasNext's, these two wait for it.
+	goleak.IgnoreAnyFunction("github.com/apache/pulsar-client-go/pulsar.(*consumer).hasNext"),
+	goleak.IgnoreAnyFunction("github.com/apache/pulsar-client-go/pulsar.(*consumer).hasNext.func2"),
 	// The admin client has no Close.
 	goleak.IgnoreAnyFunction("net/http.(*persistConn).readLoop"),
 	goleak.IgnoreAnyFunction("net/http.(*persistConn).writeLoop"),
