@@ -46,7 +46,8 @@
 // wrong moment.
 //
 // The race detector. The client races with itself when the producer above is created as its
-// connection closes, and when a chunked message expires as it is completed.
+// connection closes, when a chunked message expires as it is completed, and when a topic is deleted
+// just as a reader of it has been made.
 //
 // Tails that never arrive. Proving that an empty message is all that is left takes about half a
 // second. For an abandoned chunk it takes two seconds or more, and rests on that wait: a message whose
