@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/version"
 	"github.com/pulsarseek/pulsarseek/position"
@@ -21,21 +22,21 @@ func newTokens(partitions []string) (Tokens, error) {
 	token := Token(rand.Text())
 	tokens := make(Tokens, len(partitions))
 	for _, partition := range partitions {
-		full, err := mark.Canonical(partition)
+		full, err := layout.Parse(partition)
 		if err != nil {
 			return nil, fmt.Errorf("claiming a partition: %w", err)
 		}
-		tokens[full] = token
+		tokens[full.String()] = token
 	}
 	return tokens, nil
 }
 
 // byKey indexes tokens as a Set does its partitions, so that a plain topic and
 // its partition 0 cannot have an owner each.
-func (t Tokens) byKey() map[string]Token {
-	keyed := make(map[string]Token, len(t))
+func (t Tokens) byKey() map[layout.Name]Token {
+	keyed := make(map[layout.Name]Token, len(t))
 	for partition, token := range t {
-		keyed[mark.Key(partition)] = token
+		keyed[layout.Of(partition).Key()] = token
 	}
 	return keyed
 }
@@ -46,7 +47,7 @@ func (r *Record) claim(view View, tokens Tokens) error {
 	}
 	claimed, next := tokens.byKey(), maps.Clone(tokens)
 	for partition, token := range r.Tokens {
-		if claimed[mark.Key(partition)] == "" {
+		if claimed[layout.Of(partition).Key()] == "" {
 			next[partition] = token
 		}
 	}
@@ -64,24 +65,24 @@ func (r *Record) amend(view View, a mark.Amendment) {
 	before, after := mark.Set(r.Set), a.Edit(mark.Set(r.Set))
 	r.Set = position.Set(after)
 	maps.DeleteFunc(r.Tokens, func(partition string, _ Token) bool {
-		_, had := before.Get(partition)
-		_, has := after.Get(partition)
+		_, had := before.Get(layout.Of(partition))
+		_, has := after.Get(layout.Of(partition))
 		return had && !has
 	})
 }
 
 func (r *Record) save(tokens Tokens, set position.Set) error {
 	inForce, held := r.Tokens.byKey(), tokens.byKey()
-	var lost []string
+	var lost []layout.Name
 	for partition, token := range tokens {
-		if token == "" || inForce[mark.Key(partition)] != token {
-			lost = append(lost, partition)
+		if token == "" || inForce[layout.Of(partition).Key()] != token {
+			lost = append(lost, layout.Of(partition))
 		}
 	}
 	saved := mark.Set(r.Set)
 	parts := slices.Collect(saved.All())
 	for p := range mark.Set(set).All() {
-		if _, ok := held[mark.Key(p.Partition)]; !ok {
+		if _, ok := held[p.Partition.Key()]; !ok {
 			lost = append(lost, p.Partition)
 		}
 		// At the same position the new evidence wins, so that Replay can move on.
@@ -90,8 +91,8 @@ func (r *Record) save(tokens Tokens, set position.Set) error {
 		}
 	}
 	if len(lost) > 0 {
-		slices.SortFunc(lost, mark.ComparePartitions)
-		return &FencedError{Name: r.Name, Partitions: lost}
+		slices.SortFunc(lost, layout.Name.Compare)
+		return &FencedError{Name: r.Name, Partitions: layout.Strings(lost)}
 	}
 	if len(parts) == saved.Len() {
 		return errUnchanged

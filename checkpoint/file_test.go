@@ -16,6 +16,7 @@ import (
 
 	"github.com/pulsarseek/pulsarseek/checkpoint"
 	"github.com/pulsarseek/pulsarseek/checkpoint/storetest"
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/position"
 )
@@ -42,11 +43,11 @@ func saveUntilKilled(path string) error {
 }
 
 func through(entry int64) position.Set {
-	return position.Set(mark.NewSet(mark.Progress{Partition: topic, Through: mark.NewID(7, entry, mark.Whole, 0)}))
+	return position.Set(mark.NewSet(mark.Progress{Partition: layout.Of(topic), Through: mark.NewID(7, entry, mark.Whole, 0)}))
 }
 
 func entryOf(r checkpoint.Record) int64 {
-	p, _ := mark.Set(r.Set).Get(topic)
+	p, _ := mark.Set(r.Set).Get(layout.Of(topic))
 	return p.Through.Entry()
 }
 

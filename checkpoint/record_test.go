@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pulsarseek/pulsarseek/checkpoint"
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/position"
 )
@@ -26,7 +27,7 @@ func goldenRecord() checkpoint.Record {
 	return checkpoint.Record{
 		View: view,
 		Set: position.Set(mark.NewSet(mark.Progress{
-			Partition: topic, Through: mark.NewID(12, 345, 7, 0), Head: mark.NewID(12, 350, 0, 0),
+			Partition: layout.Of(topic), Through: mark.NewID(12, 345, 7, 0), Head: mark.NewID(12, 350, 0, 0),
 			Published: 1772632800000, Fingerprint: 0x5ca1ab1e,
 		})),
 		Tokens:  checkpoint.Tokens{topic: "7QH2XKM4RZ5VNB3TJW6YCDPLFA"},

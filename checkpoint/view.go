@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/pulsarseek/pulsarseek/internal/hidden"
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 )
 
@@ -77,13 +78,11 @@ func (v View) canonical() (View, error) {
 	if !utf8.ValidString(v.Definition) || !utf8.ValidString(v.Pattern) {
 		return View{}, fmt.Errorf("view %q has a definition or pattern that is not UTF-8: use text", v.Name)
 	}
-	topics := make([]string, len(v.Topics))
-	for i, topic := range v.Topics {
-		var err error
-		if topics[i], err = mark.Canonical(topic); err != nil {
-			return View{}, fmt.Errorf("view %q: %w", v.Name, err)
-		}
+	names, err := layout.ParseAll(v.Topics)
+	if err != nil {
+		return View{}, fmt.Errorf("view %q: %w", v.Name, err)
 	}
+	topics := layout.Strings(names)
 	slices.Sort(topics)
 	v.Topics, v.amendment = slices.Compact(topics), amendment{}
 	return v, nil

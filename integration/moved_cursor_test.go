@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/source"
 	"github.com/pulsarseek/pulsarseek/internal/testing/scenario"
 	"github.com/pulsarseek/pulsarseek/internal/testing/testbroker"
@@ -133,7 +134,7 @@ func TestWhatIsPrefetchedAmongMarkersOutlivesItsLedger(t *testing.T) {
 		s.Send(t, topic, testbroker.Messages{Count: 1})
 		src, err := s.Client.(source.Provider).ReadSource(source.Config{SubscriptionPrefix: "test"})
 		require.NoError(t, err)
-		partition := src.Partition(topic)
+		partition := src.Partition(layout.Of(topic))
 		defer partition.Close()
 		stream, err := partition.Open(t.Context(), source.StreamOptions{Ahead: 10, Budget: source.NewBudget(1<<20, false)})
 		require.NoError(t, err)

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/typed"
 )
@@ -72,7 +73,7 @@ func (s Set) MarshalJSON() ([]byte, error) {
 	out := setJSON{Version: 1, Partitions: make([]progressJSON, 0, s.Len())}
 	for p := range mark.Set(s).All() {
 		part := progressJSON{
-			Partition: p.Partition, Through: earliest, BatchSize: batchSize(p.Through),
+			Partition: p.Partition.String(), Through: earliest, BatchSize: batchSize(p.Through),
 			Published: millis(p.Published), Fingerprint: checksum(p.Fingerprint),
 			Replay: Position(p.Replay), Snapshot: Position(p.Snapshot), NotBefore: millis(p.NotBefore),
 			Head: Position(p.Head), HeadBatchSize: batchSize(p.Head), WasEmpty: p.WasEmpty,
@@ -80,7 +81,7 @@ func (s Set) MarshalJSON() ([]byte, error) {
 			NotBeforeThrough: Position(p.NotBeforeThrough), Disorder: p.Disorder, Started: p.Started,
 		}
 		for _, reach := range p.Ahead.Reaches() {
-			_, index, _ := mark.SplitPartition(p.Partition)
+			index := p.Partition.Index()
 			part.Ahead = append(part.Ahead, reachJSON{Through: Position(reach.Cut.ID(index)), Before: millis(reach.Before)})
 		}
 		if !p.Through.IsZero() {
@@ -144,16 +145,16 @@ func decodeSet(data []byte) (mark.Set, error) {
 		return mark.Set{}, errors.New(`it has no "partitions"`)
 	}
 	parts := make([]mark.Progress, len(in.Partitions))
-	seen := make(map[string]bool, len(parts))
+	seen := make(map[layout.Name]bool, len(parts))
 	for i, part := range in.Partitions {
 		p, err := part.progress()
 		if err != nil {
 			return mark.Set{}, fmt.Errorf("partition %s: %w", typed.Quote(part.Partition), err)
 		}
-		if seen[mark.Key(p.Partition)] {
+		if seen[p.Partition.Key()] {
 			return mark.Set{}, fmt.Errorf("partition %s is there twice", typed.Quote(part.Partition))
 		}
-		parts[i], seen[mark.Key(p.Partition)] = p, true
+		parts[i], seen[p.Partition.Key()] = p, true
 	}
 	return mark.NewSet(parts...), nil
 }
@@ -171,7 +172,7 @@ func (j progressJSON) progress() (p mark.Progress, err error) {
 	if j.Index != nil {
 		p.Index, p.Indexed = *j.Index, true
 	}
-	if p.Partition, err = mark.Canonical(j.Partition); err != nil {
+	if p.Partition, err = layout.Parse(j.Partition); err != nil {
 		return p, err
 	}
 	var through Position

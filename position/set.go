@@ -7,6 +7,7 @@ import (
 
 	"github.com/apache/pulsar-client-go/pulsar"
 
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 )
 
@@ -26,7 +27,7 @@ type Set mark.Set
 // admin API gives for an idle cursor, is the start of its ledger. Placeholders, such
 // as the (-1,-1) of an empty topic or of a deduplicated send, are errors.
 func SetOf(topic string, id pulsar.MessageID) (Set, error) {
-	name, err := mark.Canonical(topic)
+	name, err := layout.Parse(topic)
 	if err != nil {
 		return Set{}, err
 	}
@@ -38,10 +39,10 @@ func SetOf(topic string, id pulsar.MessageID) (Set, error) {
 		return Set{}, fmt.Errorf("%s: ID %d:%d is a placeholder and names no message: pass the ID of a message that was stored",
 			name, id.LedgerID(), id.EntryID())
 	}
-	_, index, suffixed := mark.SplitPartition(name)
-	if !suffixed && through.Partition() > 0 {
+	index := name.Index()
+	if !name.IsPartition() && through.Partition() > 0 {
 		index = through.Partition()
-		name = mark.PartitionName(name, index)
+		name = name.Partition(index)
 	}
 	return Set(mark.NewSet(mark.Progress{Partition: name, Through: through.WithPartition(index)})), nil
 }
@@ -52,7 +53,7 @@ func SetOf(topic string, id pulsar.MessageID) (Set, error) {
 func (s Set) All() iter.Seq2[string, Position] {
 	return func(yield func(string, Position) bool) {
 		for p := range mark.Set(s).All() {
-			if !yield(p.Partition, Position(p.Through)) {
+			if !yield(p.Partition.String(), Position(p.Through)) {
 				return
 			}
 		}
@@ -65,7 +66,7 @@ func (s Set) Len() int { return mark.Set(s).Len() }
 // Get returns the position of a partition, given by short or full name, and
 // whether s has that partition.
 func (s Set) Get(partition string) (Position, bool) {
-	name, err := mark.Canonical(partition)
+	name, err := layout.Parse(partition)
 	if err != nil {
 		return Position{}, false
 	}

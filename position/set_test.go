@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	_ "github.com/pulsarseek/pulsarseek/internal/testing/seeded"
 	"github.com/pulsarseek/pulsarseek/position"
@@ -100,14 +101,14 @@ func TestMergeTakesTheFurtherAndChangesNeither(t *testing.T) {
 
 func golden() []mark.Progress {
 	return []mark.Progress{{
-		Partition: orders + "-partition-0", Through: mark.NewID(12, 34, 0, 0).WithSlot(9, 10),
+		Partition: layout.Of(orders + "-partition-0"), Through: mark.NewID(12, 34, 0, 0).WithSlot(9, 10),
 		Replay: mark.NewID(12, 30, mark.Whole, 0), NotBefore: 1772632900000, Published: 1772632800250,
 		Index: 339, Indexed: true, Fingerprint: 0x0badcafe, Head: mark.NewID(13, 2, 0, 0).WithSlot(4, 5),
 		WasEmpty: true, Created: 1767225600000, Sparse: true,
 	}, {
-		Partition: orders + "-partition-1", Through: mark.NewID(15, 1, mark.Whole, 1).WithFirstChunk(14, 99), Indexed: true,
+		Partition: layout.Of(orders + "-partition-1"), Through: mark.NewID(15, 1, mark.Whole, 1).WithFirstChunk(14, 99), Indexed: true,
 	}, {
-		Partition: orders + "-partition-2",
+		Partition: layout.Of(orders + "-partition-2"),
 	}}
 }
 
@@ -156,7 +157,7 @@ func TestJSONKeepsAllThatASetHolds(t *testing.T) {
 		var parts []mark.Progress
 		for i := range rapid.Int32Range(0, 3).Draw(t, "partitions") {
 			p := mark.Progress{
-				Partition: mark.PartitionName(`persistent://t/n/é"<x>`, i),
+				Partition: layout.Of(`persistent://t/n/é"<x>`).Partition(i),
 				Through:   drawID(t, "through"), Replay: drawID(t, "replay").FirstEntry(), Head: drawID(t, "head"),
 				NotBefore: rapid.Int64().Draw(t, "notBefore"), Published: rapid.Int64().Draw(t, "published"),
 				Created: rapid.Int64().Draw(t, "created"), Fingerprint: rapid.Uint32().Draw(t, "fingerprint"),

@@ -7,6 +7,7 @@ import (
 
 	"github.com/pulsarseek/pulsarseek/checkpoint"
 	"github.com/pulsarseek/pulsarseek/internal/hidden"
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/retry"
 	"github.com/pulsarseek/pulsarseek/internal/topics"
@@ -56,7 +57,7 @@ func (p *Projection) adoptTopics(ctx context.Context) error {
 // startOfAdded resolves Options.From in the partitions that before does not cover.
 func (p *Projection) startOfAdded(ctx context.Context, before topics.Selection, saved mark.Set) (mark.Set, error) {
 	partitions, err := p.list(ctx)
-	added := slices.DeleteFunc(partitions, func(name string) bool { return before.Covers(name) || has(saved, name) })
+	added := slices.DeleteFunc(partitions, func(name layout.Name) bool { return before.Covers(name) || has(saved, name) })
 	if err != nil || len(added) == 0 {
 		return mark.Set{}, err
 	}
@@ -72,7 +73,7 @@ func (p *Projection) startOfAdded(ctx context.Context, before topics.Selection, 
 	}
 	opts := p.readerOptions(p.opts.From, seek.Target{})
 	if kind := mark.Target(p.opts.From).Spec().Kind; kind != mark.PerPartition && kind != mark.Resume { // those may name any topic
-		opts.Topics, opts.Pattern = added, ""
+		opts.Topics, opts.Pattern = layout.Strings(added), ""
 	}
 	r, err := reader.Open(ctx, p.client, opts)
 	if err != nil {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/retry"
 	"github.com/pulsarseek/pulsarseek/internal/txn"
@@ -23,11 +24,11 @@ type TxHandler txn.Handler
 // failure of the database ends the session: the next claim waits out a commit
 // that is in doubt, and so reads whether it took effect.
 func (s *session) commit(ctx context.Context, batch []reader.Message, through mark.Set) error {
-	touched := map[string]bool{}
+	touched := map[layout.Name]bool{}
 	for _, m := range batch {
-		touched[mark.Key(m.Topic())] = true
+		touched[layout.Of(m.Topic()).Key()] = true
 	}
-	through = through.Filter(func(part mark.Progress) bool { return touched[mark.Key(part.Partition)] })
+	through = through.Filter(func(part mark.Progress) bool { return touched[part.Partition.Key()] })
 
 	first, step := batch[0], len(batch)
 	failures := make([]int, len(batch)) // by where the failed call began
@@ -95,7 +96,7 @@ func (s *session) concludeCommit(ctx context.Context, through mark.Set, err erro
 		return nil
 	}
 	if first != nil && !retry.Permanent(err) {
-		err = refusal{error: err, partition: first.Topic(), at: first.Position()}
+		err = refusal{error: err, partition: layout.Of(first.Topic()), at: first.Position()}
 	}
 	return s.classify(while("committing a batch", err))
 }
@@ -108,7 +109,7 @@ const minRefusals = 3
 // batches that start at one message. Once one commits, batches start elsewhere.
 type refusal struct {
 	error
-	partition string
+	partition layout.Name
 	at        position.Position
 	count     int
 }

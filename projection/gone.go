@@ -12,6 +12,7 @@ import (
 
 	"github.com/pulsarseek/pulsarseek/checkpoint"
 	"github.com/pulsarseek/pulsarseek/internal/hidden"
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/position"
 	"github.com/pulsarseek/pulsarseek/reader"
@@ -22,7 +23,7 @@ import (
 // each. One that only the pattern has brought in then leaves the checkpoint; a named one may come back.
 
 // optional reports whether a partition is the view's by the pattern alone.
-func (p *Projection) optional(partition string) bool {
+func (p *Projection) optional(partition layout.Name) bool {
 	return p.topics.Covers(partition) && !p.topics.Names(partition)
 }
 
@@ -47,7 +48,7 @@ func (p *Projection) loadForPattern(ctx context.Context) (mark.Set, error) {
 }
 
 // dropDeleted is for before a session, so that a process with no share does it too.
-func (r *runner) dropDeleted(ctx context.Context, saved mark.Set, listed []string) error {
+func (r *runner) dropDeleted(ctx context.Context, saved mark.Set, listed []layout.Name) error {
 	told := r.deleted.Filter(func(part mark.Progress) bool { return has(saved, part.Partition) })
 	unlisted := without(saved, append(told.Names(), listed...)).Filter(func(part mark.Progress) bool { return r.optional(part.Partition) })
 	gone, err := r.confirmDeleted(ctx, unlisted)
@@ -60,7 +61,7 @@ func (r *runner) dropDeleted(ctx context.Context, saved mark.Set, listed []strin
 	if err != nil {
 		return err
 	}
-	maps.DeleteFunc(r.tokens, func(partition string, _ checkpoint.Token) bool { return has(gone, partition) })
+	maps.DeleteFunc(r.tokens, func(partition string, _ checkpoint.Token) bool { return has(gone, layout.Of(partition)) })
 	r.deleted = mark.Set{}
 	r.update(func(now *state) { now.saved, now.saves = saved, now.saves+1 })
 	return nil
@@ -86,18 +87,18 @@ func (p *Projection) confirmDeleted(ctx context.Context, unlisted mark.Set) (mar
 
 // judgeMissing is passGone for a session that has listed, or been given, its partitions.
 // deleted are those of whole topics, which its reader reports, and then waits for.
-func (r *runner) judgeMissing(ctx context.Context, saved mark.Set, listed []string) (_, deleted mark.Set, err error) {
+func (r *runner) judgeMissing(ctx context.Context, saved mark.Set, listed []layout.Name) (_, deleted mark.Set, err error) {
 	if r.shared != nil {
 		if listed, err = r.shared.relist(ctx); err == nil {
 			saved, err = r.passGone(ctx, saved, without(saved, append(listed, r.shared.absent.Names()...)))
 		}
 		return saved, deleted, err
 	}
-	exists := map[string]bool{}
+	exists := map[layout.Name]bool{}
 	for _, name := range listed {
-		exists[mark.TopicOf(name)] = true
+		exists[name.Topic()] = true
 	}
-	isDeleted := func(part mark.Progress) bool { return !exists[mark.TopicOf(part.Partition)] }
+	isDeleted := func(part mark.Progress) bool { return !exists[part.Partition.Topic()] }
 	// Only passGone can save that a loss was skipped.
 	read := saved.Filter(func(part mark.Progress) bool {
 		return isDeleted(part) && part.Covers(mark.Progress{Through: part.Head})
@@ -133,12 +134,12 @@ func (p *Projection) passGone(ctx context.Context, saved, gone mark.Set) (mark.S
 
 // dropSurplus takes those of gone out of the checkpoint whose topic has other partitions there, so that no later
 // start stops at them again. A whole topic stays: only the checkpoint shows that its name is right.
-func (p *Projection) dropSurplus(ctx context.Context, saved, gone mark.Set) (dropped []string, err error) {
-	remains := map[string]bool{}
+func (p *Projection) dropSurplus(ctx context.Context, saved, gone mark.Set) (dropped []layout.Name, err error) {
+	remains := map[layout.Name]bool{}
 	for _, partition := range without(saved, gone.Names()).Names() {
-		remains[mark.TopicOf(partition)] = true
+		remains[partition.Topic()] = true
 	}
-	surplus := gone.Filter(func(part mark.Progress) bool { return remains[mark.TopicOf(part.Partition)] })
+	surplus := gone.Filter(func(part mark.Progress) bool { return remains[part.Partition.Topic()] })
 	if surplus.Len() == 0 {
 		return nil, nil
 	}
@@ -155,11 +156,11 @@ func (p *Projection) dropSurplus(ctx context.Context, saved, gone mark.Set) (dro
 // judge has a reader tell of the gaps, and returns the places after the losses that the user skips.
 func (p *Projection) judge(ctx context.Context, gone mark.Set) (mark.Set, error) {
 	opts := p.readerOptions(seek.Resume(position.Set(gone)), seek.Earliest())
-	hidden.In(&opts).LeftOut = func(string) bool { return true }
+	hidden.In(&opts).LeftOut = func(layout.Name) bool { return true }
 	opts.Topics = nil // another of the view's may not exist either
 	for part := range gone.All() {
 		if !p.optional(part.Partition) {
-			opts.Topics, opts.Pattern = append(opts.Topics, mark.TopicOf(part.Partition)), ""
+			opts.Topics, opts.Pattern = append(opts.Topics, part.Partition.Topic().String()), ""
 		}
 	}
 	opts.Topics = slices.Compact(opts.Topics)
@@ -178,7 +179,7 @@ func (p *Projection) judge(ctx context.Context, gone mark.Set) (mark.Set, error)
 			return mark.Set{}, err
 		}
 		if lost := (*reader.LostError)(nil); errors.As(err, &lost) && lost.Lost {
-			part, _ := gone.Get(lost.Partition)
+			part, _ := gone.Get(layout.Of(lost.Partition))
 			passed = append(passed, mark.Progress{Partition: part.Partition, Through: part.Head, Head: part.Head})
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar"
 
 	"github.com/pulsarseek/pulsarseek/checkpoint"
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/retry"
 	"github.com/pulsarseek/pulsarseek/internal/source"
@@ -84,7 +85,7 @@ func (p *Projection) mayHaveHold(ctx context.Context) (bool, error) {
 }
 
 // newHold returns nil if the view has none. claim may be nil.
-func (p *Projection) newHold(ctx context.Context, partitions []string, claim *claimCheck) (*hold.Hold, error) {
+func (p *Projection) newHold(ctx context.Context, partitions []layout.Name, claim *claimCheck) (*hold.Hold, error) {
 	holds, err := p.holds(ctx)
 	if !holds {
 		return nil, err
@@ -98,7 +99,7 @@ func (p *Projection) newHold(ctx context.Context, partitions []string, claim *cl
 
 // holdFromStart is for partitions that have no checkpoint, before Options.From is resolved
 // in them. A hold that has outlived an earlier checkpoint goes back. h may be nil.
-func (p *Projection) holdFromStart(ctx context.Context, h *hold.Hold, partitions []string) error {
+func (p *Projection) holdFromStart(ctx context.Context, h *hold.Hold, partitions []layout.Name) error {
 	if h == nil {
 		return nil
 	}
@@ -132,7 +133,7 @@ func namesPositions(target mark.Spec) bool {
 // A holdMove is what a Rewind or a Rebuild does to the hold.
 type holdMove struct {
 	*Projection
-	partitions []string
+	partitions []layout.Name
 	// to leaves out the partitions in which the view is to begin with whatever is stored.
 	to mark.Set
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/pulsarseek/pulsarseek/checkpoint"
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/retry"
 	"github.com/pulsarseek/pulsarseek/internal/topics"
@@ -42,11 +43,11 @@ type lease struct {
 }
 
 // firstMessages has the first of some messages for each partition, by its mark.Key.
-type firstMessages map[string]position.Position
+type firstMessages map[layout.Name]position.Position
 
-func (f firstMessages) note(partition string, at position.Position) {
-	if first, known := f[mark.Key(partition)]; !known || at.Compare(first) < 0 {
-		f[mark.Key(partition)] = at
+func (f firstMessages) note(partition layout.Name, at position.Position) {
+	if first, known := f[partition.Key()]; !known || at.Compare(first) < 0 {
+		f[partition.Key()] = at
 	}
 }
 
@@ -54,7 +55,7 @@ func (f firstMessages) note(partition string, at position.Position) {
 func (o Options) needsLease() bool { return o.Shared && o.HandleIn == nil }
 
 // takeTurn waits until the last owners of the partitions have finished, unless the share ends first.
-func (r *runner) takeTurn(ctx, share context.Context, partitions []string) (assign.Turn, error) {
+func (r *runner) takeTurn(ctx, share context.Context, partitions []layout.Name) (assign.Turn, error) {
 	if !r.opts.needsLease() {
 		return nil, nil
 	}
@@ -81,7 +82,7 @@ func (r *runner) claimWithLease(ctx context.Context, s *session, start position.
 	}
 	takesOver := false
 	for partition, token := range before.Tokens {
-		takesOver = takesOver || has(s.owned, partition) && token != r.tokens[partition]
+		takesOver = takesOver || has(s.owned, layout.Of(partition)) && token != r.tokens[partition]
 	}
 	saved, tokens, err := r.claim(ctx, partitions, start)
 	if takesOver {
@@ -140,10 +141,10 @@ func (l *lease) afterHandling(ctx context.Context, batch []reader.Message) {
 	l.mu.Lock()
 	for _, m := range batch {
 		if buffers {
-			l.buffered.note(m.Topic(), m.Position())
+			l.buffered.note(layout.Of(m.Topic()), m.Position())
 		}
 		if late {
-			l.doubtful.note(m.Topic(), m.Position())
+			l.doubtful.note(layout.Of(m.Topic()), m.Position())
 		}
 	}
 	l.mu.Unlock()
@@ -249,7 +250,7 @@ func (l *lease) judge(messages firstMessages, fenced *checkpoint.FencedError, ha
 	defer l.mu.Unlock()
 	var places []string
 	for _, partition := range fenced.Partitions {
-		if first, found := messages[mark.Key(partition)]; found {
+		if first, found := messages[layout.Of(partition).Key()]; found {
 			places = append(places, fmt.Sprintf("%s from message %s", partition, first))
 		}
 	}

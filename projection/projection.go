@@ -13,6 +13,7 @@ import (
 
 	"github.com/apache/pulsar-client-go/pulsar"
 
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/retry"
 	"github.com/pulsarseek/pulsarseek/internal/topics"
@@ -111,7 +112,7 @@ func (p *Projection) Run(ctx context.Context) error {
 	if err := p.occupy(running); err != nil {
 		return err
 	}
-	r := &runner{Projection: p, refusals: map[string]refusal{}}
+	r := &runner{Projection: p, refusals: map[layout.Name]refusal{}}
 	err := r.run(ctx)
 	if err == nil && !p.opts.Until.IsZero() && !r.finished {
 		err = fmt.Errorf("stopped before Until: %w", retry.GaveUp(ctx, p.Status().Err))

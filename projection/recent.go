@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/pulsarseek/pulsarseek/internal/hidden"
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/projection/internal/caughtup"
 	"github.com/pulsarseek/pulsarseek/reader"
 )
@@ -52,13 +53,13 @@ func (p *Projection) wentUnseen(err error, opened time.Time) bool {
 	}
 	opts := p.opts.Reader
 	wantsError := opts.StrictGaps || hidden.In(&opts).Disposable
-	if wantsError || !p.optional(gap.Partition) {
+	if wantsError || !p.optional(layout.Of(gap.Partition)) {
 		return false
 	}
 	now, _ := p.snapshot()
 	var seen time.Time
 	for _, head := range append(slices.Clone(now.recent.earlier), now.fresh.Processed) {
-		if has(head.Set, gap.Partition) {
+		if has(head.Set, layout.Of(gap.Partition)) {
 			seen = head.Asked
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/pulsarseek/pulsarseek/checkpoint"
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/retry"
 	"github.com/pulsarseek/pulsarseek/seek"
@@ -30,7 +31,7 @@ type runner struct {
 	// deleted are the pattern's partitions that the last session has seen the end of, and told of.
 	deleted mark.Set
 	// refusals are by partition.
-	refusals map[string]refusal
+	refusals map[layout.Name]refusal
 	// finished says that the last session has handled all before Until, and has saved that.
 	finished bool
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/pulsarseek/pulsarseek/checkpoint"
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/retry"
 	"github.com/pulsarseek/pulsarseek/position"
@@ -52,7 +53,7 @@ func (s *session) keepSaving(ctx context.Context) {
 func (s *session) saveBeginnings(run []reader.Message) bool {
 	now, _ := s.snapshot()
 	if !slices.ContainsFunc(run, func(m reader.Message) bool {
-		saved, _ := now.saved.Get(m.Topic())
+		saved, _ := now.saved.Get(layout.Of(m.Topic()))
 		return saved.Published == 0 && !foresees(saved, mark.ID(m.Position()))
 	}) {
 		return true
@@ -119,7 +120,7 @@ func (s *session) save(ctx context.Context) error {
 	}
 	if fenced := (*checkpoint.FencedError)(nil); errors.As(err, &fenced) && s.opts.Shared {
 		// The partitions that are still ours need not repeat their work.
-		if kept := moved.Filter(func(part mark.Progress) bool { return !slices.Contains(fenced.Partitions, part.Partition) }); kept.Len() > 0 {
+		if kept := moved.Filter(func(part mark.Progress) bool { return !slices.Contains(fenced.Partitions, part.Partition.String()) }); kept.Len() > 0 {
 			s.noteSave(kept, s.store(ctx, s.tokensOf(kept), kept))
 		}
 	}
@@ -147,7 +148,7 @@ func (s *session) tokensOf(set mark.Set) checkpoint.Tokens {
 	tokens := make(checkpoint.Tokens, set.Len())
 	for part := range set.All() {
 		claimed, _ := s.owned.Get(part.Partition)
-		tokens[claimed.Partition] = s.tokens[claimed.Partition]
+		tokens[claimed.Partition.String()] = s.tokens[claimed.Partition.String()]
 	}
 	return tokens
 }

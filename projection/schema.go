@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"sync/atomic"
 
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/retry"
 	"github.com/pulsarseek/pulsarseek/internal/source"
 	"github.com/pulsarseek/pulsarseek/internal/topics"
@@ -30,7 +31,7 @@ type handlers struct {
 }
 
 // fetch is source.Config.FetchSchema.
-func (g *schemaGuard) fetch(partition string, attempt func(context.Context) error) error {
+func (g *schemaGuard) fetch(partition layout.Name, attempt func(context.Context) error) error {
 	h := g.handlers.Load()
 	if h == nil {
 		return attempt(context.Background())

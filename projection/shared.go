@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/pulsarseek/pulsarseek/checkpoint"
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/retry"
 	"github.com/pulsarseek/pulsarseek/internal/topics"
@@ -61,7 +62,7 @@ func (r *runner) join(ctx context.Context) error {
 }
 
 // startIfNew resolves Options.From, if the view has no checkpoint.
-func (r *runner) startIfNew(ctx context.Context, partitions []string) (position.Set, error) {
+func (r *runner) startIfNew(ctx context.Context, partitions []layout.Name) (position.Set, error) {
 	h, err := r.newHold(ctx, partitions, nil)
 	if err != nil {
 		return position.Set{}, err
@@ -84,7 +85,7 @@ func (sh *shared) leave() {
 }
 
 // share is assign.Member.Share, for a share that is not empty.
-func (sh *shared) share(ctx context.Context) (partitions []string, valid context.Context, err error) {
+func (sh *shared) share(ctx context.Context) (partitions []layout.Name, valid context.Context, err error) {
 	for {
 		if partitions, valid, err = sh.member.Share(ctx); err != nil {
 			return nil, nil, err
@@ -100,15 +101,14 @@ func (sh *shared) share(ctx context.Context) (partitions []string, valid context
 }
 
 // hasDeleted reports whether saved has a partition of the pattern's that is not listed.
-func (sh *shared) hasDeleted(saved mark.Set, listed []string) bool {
+func (sh *shared) hasDeleted(saved mark.Set, listed []layout.Name) bool {
 	return sh.topics.HasPattern() && slices.ContainsFunc(without(saved, listed).Names(), sh.optional)
 }
 
 // relist fails for a topic that has been deleted during this Run, as a start has to judge what was lost with it.
-func (sh *shared) relist(ctx context.Context) ([]string, error) {
-	for _, topic := range sh.opts.Topics {
-		topic, _ = mark.Canonical(topic) // New has checked it
-		sh.directory.Recheck(topic)      // no stream would tell that it was created again
+func (sh *shared) relist(ctx context.Context) ([]layout.Name, error) {
+	for _, topic := range sh.topics.Given() {
+		sh.directory.Recheck(topic) // no stream would tell that it was created again
 	}
 	return sh.directory.List(ctx, 0, sh.absent)
 }
@@ -143,7 +143,7 @@ func (sh *shared) head(ctx context.Context, now state) (mark.Set, error) {
 			now.session.end(setback{errReassigned})
 		}
 		own, err = now.session.reader.Head(ctx)
-		others = slices.DeleteFunc(others, func(partition string) bool { return has(now.session.owned, partition) })
+		others = slices.DeleteFunc(others, func(partition layout.Name) bool { return has(now.session.owned, partition) })
 	}
 	if err != nil {
 		return mark.Set{}, err
@@ -153,9 +153,9 @@ func (sh *shared) head(ctx context.Context, now state) (mark.Set, error) {
 		return mark.Set{}, err
 	}
 	// One partition stands for its topic, and only one that has come to rest can have ended.
-	byTopic := map[string]bool{}
+	byTopic := map[layout.Name]bool{}
 	ended := theirs.Filter(func(head mark.Progress) bool {
-		topic := mark.TopicOf(head.Partition)
+		topic := head.Partition.Topic()
 		if _, asked := byTopic[topic]; !asked {
 			before, _ := now.head.Get(head.Partition)
 			byTopic[topic] = before.Through == head.Through && (has(now.ended, head.Partition) || sh.directory.Log(head.Partition).Terminated())
@@ -188,7 +188,7 @@ func (sh *shared) head(ctx context.Context, now state) (mark.Set, error) {
 
 // headOfEmptied is what the checkpoint must cover in a partition that holds no message. Messages may have come
 // and gone there. The owner's checkpoint gets to the end of the log only once it has processed them, or told of the gap.
-func (sh *shared) headOfEmptied(ctx context.Context, partition string, saved mark.Progress) (mark.ID, error) {
+func (sh *shared) headOfEmptied(ctx context.Context, partition layout.Name, saved mark.Progress) (mark.ID, error) {
 	start, lastWritten, err := sh.directory.Log(partition).Ends(ctx)
 	if err != nil {
 		return mark.ID{}, err

@@ -7,6 +7,7 @@ import (
 
 	"github.com/pulsarseek/pulsarseek/checkpoint"
 	"github.com/pulsarseek/pulsarseek/internal/hidden"
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/position"
 	"github.com/pulsarseek/pulsarseek/projection/internal/hold"
@@ -17,7 +18,7 @@ import (
 // begin claims this process's partitions and opens a reader at their checkpoint.
 func (r *runner) begin(ctx context.Context) (_ *session, err error) {
 	s := &session{Projection: r.Projection, saveNow: make(signal, 1), saveFirst: make(chan signal), schemas: new(schemaGuard)}
-	var partitions []string
+	var partitions []layout.Name
 	valid := context.Background()
 	// The checkpoint comes first. A topic that is saved after the listing would look deleted.
 	before, err := r.loadForPattern(ctx)
@@ -61,7 +62,7 @@ func (r *runner) begin(ctx context.Context) (_ *session, err error) {
 }
 
 // placed has each of the partitions where saved has it, or else at its earliest.
-func placed(partitions []string, saved mark.Set) mark.Set {
+func placed(partitions []layout.Name, saved mark.Set) mark.Set {
 	parts := make([]mark.Progress, len(partitions))
 	for i, partition := range partitions {
 		parts[i], _ = saved.Get(partition)
@@ -85,7 +86,7 @@ func (r *runner) open(ctx context.Context, s *session) (saved mark.Set, err erro
 	}
 	var start position.Set
 	if r.opts.Shared { // its record was made when it joined
-		opts.Topics, opts.Pattern = partitions, ""
+		opts.Topics, opts.Pattern = layout.Strings(partitions), ""
 		hidden.In(&opts).Optional = r.optional
 	} else if s.reader, err = r.openIfNew(ctx, s.hold, partitions, opts); err != nil {
 		return saved, err
@@ -124,7 +125,7 @@ func (s *session) startHold(ctx context.Context, saved mark.Set) error {
 }
 
 // openIfNew opens a reader only if the view has no checkpoint, and starts its hold first. h may be nil.
-func (p *Projection) openIfNew(ctx context.Context, h *hold.Hold, partitions []string, opts reader.Options) (*reader.Reader, error) {
+func (p *Projection) openIfNew(ctx context.Context, h *hold.Hold, partitions []layout.Name, opts reader.Options) (*reader.Reader, error) {
 	if _, err := p.load(ctx); !errors.Is(err, checkpoint.ErrNotFound) {
 		return nil, err
 	}
@@ -152,20 +153,20 @@ func (r *runner) checkOwner(ctx context.Context) error {
 }
 
 // claim may have to wait for the database to end a frozen owner's transaction.
-func (p *Projection) claim(ctx context.Context, partitions []string, start position.Set) (mark.Set, checkpoint.Tokens, error) {
+func (p *Projection) claim(ctx context.Context, partitions []layout.Name, start position.Set) (mark.Set, checkpoint.Tokens, error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*callTimeout)
 	defer cancel()
-	record, tokens, err := p.opts.Store.Claim(ctx, p.opts.view(), partitions, start)
+	record, tokens, err := p.opts.Store.Claim(ctx, p.opts.view(), layout.Strings(partitions), start)
 	return mark.Set(record.Set), tokens, while("claiming the checkpoint", err)
 }
 
 // without is what saved has of other partitions than these.
-func without(saved mark.Set, partitions []string) mark.Set {
+func without(saved mark.Set, partitions []layout.Name) mark.Set {
 	named := placed(partitions, mark.Set{})
 	return saved.Filter(func(part mark.Progress) bool { return !has(named, part.Partition) })
 }
 
-func has(set mark.Set, partition string) bool {
+func has(set mark.Set, partition layout.Name) bool {
 	_, ok := set.Get(partition)
 	return ok
 }

@@ -6,7 +6,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/readiness"
 	"github.com/pulsarseek/pulsarseek/position"
 	"github.com/pulsarseek/pulsarseek/projection/internal/caughtup"
@@ -81,36 +81,36 @@ func (p *Projection) Status() Status {
 		Name: p.opts.Name, Running: now.phase == running, CaughtUp: now.verdict == caughtup.CaughtUp, Partitions: []PartitionStatus{},
 		Err: cmp.Or(now.errs.run, now.errs.schema, now.errs.load, now.errs.head, own.Err), SaveErr: now.errs.save, HoldErr: now.errs.hold,
 	}
-	read := make(map[string]reader.PartitionStatus, len(own.Partitions))
-	ended := map[string]bool{} // by topic
+	read := make(map[layout.Name]reader.PartitionStatus, len(own.Partitions))
+	ended := map[layout.Name]bool{} // by topic
 	for _, part := range own.Partitions {
-		read[mark.Key(part.Partition)] = part
-		earlier, others := ended[mark.TopicOf(part.Partition)]
-		ended[mark.TopicOf(part.Partition)] = part.Terminated && (earlier || !others)
+		read[layout.Of(part.Partition).Key()] = part
+		earlier, others := ended[layout.Of(part.Partition).Topic()]
+		ended[layout.Of(part.Partition).Topic()] = part.Terminated && (earlier || !others)
 	}
 	for part := range now.ended.All() {
-		if _, own := ended[mark.TopicOf(part.Partition)]; !own {
-			ended[mark.TopicOf(part.Partition)] = true
+		if _, own := ended[part.Partition.Topic()]; !own {
+			ended[part.Partition.Topic()] = true
 		}
 	}
 	status.Terminated = len(ended) > 0 && !p.topics.HasPattern()
 	for known := range now.saved.Merge(now.head).All() {
-		part := now.partitionStatus(known.Partition, read[mark.Key(known.Partition)], p.buffers())
+		part := now.partitionStatus(known.Partition, read[known.Partition.Key()], p.buffers())
 		if len(status.Partitions) == 0 || part.AsOf.Before(status.AsOf) {
 			status.AsOf = part.AsOf
 		}
-		status.Terminated = status.Terminated && ended[mark.TopicOf(part.Partition)]
+		status.Terminated = status.Terminated && ended[layout.Of(part.Partition).Topic()]
 		status.Partitions = append(status.Partitions, part)
 	}
 	return status
 }
 
-func (s state) partitionStatus(name string, read reader.PartitionStatus, buffers bool) PartitionStatus {
+func (s state) partitionStatus(name layout.Name, read reader.PartitionStatus, buffers bool) PartitionStatus {
 	saved, _ := s.saved.Get(name)
 	head, _ := s.head.Get(name)
 	through := position.Position(saved.Through)
 	part := PartitionStatus{
-		Partition: name, Owned: s.session != nil && has(s.session.owned, name),
+		Partition: name.String(), Owned: s.session != nil && has(s.session.owned, name),
 		Saved: through, Processed: further(through, read.Watermark), Head: further(position.Position(head.Through), read.Head),
 		Lag: read.Lag, AsOf: later(read.AsOf, s.fresh.Processed.Asked), Unfinished: read.Unfinished, Oldest: read.Oldest,
 		UnknownGaps: read.UnknownGaps, LostGaps: read.LostGaps, Terminated: read.Terminated || has(s.ended, name), Err: read.Err,

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/pulsarseek/pulsarseek/internal/hidden"
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/source"
 	"github.com/pulsarseek/pulsarseek/internal/topics"
@@ -34,7 +35,7 @@ func (p *Projection) openDirectory() (*topics.Directory, error) {
 }
 
 // list asks for the heads too, which shows that each named partition can be read.
-func (p *Projection) list(ctx context.Context) ([]string, error) {
+func (p *Projection) list(ctx context.Context) ([]layout.Name, error) {
 	directory, err := p.openDirectory()
 	if err != nil {
 		return nil, err

@@ -40,7 +40,7 @@ func (p *Projection) WaitCaughtUp(ctx context.Context) error {
 func (p *Projection) WaitFor(ctx context.Context, set position.Set) error {
 	want := mark.Set(set)
 	for part := range want.All() {
-		if name := part.Partition; !p.topics.Covers(name) && !p.topics.Covers(mark.PartitionName(name, 0)) {
+		if name := part.Partition; !p.topics.Covers(name) && !p.topics.Covers(name.Partition(0)) {
 			return fmt.Errorf("%w: view %q does not read %s", reader.ErrBadTarget, p.opts.Name, part.Partition)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/reader/internal/until"
 )
@@ -18,7 +19,7 @@ func (g *generation) discover(ctx context.Context) (after func(), err error) {
 		return nil, nil
 	}
 	r, askedAt := g.reader, time.Now()
-	var names []string
+	var names []layout.Name
 	if r.unlocked(func() { names, err = r.topics.Discover(ctx) }); ctx.Err() != nil {
 		return nil, ctx.Err()
 	}
@@ -54,10 +55,10 @@ func (g *generation) listed(askedAt time.Time) {
 }
 
 // addListed starts reading the partitions that are new, or have come back, and returns the new ones.
-func (g *generation) addListed(names []string) (found []string) {
+func (g *generation) addListed(names []layout.Name) (found []layout.Name) {
 	var added []*partition
 	for _, name := range names {
-		if p := g.byKey[mark.Key(name)]; p == nil {
+		if p := g.byKey[name.Key()]; p == nil {
 			// A new partition is read from its beginning, but for what a time leaves out.
 			from := mark.Spec{Kind: mark.Earliest, Time: g.from.ForNew(name).Time}
 			pump := g.add(name, plan{from: from, appeared: true}, g.until.ForNew(name))
@@ -76,9 +77,9 @@ func (g *generation) addListed(names []string) (found []string) {
 }
 
 // revive reads on in a partition that had come to an end, and is there again.
-func (p *partition) revive(name string) {
+func (p *partition) revive(name layout.Name) {
 	p.watch.Replaced()
-	p.name, p.feed.phase, p.feed.listedAs = name, reading, ""
+	p.name, p.feed.phase, p.feed.listedAs = name, reading, layout.Name{}
 	p.heads.forget() // what it said was of the topic that is gone
 	p.gen.changed(p)
 	go (&pump{partition: p, name: name}).run()
@@ -86,21 +87,21 @@ func (p *partition) revive(name string) {
 
 // dropUnlisted lets go of the partitions that no longer exist. One that is being
 // read is left to its pump, which has the rest of its messages, and tells of the gap.
-func (g *generation) dropUnlisted(names []string) {
-	listedAs := make(map[string]string, len(names))
+func (g *generation) dropUnlisted(names []layout.Name) {
+	listedAs := make(map[layout.Name]layout.Name, len(names))
 	for _, name := range names {
-		if key := mark.Key(name); listedAs[key] == "" || g.byKey[key] != nil && g.byKey[key].name == name {
+		if key := name.Key(); listedAs[key].IsZero() || g.byKey[key] != nil && g.byKey[key].name == name {
 			listedAs[key] = name
 		}
 	}
 	kept := slices.DeleteFunc(slices.Clone(g.partitions), func(p *partition) bool {
-		name, listed := listedAs[mark.Key(p.name)]
+		name, listed := listedAs[p.name.Key()]
 		switch p.feed.listedAs = name; {
 		case name == p.name || p.missing():
 		case p.feed.phase == terminated && !g.reader.topics.Names(p.name):
 			p.feed.phase = deleted
 			g.changed(p)
-		case listed && g.byKey[mark.Key(name)] == p:
+		case listed && g.byKey[name.Key()] == p:
 			p.fail(errRepartitioned)
 		}
 		if listed || !p.depart() {
@@ -109,7 +110,7 @@ func (g *generation) dropUnlisted(names []string) {
 		if reached := p.cursor.Dequeued().Cut(); g.forgotten.Before(reached) {
 			g.forgotten = reached
 		}
-		delete(g.byKey, mark.Key(p.name))
+		delete(g.byKey, p.name.Key())
 		g.turns.place(p, absent)
 		return true
 	})

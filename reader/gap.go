@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/source"
 	"github.com/pulsarseek/pulsarseek/position"
@@ -52,7 +53,7 @@ func (p *partition) judge(ctx context.Context, e *loss.Evidence) (_ *finding, er
 }
 
 // fetch is called without the lock.
-func (r *Reader) fetch(ctx context.Context, name string, src source.Partition, e *loss.Evidence, fact loss.Fact) (err error) {
+func (r *Reader) fetch(ctx context.Context, name layout.Name, src source.Partition, e *loss.Evidence, fact loss.Fact) (err error) {
 	e.Has |= fact
 	switch fact {
 	case loss.Head:
@@ -127,7 +128,7 @@ func isBeheaded(ctx context.Context, src source.Partition, oldest, head mark.ID)
 }
 
 // endsOf is for a partition whose log has just been found empty. It is called without the lock.
-func (r *Reader) endsOf(ctx context.Context, name string) (ends loss.Ends, err error) {
+func (r *Reader) endsOf(ctx context.Context, name layout.Name) (ends loss.Ends, err error) {
 	ends.Start, ends.Confirmed, err = r.topics.Log(name).Ends(ctx)
 	return ends, err
 }
@@ -149,7 +150,7 @@ func (p *partition) conclude(ctx context.Context, f *finding) (current bool, err
 	p.watch.Record(f.evidence, f.Verdict) // now, as an entry may come while the gap is told
 	if news {
 		gap := Gap{
-			Partition: p.name,
+			Partition: p.name.String(),
 			After:     position.Position(f.After),
 			Before:    position.Position(f.Before),
 			Lost:      f.Outcome == loss.Lost,

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/source"
 	"github.com/pulsarseek/pulsarseek/reader/internal/until"
@@ -27,7 +28,7 @@ type generation struct {
 	budget *source.Budget
 
 	partitions []*partition // in order; replaced, never changed in place
-	byKey      map[string]*partition
+	byKey      map[layout.Name]*partition
 	// forgotten is the furthest that any partition had got which was dropped as deleted.
 	forgotten mark.Cut
 	until     until.Range
@@ -37,7 +38,7 @@ type generation struct {
 
 func (r *Reader) newGeneration(from mark.Spec, ends until.Range, began time.Time) *generation {
 	g := &generation{
-		reader: r, from: from, began: began, until: ends, forgotten: mark.Start, byKey: map[string]*partition{},
+		reader: r, from: from, began: began, until: ends, forgotten: mark.Start, byKey: map[layout.Name]*partition{},
 		budget: source.NewBudget(r.opts.PrefetchBytes, r.opts.TimeOrder),
 	}
 	g.life, g.end = context.WithCancel(r.life)
@@ -49,7 +50,7 @@ func (r *Reader) newGeneration(from mark.Spec, ends until.Range, began time.Time
 }
 
 func (g *generation) setPartitions(partitions []*partition) {
-	slices.SortFunc(partitions, func(a, b *partition) int { return mark.ComparePartitions(a.name, b.name) })
+	slices.SortFunc(partitions, func(a, b *partition) int { return a.name.Compare(b.name) })
 	g.partitions = partitions
 	g.budget.SetPartitions(len(partitions))
 	for rank, p := range partitions {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/source"
 	"github.com/pulsarseek/pulsarseek/internal/topics"
@@ -96,7 +97,7 @@ func (p *partition) askHead(ctx context.Context) (after func(), err error) {
 }
 
 // askBroker gets a partition's head, and the ends of its log if that is empty. It is called without the lock.
-func (r *Reader) askBroker(ctx context.Context, name string) (a answer, err error) {
+func (r *Reader) askBroker(ctx context.Context, name layout.Name) (a answer, err error) {
 	a.askedAt = time.Now()
 	a.head, err = r.topics.Head(ctx, name)
 	// The head of a view's empty log is its start. A plain reader of the copy does not see the log's head.

@@ -34,7 +34,7 @@ func (r *Reader) path() Path {
 
 func (p *partition) status(now time.Time) PartitionStatus {
 	s := PartitionStatus{
-		Partition:     p.name,
+		Partition:     p.name.String(),
 		Path:          p.gen.reader.path(),
 		Start:         position.Position(p.cursor.Start()),
 		LastDelivered: position.Position(p.cursor.LastMessage()),

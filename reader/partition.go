@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/source"
 	"github.com/pulsarseek/pulsarseek/internal/topics"
@@ -16,7 +17,7 @@ import (
 type partition struct {
 	gen *generation
 	// name changes if a plain topic comes back with partitions, or the other way round.
-	name string
+	name layout.Name
 	done *tracker // nil without TrackDone
 
 	cursor *cursor.Cursor
@@ -43,7 +44,7 @@ type feed struct {
 	err          error         // why there is no stream
 	room         chan struct{} // set while the pump waits for the queue to shrink
 	// listedAs is the partition's name in the last listing, if that has it and came during the pump's attempt.
-	listedAs string
+	listedAs layout.Name
 }
 
 type phase int

@@ -98,7 +98,7 @@ func (r *Reader) WaitFor(ctx context.Context, s position.Set) error {
 		})
 		if len(pending) == 0 {
 			for _, want := range wanted {
-				p := g.byKey[mark.Key(want.Partition)]
+				p := g.byKey[want.Partition.Key()]
 				if p != nil {
 					want = p.cursor.Outstanding(want)
 				}
@@ -131,7 +131,7 @@ func (r *Reader) WaitFor(ctx context.Context, s position.Set) error {
 // clearTo reports whether only Next and Done stand between the watermark and want.
 // If want is news to the reader it asks the broker, in one round for the whole wait.
 func (g *generation) clearTo(want mark.Progress, round *uint64) (bool, error) {
-	p, news := g.byKey[mark.Key(want.Partition)], &g.rounds.listing
+	p, news := g.byKey[want.Partition.Key()], &g.rounds.listing
 	if p != nil {
 		want = p.cursor.Outstanding(want)
 	}

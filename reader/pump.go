@@ -8,6 +8,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/retry"
 	"github.com/pulsarseek/pulsarseek/internal/source"
@@ -32,7 +33,7 @@ var (
 // A pump is the goroutine that moves one partition's entries from streams into its queue.
 type pump struct {
 	*partition
-	name string // the partition's, for use without the lock
+	name layout.Name // the partition's, for use without the lock
 	// plan is set until the start is resolved, and atStart until its verdict is told.
 	plan    *plan
 	atStart *finding
@@ -67,7 +68,7 @@ func (p *pump) run() {
 			if !replaced {
 				r.topics.Recheck(p.name)
 				if r.opts.Logger.Warn("reconnecting", "partition", p.name, "cause", err); lost && r.opts.Hooks.Reconnecting != nil {
-					r.opts.Hooks.Reconnecting(p.name, err)
+					r.opts.Hooks.Reconnecting(p.name.String(), err)
 				}
 			}
 			switch {
@@ -79,7 +80,7 @@ func (p *pump) run() {
 				retry.Sleep(ctx, policy.Next())
 			}
 		})
-		p.feed.listedAs, p.feed.expectsEntry = "", false
+		p.feed.listedAs, p.feed.expectsEntry = layout.Name{}, false
 	}
 }
 
@@ -206,7 +207,7 @@ func (p *pump) leave(ctx context.Context) {
 	}
 	p.feed.phase, p.feed.err = deleted, nil
 	p.cursor.Pass(p.cursor.InBroker(), mark.ID{})
-	if name := p.feed.listedAs; name != "" {
+	if name := p.feed.listedAs; !name.IsZero() {
 		p.revive(name)
 		p.gen.ask(&p.heads)
 	}
@@ -350,7 +351,7 @@ func (p *pump) takeEntry(ctx context.Context, e *source.Entry, first bool, now t
 		return err
 	}
 	if e.Err != nil {
-		e.Err = &UnreadableError{Partition: p.name, Position: position.Position(e.ID.WithSlot(mark.Whole, 0)), Err: e.Err}
+		e.Err = &UnreadableError{Partition: p.name.String(), Position: position.Position(e.ID.WithSlot(mark.Whole, 0)), Err: e.Err}
 	}
 	p.watch.Received(p.cursor.Received(), e)
 	if e.Starved {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/apache/pulsar-client-go/pulsar"
 
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/retry"
 	"github.com/pulsarseek/pulsarseek/internal/source"
@@ -42,7 +43,7 @@ func Resolve(ctx context.Context, client pulsar.Client, names []string, t seek.T
 		return position.Set{}, err
 	}
 	places, find := make([]mark.Progress, len(partitions)), locator{topics: directory, settings: s, partitions: len(partitions)}
-	err = topics.Each(ctx, partitions, func(ctx context.Context, i int, name string) error {
+	err = topics.Each(ctx, partitions, func(ctx context.Context, i int, name layout.Name) error {
 		return topics.Named(name, retry.For(ctx, topics.OpenPatience(ctx), func() error {
 			head, err := directory.Head(ctx, name)
 			if err == nil {
@@ -80,7 +81,7 @@ func (g *generation) locator() locator {
 }
 
 // end turns one partition's Until into its bound, given its head.
-func (l locator) end(ctx context.Context, name string, target mark.Spec, head mark.ID) (until.Bound, error) {
+func (l locator) end(ctx context.Context, name layout.Name, target mark.Spec, head mark.ID) (until.Bound, error) {
 	switch target.Kind {
 	case mark.NotGiven:
 		return until.Bound{}, nil
@@ -98,9 +99,9 @@ func (l locator) end(ctx context.Context, name string, target mark.Spec, head ma
 }
 
 // locate turns one partition's target into a place, given its head.
-func (l locator) locate(ctx context.Context, name string, target mark.Spec, head mark.ID) (mark.Progress, error) {
+func (l locator) locate(ctx context.Context, name layout.Name, target mark.Spec, head mark.ID) (mark.Progress, error) {
 	src := l.topics.Partition(name)
-	_, index, _ := mark.SplitPartition(name)
+	index := name.Index()
 	place := mark.Progress{Head: head, NotBefore: max(target.Time.UnixMilli(), 0)}
 	if place.NotBefore > 0 && !head.IsZero() {
 		place.NotBeforeThrough = mark.NewID(head.Ledger(), head.Entry(), mark.Whole, index)
@@ -154,7 +155,7 @@ func (l locator) locate(ctx context.Context, name string, target mark.Spec, head
 }
 
 // findTime never goes past head, so that the result is a place that the broker is known to have.
-func (l locator) findTime(ctx context.Context, name string, millis int64, head mark.ID) (timeStart, error) {
+func (l locator) findTime(ctx context.Context, name layout.Name, millis int64, head mark.ID) (timeStart, error) {
 	if head.IsZero() || millis <= l.skew() {
 		return timeStart{}, nil
 	}
@@ -166,7 +167,7 @@ func (l locator) findTime(ctx context.Context, name string, millis int64, head m
 	return found, err
 }
 
-func (l locator) searchTime(ctx context.Context, name string, millis int64, likely func(mark.ID)) (timeStart, error) {
+func (l locator) searchTime(ctx context.Context, name layout.Name, millis int64, likely func(mark.ID)) (timeStart, error) {
 	search := timeSearch{src: l.topics.Partition(name), from: millis, rule: l.rule(l.partitions), direct: l.topics.Direct}
 	return search.run(ctx, likely)
 }

@@ -144,7 +144,7 @@ func (w *round) answered(g *generation, needed func(*partition) bool) (bool, err
 	}
 	for ; len(w.rest) > 0; w.rest = w.rest[1:] {
 		p := w.rest[0]
-		returning := p.feed.phase == leaving && p.feed.listedAs != "" // and to be asked once it is back
+		returning := p.feed.phase == leaving && !p.feed.listedAs.IsZero() // and to be asked once it is back
 		if answered, err := p.heads.result(w.number); (!answered || returning) && needed(p) {
 			return false, err
 		}

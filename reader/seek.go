@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/retry"
 	"github.com/pulsarseek/pulsarseek/internal/topics"
@@ -141,7 +142,7 @@ func (p *pump) startAside(ctx context.Context) error {
 }
 
 // planAll lists the partitions for a generation, and gives each its plan.
-func (r *Reader) planAll(ctx context.Context, from mark.Spec) (names []string, plans []plan, err error) {
+func (r *Reader) planAll(ctx context.Context, from mark.Spec) (names []layout.Name, plans []plan, err error) {
 	patience, closed := topics.FirstPatience, false
 	if r.gen != nil {
 		patience, closed = retry.Forever, r.gen.until.Closed()
@@ -151,7 +152,7 @@ func (r *Reader) planAll(ctx context.Context, from mark.Spec) (names []string, p
 			}
 		}
 	}
-	var gone, listed []string
+	var gone, listed []layout.Name
 	if !closed || len(r.unlisted(from.Set, names)) > 0 {
 		if r.unlocked(func() { listed, err = r.topics.List(ctx, patience, from.Set) }); err != nil {
 			return nil, nil, err
@@ -184,31 +185,31 @@ func (r *Reader) planAll(ctx context.Context, from mark.Spec) (names []string, p
 
 // isNewSince reports whether a partition, if a saved Set lacks it, was made after that was saved.
 // Otherwise the Set was for fewer topics. saved has the Set's partitions and their topics.
-func (r *Reader) isNewSince(saved map[string]bool, name string) bool {
+func (r *Reader) isNewSince(saved map[layout.Name]bool, name layout.Name) bool {
 	if len(saved) == 0 || r.opts.leftOut != nil && r.opts.leftOut(name) {
 		return false
 	}
-	return saved[mark.TopicOf(name)] || !r.topics.Names(name) || r.opts.stateful
+	return saved[name.Topic()] || !r.topics.Names(name) || r.opts.stateful
 }
 
 // unlisted returns the saved partitions that the reader would read, and that are not among names.
-func (r *Reader) unlisted(saved mark.Set, names []string) (gone []string) {
+func (r *Reader) unlisted(saved mark.Set, names []layout.Name) (gone []layout.Name) {
 	if saved.Len() == 0 {
 		return nil
 	}
-	listed := make(map[string]bool, len(names))
+	listed := make(map[layout.Name]bool, len(names))
 	for _, name := range names {
-		listed[mark.Key(name)] = true
+		listed[name.Key()] = true
 	}
-	return slices.DeleteFunc(saved.Names(), func(name string) bool { return listed[mark.Key(name)] || !r.topics.Covers(name) })
+	return slices.DeleteFunc(saved.Names(), func(name layout.Name) bool { return listed[name.Key()] || !r.topics.Covers(name) })
 }
 
 // succeed is add, with what the generation before, if any, knew of the partition.
-func (g *generation) succeed(before *generation, name string, plan plan) *pump {
-	if before == nil || before.byKey[mark.Key(name)] == nil {
+func (g *generation) succeed(before *generation, name layout.Name, plan plan) *pump {
+	if before == nil || before.byKey[name.Key()] == nil {
 		return g.add(name, plan, g.until.ForNew(name))
 	}
-	old := before.byKey[mark.Key(name)]
+	old := before.byKey[name.Key()]
 	known, bound := old.answer, old.cursor.Bound()
 	if !known.head.IsZero() && !g.reader.opts.ReadCompacted {
 		known.head = old.cursor.Head()

@@ -12,6 +12,7 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar/backoff"
 
 	"github.com/pulsarseek/pulsarseek/internal/hidden"
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/retry"
 	"github.com/pulsarseek/pulsarseek/internal/source"
@@ -32,9 +33,9 @@ type settings struct {
 	source    source.Config
 	mode      loss.Mode
 	departed  func(mark.Progress)
-	hold      func(ctx context.Context, partition string) (mark.ID, error)
+	hold      func(ctx context.Context, partition layout.Name) (mark.ID, error)
 	stateful  bool
-	leftOut   func(partition string) bool
+	leftOut   func(partition layout.Name) bool
 	backoff   func() backoff.Policy
 }
 

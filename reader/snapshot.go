@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/pulsarseek/pulsarseek/internal/hidden"
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/source"
 )
@@ -66,7 +67,7 @@ func (p *pump) checkSource(next, replay mark.ID, isEntry bool) error {
 }
 
 // snapshot returns the end of the starting snapshot, for a reader that begins after through.
-func (l locator) snapshot(ctx context.Context, name string, through, head mark.ID) (end mark.ID, err error) {
+func (l locator) snapshot(ctx context.Context, name layout.Name, through, head mark.ID) (end mark.ID, err error) {
 	if !l.mode.View {
 		return l.plainSnapshot(ctx, name, head)
 	}
@@ -79,7 +80,7 @@ func (l locator) snapshot(ctx context.Context, name string, through, head mark.I
 }
 
 // viewSnapshot takes in what the log has lost and, unless wholeLog, as much more as is known to be compacted.
-func (l locator) viewSnapshot(ctx context.Context, name string, through, head mark.ID, wholeLog bool) (end mark.ID, err error) {
+func (l locator) viewSnapshot(ctx context.Context, name layout.Name, through, head mark.ID, wholeLog bool) (end mark.ID, err error) {
 	compacted := l.topics.Partition(name)
 	if head.IsZero() || head.Entry() < 0 {
 		return head, nil
@@ -112,9 +113,9 @@ func (l locator) viewSnapshot(ctx context.Context, name string, through, head ma
 
 // plainSnapshot ends where compaction does, which only the admin API says. Failing that it takes in
 // the whole log: at a sampled end, the holes that the samples missed would raise false alarms.
-func (l locator) plainSnapshot(ctx context.Context, name string, head mark.ID) (mark.ID, error) {
+func (l locator) plainSnapshot(ctx context.Context, name layout.Name, head mark.ID) (mark.ID, error) {
 	if storage, _ := l.topics.Storage(ctx, name, false); len(storage.Ledgers) > 0 {
-		if _, index, _ := mark.SplitPartition(name); !storage.Horizon.IsZero() {
+		if index := name.Index(); !storage.Horizon.IsZero() {
 			return storage.Horizon.WithPartition(index).WithSlot(mark.Whole, 0), nil
 		}
 		return mark.ID{}, nil

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/reader/internal/loss"
 	"github.com/pulsarseek/pulsarseek/reader/internal/until"
@@ -29,7 +30,7 @@ var errGone = errors.New("the partition no longer exists")
 
 // add gives the generation a partition that has yet to start, and returns its pump.
 // Until it has, it stands at its saved position, or else at the earliest.
-func (g *generation) add(name string, plan plan, bound until.Bound) *pump {
+func (g *generation) add(name layout.Name, plan plan, bound until.Bound) *pump {
 	p := &partition{gen: g, name: name}
 	if plan.gone {
 		p.feed.phase = leaving
@@ -42,7 +43,7 @@ func (g *generation) add(name string, plan plan, bound until.Bound) *pump {
 	from, _ := plan.from.Set.Get(name)
 	from.Partition, from.NotBefore = name, max(from.NotBefore, plan.from.Time.UnixMilli())
 	p.begin(&plan, from, bound, mark.ID{})
-	g.byKey[mark.Key(name)] = p
+	g.byKey[name.Key()] = p
 	g.changed(p)
 	return &pump{partition: p, name: name, plan: &plan}
 }

@@ -4,13 +4,14 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 )
 
 var errNoTarget = fmt.Errorf("%w: none was given; use seek.Earliest, seek.Latest or another", ErrBadTarget)
 
 // assign gives each of the partitions its own target, and refuses one that does not fit them.
-func assign(target mark.Spec, partitions []string) ([]mark.Spec, error) {
+func assign(target mark.Spec, partitions []layout.Name) ([]mark.Spec, error) {
 	switch target.Kind {
 	case mark.PerPartition:
 		return assignEach(target, partitions)
@@ -36,35 +37,35 @@ func assign(target mark.Spec, partitions []string) ([]mark.Spec, error) {
 }
 
 // checkShared wants a topic in common, unless there is nothing on one side to compare.
-func checkShared(set mark.Set, partitions []string) error {
+func checkShared(set mark.Set, partitions []layout.Name) error {
 	if len(partitions) == 0 || set.Len() == 0 {
 		return nil
 	}
 	read, saved := namesAndTopics(partitions), set.Names()
-	if slices.ContainsFunc(saved, func(name string) bool { return read[mark.TopicOf(name)] }) {
+	if slices.ContainsFunc(saved, func(name layout.Name) bool { return read[name.Topic()] }) {
 		return nil
 	}
 	return fmt.Errorf("%w: the Set is for other topics (such as %s) than the reader (such as %s); check the topics, or start from another target",
-		ErrBadTarget, mark.TopicOf(saved[len(saved)-1]), mark.TopicOf(partitions[0]))
+		ErrBadTarget, saved[len(saved)-1].Topic(), partitions[0].Topic())
 }
 
-func namesAndTopics(partitions []string) map[string]bool {
-	names := make(map[string]bool, len(partitions))
+func namesAndTopics(partitions []layout.Name) map[layout.Name]bool {
+	names := make(map[layout.Name]bool, len(partitions))
 	for _, name := range partitions {
-		names[name], names[mark.TopicOf(name)] = true, true
+		names[name], names[name.Topic()] = true, true
 	}
 	return names
 }
 
 // assignEach lets a partition's own name beat its topic's.
-func assignEach(target mark.Spec, partitions []string) ([]mark.Spec, error) {
-	const others = ""
-	read, targets := namesAndTopics(partitions), map[string]mark.Spec{others: {}}
+func assignEach(target mark.Spec, partitions []layout.Name) ([]mark.Spec, error) {
+	var others layout.Name
+	read, targets := namesAndTopics(partitions), map[layout.Name]mark.Spec{others: {}}
 	if target.Others != nil {
 		targets[others] = *target.Others
 	}
 	for given, spec := range target.Each {
-		name, err := mark.Canonical(given)
+		name, err := layout.Parse(given)
 		if err != nil {
 			return nil, fmt.Errorf("%w: %w", ErrBadTarget, err)
 		}
@@ -76,10 +77,10 @@ func assignEach(target mark.Spec, partitions []string) ([]mark.Spec, error) {
 		}
 		targets[name] = spec
 	}
-	groups, index := map[string][]string{}, make(map[string]int, len(partitions))
+	groups, index := map[layout.Name][]layout.Name{}, make(map[layout.Name]int, len(partitions))
 	for i, name := range partitions {
 		index[name] = i
-		for _, key := range []string{name, mark.TopicOf(name), others} {
+		for _, key := range []layout.Name{name, name.Topic(), others} {
 			if _, ok := targets[key]; ok {
 				groups[key] = append(groups[key], name)
 				break

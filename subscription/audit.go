@@ -7,6 +7,7 @@ import (
 
 	"github.com/pulsarseek/pulsarseek/internal/durable"
 	"github.com/pulsarseek/pulsarseek/internal/durable/entries"
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/retry"
 	"github.com/pulsarseek/pulsarseek/internal/topics"
 )
@@ -91,7 +92,7 @@ func (s *Subscription) SkipLost(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		return topics.Each(ctx, names, func(ctx context.Context, _ int, partition string) error {
+		return topics.Each(ctx, names, func(ctx context.Context, _ int, partition layout.Name) error {
 			stats, err := s.stats(ctx, partition)
 			if err != nil {
 				return topics.Named(partition, err)

@@ -8,6 +8,7 @@ import (
 	"iter"
 
 	"github.com/pulsarseek/pulsarseek/internal/durable/entries"
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/retry"
 	"github.com/pulsarseek/pulsarseek/internal/source"
@@ -104,7 +105,7 @@ func (s *Subscription) trimmedFrom(ctx context.Context, l look, from entries.ID)
 }
 
 // scanCopy shows visit the copy's entries from one through another, until it returns false.
-func (s *Subscription) scanCopy(ctx context.Context, partition string, from, through entries.ID, visit func(source.Entry) bool) error {
+func (s *Subscription) scanCopy(ctx context.Context, partition layout.Name, from, through entries.ID, visit func(source.Entry) bool) error {
 	if through.Before(from) {
 		return nil
 	}
@@ -144,7 +145,7 @@ func (s *Subscription) readCompacted(ctx context.Context, l look, of portion, vi
 	more := true
 	err := s.scanPortion(ctx, l, of, func(e source.Entry) bool {
 		if e.Err != nil {
-			more = visit(reader.Message{}, &reader.UnreadableError{Partition: l.partition, Position: position.Position(e.ID), Err: e.Err})
+			more = visit(reader.Message{}, &reader.UnreadableError{Partition: l.partition.String(), Position: position.Position(e.ID), Err: e.Err})
 		}
 		for _, m := range e.Messages {
 			if more && m != nil {

@@ -78,11 +78,11 @@ func (e *SeekError) Error() string {
 		name := before.Partition
 		target, _ := e.target.Get(name)
 		switch was, is := describe(before.Through), describe(target.Through); {
-		case slices.Contains(e.Moved, name):
+		case slices.Contains(e.Moved, name.String()):
 			fmt.Fprintf(&text, "; %s has moved from %s to %s", name, was, is)
-		case slices.Contains(e.Unknown, name):
+		case slices.Contains(e.Unknown, name.String()):
 			fmt.Fprintf(&text, "; %s is at %s or has moved to %s", name, was, is)
-		case slices.Contains(e.Restored, name):
+		case slices.Contains(e.Restored, name.String()):
 			fmt.Fprintf(&text, "; %s was put back to %s, without its single acknowledgements", name, was)
 		}
 	}

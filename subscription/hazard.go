@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/pulsarseek/pulsarseek/internal/durable"
-	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/retry"
 	"github.com/pulsarseek/pulsarseek/internal/topics"
 	"github.com/pulsarseek/pulsarseek/reader"
@@ -74,30 +74,30 @@ func (s *Subscription) assess(ctx context.Context, plans []plan) error {
 		p.checkGap()
 		p.checkConsumers()
 		if p.replays() {
-			p.checkExpiry(policies[mark.TopicOf(p.partition)], time.Now())
-			p.checkQuotas(policies[mark.TopicOf(p.partition)], time.Now())
+			p.checkExpiry(policies[p.partition.Topic()], time.Now())
+			p.checkQuotas(policies[p.partition.Topic()], time.Now())
 		}
 		return nil
 	})
 }
 
 // policies are those of each topic in which something is to be replayed.
-func (s *Subscription) policies(ctx context.Context, plans []plan) (map[string]durable.Policies, error) {
-	var names []string
+func (s *Subscription) policies(ctx context.Context, plans []plan) (map[layout.Name]durable.Policies, error) {
+	var names []layout.Name
 	for _, p := range plans {
 		if p.replays() {
-			names = append(names, mark.TopicOf(p.partition))
+			names = append(names, p.partition.Topic())
 		}
 	}
 	names = slices.Compact(names)
-	found, err := each(ctx, names, func(ctx context.Context, topic string) (policies durable.Policies, err error) {
+	found, err := each(ctx, names, func(ctx context.Context, topic layout.Name) (policies durable.Policies, err error) {
 		err = retry.For(ctx, topics.OpenPatience(ctx), func() (err error) {
 			policies, err = s.admin.Policies(ctx, topic)
 			return err
 		})
 		return policies, err
 	})
-	byTopic := make(map[string]durable.Policies, len(found))
+	byTopic := make(map[layout.Name]durable.Policies, len(found))
 	for i, policies := range found {
 		byTopic[names[i]] = policies
 	}
@@ -105,13 +105,13 @@ func (s *Subscription) policies(ctx context.Context, plans []plan) (map[string]d
 }
 
 func (p *plan) refuse(kind HazardKind, cause, remedy string) {
-	p.hazards = append(p.hazards, Hazard{Partition: p.partition, Kind: kind, Cause: cause, Remedy: remedy})
+	p.hazards = append(p.hazards, Hazard{Partition: p.partition.String(), Kind: kind, Cause: cause, Remedy: remedy})
 }
 
 func (p *plan) checkGap() {
 	if p.gap != nil {
 		p.hazards = append(p.hazards, Hazard{
-			Partition: p.partition, Kind: HazardGap, gap: p.gap,
+			Partition: p.partition.String(), Kind: HazardGap, gap: p.gap,
 			Cause:  "the broker may no longer have all the messages after the target, as " + p.gap.Reason,
 			Remedy: "seek to the earliest to replay what is left",
 		})

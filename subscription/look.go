@@ -5,13 +5,14 @@ import (
 
 	"github.com/pulsarseek/pulsarseek/internal/durable"
 	"github.com/pulsarseek/pulsarseek/internal/durable/entries"
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 )
 
 // A look is one partition's cursor, and its head just after that.
 type look struct {
 	entries.Cursor
-	partition string
+	partition layout.Name
 	head      mark.ID
 	// stats are set by lookClosely.
 	stats durable.Stats
@@ -24,7 +25,7 @@ func (l look) backlog() entries.Set { return l.Open.Within(entries.Start, l.end(
 
 func (l look) position() mark.Progress { return l.Position(l.partition, l.head) }
 
-func (s *Subscription) look(ctx context.Context, partition string) (l look, err error) {
+func (s *Subscription) look(ctx context.Context, partition layout.Name) (l look, err error) {
 	l.partition = partition
 	if l.Cursor, err = s.cursor(ctx, partition); err == nil {
 		l.head, err = s.head(ctx, partition)
@@ -34,7 +35,7 @@ func (s *Subscription) look(ctx context.Context, partition string) (l look, err 
 
 // lookClosely is look for those who need the holes right. The broker reads the mark-delete
 // position and then the single acknowledgements, so those that it passes in between are in neither.
-func (s *Subscription) lookClosely(ctx context.Context, partition string) (look, error) {
+func (s *Subscription) lookClosely(ctx context.Context, partition layout.Name) (look, error) {
 	l, err := s.look(ctx, partition)
 	if err == nil {
 		l.stats, err = s.stats(ctx, partition)
@@ -49,14 +50,14 @@ func (s *Subscription) lookClosely(ctx context.Context, partition string) (look,
 	return l, err
 }
 
-func (s *Subscription) cursor(ctx context.Context, partition string) (entries.Cursor, error) {
+func (s *Subscription) cursor(ctx context.Context, partition layout.Name) (entries.Cursor, error) {
 	return insist(ctx, s, partition, func() (entries.Cursor, error) { return s.admin.Cursor(ctx, partition, s.opts.Name) })
 }
 
-func (s *Subscription) head(ctx context.Context, partition string) (mark.ID, error) {
+func (s *Subscription) head(ctx context.Context, partition layout.Name) (mark.ID, error) {
 	return insist(ctx, s, partition, func() (mark.ID, error) { return s.topics.Head(ctx, partition) })
 }
 
-func (s *Subscription) stats(ctx context.Context, partition string) (durable.Stats, error) {
+func (s *Subscription) stats(ctx context.Context, partition layout.Name) (durable.Stats, error) {
 	return insist(ctx, s, partition, func() (durable.Stats, error) { return s.admin.Stats(ctx, partition, s.opts.Name) })
 }

@@ -15,7 +15,6 @@ import (
 	"github.com/apache/pulsar-client-go/pulsaradmin/pkg/admin/auth"
 
 	"github.com/pulsarseek/pulsarseek/internal/durable"
-	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/redirect"
 )
 
@@ -57,7 +56,7 @@ type Options struct {
 }
 
 // checked returns o with its defaults, and with full names.
-func (o Options) checked() (_ Options, err error) {
+func (o Options) checked() (Options, error) {
 	switch {
 	case strings.TrimSpace(o.Name) == "":
 		return o, errors.New("no subscription is named: set Name")
@@ -71,11 +70,6 @@ func (o Options) checked() (_ Options, err error) {
 		return o, fmt.Errorf("CountBytes is %d: give a positive size, or 0 for the default", o.CountBytes)
 	}
 	o.Topics = slices.Clone(o.Topics)
-	for i, name := range o.Topics {
-		if o.Topics[i], err = mark.Canonical(name); err != nil {
-			return o, err
-		}
-	}
 	o.CountBytes = cmp.Or(o.CountBytes, defaultCountBytes)
 	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
 	return o, nil

@@ -9,6 +9,7 @@ import (
 
 	"github.com/pulsarseek/pulsarseek/internal/durable"
 	"github.com/pulsarseek/pulsarseek/internal/durable/entries"
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/source"
 	"github.com/pulsarseek/pulsarseek/internal/topics"
@@ -75,7 +76,7 @@ func (s *Subscription) plan(ctx context.Context, to seek.Target) ([]plan, error)
 	places := mark.Set(r.Position())
 	_ = r.Close()
 
-	plans, err := each(ctx, names, func(ctx context.Context, partition string) (p plan, err error) {
+	plans, err := each(ctx, names, func(ctx context.Context, partition layout.Name) (p plan, err error) {
 		var placed bool
 		if p.place, placed = places.Get(partition); !placed {
 			return p, fmt.Errorf("%w: it has gone meanwhile, and nothing was moved", reader.ErrNotFound)
@@ -125,7 +126,7 @@ func (s *Subscription) findGap(ctx context.Context, p plan) (*reader.Gap, error)
 	}
 	var told atomic.Pointer[reader.Gap]
 	r, err := s.openReader(ctx, reader.Options{
-		Topics: []string{p.partition}, From: from, Admin: s.opts.Admin,
+		Topics: []string{p.partition.String()}, From: from, Admin: s.opts.Admin,
 		OnGap: func(gap reader.Gap) { told.CompareAndSwap(nil, &gap) },
 	})
 	if err != nil {

@@ -97,7 +97,7 @@ func ends(plans []plan) (before, target mark.Set) {
 
 func (s *Subscription) measure(ctx context.Context, p plan, budget *budget) (m Move, err error) {
 	m = Move{
-		Partition: p.partition, Early: p.landing.Early, Consumers: p.stats.Consumers,
+		Partition: p.partition.String(), Early: p.landing.Early, Consumers: p.stats.Consumers,
 		Gap: p.gap, Hazards: p.hazards, Unchecked: p.unchecked,
 	}
 	latecomers, err := s.latecomers(ctx, p)
@@ -146,7 +146,7 @@ func (s *Subscription) latecomers(ctx context.Context, p plan) (count int64, err
 	}
 	start := mark.Progress{Partition: p.partition, Through: p.place.Through, Replay: p.place.Replay}
 	r, err := s.openReader(ctx, reader.Options{
-		Topics: []string{p.partition}, From: seek.Resume(position.Set(mark.NewSet(start))), Until: seek.Time(time.UnixMilli(p.place.NotBefore)),
+		Topics: []string{p.partition.String()}, From: seek.Resume(position.Set(mark.NewSet(start))), Until: seek.Time(time.UnixMilli(p.place.NotBefore)),
 	})
 	if err != nil {
 		return 0, err

@@ -174,7 +174,7 @@ func (s *Subscription) putBack(ctx context.Context, resets []*reset) *SeekError 
 	lists := map[state]*[]string{uncertain: &failure.Unknown, moved: &failure.Moved, restored: &failure.Restored}
 	for _, r := range resets {
 		if list := lists[r.state]; list != nil {
-			*list = append(*list, r.partition)
+			*list = append(*list, r.partition.String())
 		}
 	}
 	return failure

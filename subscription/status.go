@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/pulsarseek/pulsarseek/internal/durable/entries"
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/topics"
 	"github.com/pulsarseek/pulsarseek/position"
@@ -120,14 +121,14 @@ func (s *Subscription) Status(ctx context.Context) (Status, error) {
 		}
 		budget, stop := newBudget(ctx, s.opts.CountBytes)
 		defer stop()
-		counters := make(map[string]*counter, len(names))
+		counters := make(map[layout.Name]*counter, len(names))
 		for _, name := range names {
 			counters[name] = cmp.Or(s.counters[name], new(counter))
 		}
 		s.counters = counters
-		status.Partitions, _ = each(ctx, names, func(ctx context.Context, name string) (PartitionStatus, error) {
-			p := PartitionStatus{Partition: name, Consumers: -1}
-			p.Err = topics.Named(name, s.fill(ctx, &p, counters[name], budget))
+		status.Partitions, _ = each(ctx, names, func(ctx context.Context, name layout.Name) (PartitionStatus, error) {
+			p := PartitionStatus{Partition: name.String(), Consumers: -1}
+			p.Err = topics.Named(name, s.fill(ctx, name, &p, counters[name], budget))
 			return p, nil
 		})
 		for _, p := range status.Partitions {
@@ -138,8 +139,8 @@ func (s *Subscription) Status(ctx context.Context) (Status, error) {
 	return status, err
 }
 
-func (s *Subscription) fill(ctx context.Context, p *PartitionStatus, c *counter, budget *budget) error {
-	l, err := s.lookClosely(ctx, p.Partition)
+func (s *Subscription) fill(ctx context.Context, name layout.Name, p *PartitionStatus, c *counter, budget *budget) error {
+	l, err := s.lookClosely(ctx, name)
 	if err != nil {
 		return err
 	}

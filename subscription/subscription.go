@@ -12,6 +12,7 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar"
 
 	"github.com/pulsarseek/pulsarseek/internal/durable"
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/retry"
 	"github.com/pulsarseek/pulsarseek/internal/source"
@@ -33,14 +34,14 @@ type Subscription struct {
 	// copies reads as consumers with ReadCompacted do.
 	copies *topics.Directory
 	// known are the partitions that there were at Open.
-	known []string
+	known []layout.Name
 
 	life  context.Context
 	close func()
 
 	// seeking holds a token during a Seek, and counting during a Status, which it gives counters.
 	seeking, counting chan struct{}
-	counters          map[string]*counter
+	counters          map[layout.Name]*counter
 }
 
 // Open checks that every partition has the subscription, and attaches no consumer. It
@@ -108,7 +109,7 @@ func (s *Subscription) check(ctx context.Context) (err error) {
 // checkCluster refuses a client and an Admin that see different ledgers. With those, a wait could end at once.
 func (s *Subscription) checkCluster(ctx context.Context) error {
 	// One message shows it, and the first partition usually has one.
-	for _, names := range [][]string{s.known[:1], s.known[1:]} {
+	for _, names := range [][]layout.Name{s.known[:1], s.known[1:]} {
 		heads, err := each(ctx, names, s.head)
 		if err != nil {
 			return err
@@ -120,7 +121,7 @@ func (s *Subscription) checkCluster(ctx context.Context) error {
 	return nil
 }
 
-func (s *Subscription) checkHead(ctx context.Context, partition string, head mark.ID) error {
+func (s *Subscription) checkHead(ctx context.Context, partition layout.Name, head mark.ID) error {
 	// A head that is the same afterwards has not been trimmed meanwhile.
 	l, err := s.look(ctx, partition)
 	if err == nil && head == l.head && !l.Stored.Has(l.end()) {
@@ -141,7 +142,7 @@ func (s *Subscription) Close() error {
 // seek.Resume of it undoes a later Seek.
 func (s *Subscription) Position(ctx context.Context) (set position.Set, err error) {
 	err = s.call(ctx, func(ctx context.Context) error {
-		places, err := everywhere(ctx, s, func(ctx context.Context, partition string) (mark.Progress, error) {
+		places, err := everywhere(ctx, s, func(ctx context.Context, partition layout.Name) (mark.Progress, error) {
 			l, err := s.look(ctx, partition)
 			if err != nil {
 				return mark.Progress{}, err
@@ -184,8 +185,8 @@ func (s *Subscription) call(ctx context.Context, do func(context.Context) error)
 }
 
 // list returns the partitions that there are now, in order.
-func (s *Subscription) list(ctx context.Context, patience time.Duration) ([]string, error) {
-	found, err := each(ctx, s.opts.Topics, func(ctx context.Context, topic string) (names []string, err error) {
+func (s *Subscription) list(ctx context.Context, patience time.Duration) ([]layout.Name, error) {
+	found, err := each(ctx, s.topics.Given(), func(ctx context.Context, topic layout.Name) (names []layout.Name, err error) {
 		err = retry.For(ctx, patience, func() (err error) {
 			names, err = s.admin.Partitions(ctx, topic)
 			return err
@@ -193,14 +194,14 @@ func (s *Subscription) list(ctx context.Context, patience time.Duration) ([]stri
 		return names, err
 	})
 	names := slices.Concat(found...)
-	slices.SortFunc(names, mark.ComparePartitions)
+	slices.SortFunc(names, layout.Name.Compare)
 	return slices.Compact(names), err
 }
 
 // each asks about topics or partitions in parallel. It returns all the answers, or the first error.
-func each[T any](ctx context.Context, names []string, ask func(ctx context.Context, name string) (T, error)) ([]T, error) {
+func each[T any](ctx context.Context, names []layout.Name, ask func(ctx context.Context, name layout.Name) (T, error)) ([]T, error) {
 	answers := make([]T, len(names))
-	err := topics.Each(ctx, names, func(ctx context.Context, i int, name string) (err error) {
+	err := topics.Each(ctx, names, func(ctx context.Context, i int, name layout.Name) (err error) {
 		answers[i], err = ask(ctx, name)
 		return topics.Named(name, err)
 	})
@@ -211,7 +212,7 @@ func each[T any](ctx context.Context, names []string, ask func(ctx context.Conte
 }
 
 // everywhere is each for the partitions that there are now.
-func everywhere[T any](ctx context.Context, s *Subscription, ask func(ctx context.Context, partition string) (T, error)) ([]T, error) {
+func everywhere[T any](ctx context.Context, s *Subscription, ask func(ctx context.Context, partition layout.Name) (T, error)) ([]T, error) {
 	names, err := s.list(ctx, topics.OpenPatience(ctx))
 	if err != nil {
 		return nil, err
@@ -219,13 +220,13 @@ func everywhere[T any](ctx context.Context, s *Subscription, ask func(ctx contex
 	return each(ctx, names, ask)
 }
 
-func (s *Subscription) isNewcomer(partition string) bool {
-	_, known := slices.BinarySearchFunc(s.known, partition, mark.ComparePartitions)
+func (s *Subscription) isNewcomer(partition layout.Name) bool {
+	_, known := slices.BinarySearchFunc(s.known, partition, layout.Name.Compare)
 	return !known
 }
 
 // insist repeats a request about the subscription in one partition, through a failover.
-func insist[T any](ctx context.Context, s *Subscription, partition string, attempt func() (T, error)) (answer T, err error) {
+func insist[T any](ctx context.Context, s *Subscription, partition layout.Name, attempt func() (T, error)) (answer T, err error) {
 	for began, backoff := time.Now(), retry.Broker(); ; {
 		err = retry.For(ctx, topics.OpenPatience(ctx), func() (err error) {
 			answer, err = attempt()
@@ -241,7 +242,7 @@ func insist[T any](ctx context.Context, s *Subscription, partition string, attem
 }
 
 // notFound lists the subscriptions that the partition does have.
-func (s *Subscription) notFound(ctx context.Context, partition string) error {
+func (s *Subscription) notFound(ctx context.Context, partition layout.Name) error {
 	others, err := s.admin.Consumers(ctx, partition)
 	switch {
 	case err != nil:

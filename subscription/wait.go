@@ -10,6 +10,7 @@ import (
 
 	"github.com/pulsarseek/pulsarseek/internal/durable"
 	"github.com/pulsarseek/pulsarseek/internal/durable/entries"
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/retry"
 	"github.com/pulsarseek/pulsarseek/internal/source"
@@ -46,12 +47,12 @@ func (s *Subscription) WaitFor(ctx context.Context, set position.Set) error {
 		} else if err != nil {
 			return err
 		}
-		byKey := make(map[string]string, len(names))
+		byKey := make(map[layout.Name]layout.Name, len(names))
 		for _, name := range names {
-			byKey[mark.Key(name)] = name
+			byKey[name.Key()] = name
 		}
 		for want := range mark.Set(set).All() {
-			if name, ours := byKey[mark.Key(want.Partition)]; ours {
+			if name, ours := byKey[want.Partition.Key()]; ours {
 				waits = append(waits, &wait{partition: name, want: furthest(want)})
 			} else if !want.Through.IsZero() {
 				return fmt.Errorf("%w: %s is not among the partitions of %q, so the wait would never end", reader.ErrBadTarget, want.Partition, s.opts.Topics)
@@ -66,14 +67,14 @@ func furthest(place mark.Progress) mark.ID {
 	if place.Ahead.IsZero() {
 		return place.Through
 	}
-	_, index, _ := mark.SplitPartition(place.Partition)
+	index := place.Partition.Index()
 	return mark.Later(place.Through, place.Ahead.End().ID(index))
 }
 
 // WaitForHead is WaitFor for everything that the topics hold now.
 func (s *Subscription) WaitForHead(ctx context.Context) error {
 	return s.call(ctx, func(ctx context.Context) error {
-		waits, err := everywhere(ctx, s, func(ctx context.Context, partition string) (*wait, error) {
+		waits, err := everywhere(ctx, s, func(ctx context.Context, partition layout.Name) (*wait, error) {
 			head, err := s.head(ctx, partition)
 			return &wait{partition: partition, want: head, toHead: true}, err
 		})
@@ -86,7 +87,7 @@ func (s *Subscription) WaitForHead(ctx context.Context) error {
 
 // A wait is one partition's part of a WaitFor, with what was last seen there.
 type wait struct {
-	partition string
+	partition layout.Name
 	want      mark.ID
 	// toHead says that the wait is also for the compacted copy of a log that is empty, and so has no head.
 	toHead bool
@@ -257,7 +258,7 @@ func (s *Subscription) severed(ctx context.Context, l look, open entries.Set) (f
 func (s *Subscription) behind(cause error, waits []*wait) error {
 	var reasons []string
 	for _, w := range waits[:min(len(waits), maxNamed)] {
-		reasons = append(reasons, w.partition+" "+w.reason())
+		reasons = append(reasons, w.partition.String()+" "+w.reason())
 	}
 	if more := len(waits) - maxNamed; more > 0 {
 		reasons = append(reasons, fmt.Sprintf("and so are %d more partitions", more))

@@ -49,7 +49,7 @@ func (s *Subscription) openReader(ctx context.Context, opts reader.Options) (r *
 func (s *Subscription) walk(ctx context.Context, l look, wanted entries.Set, from entries.ID, replay mark.ID) (*walk, error) {
 	start := mark.Progress{Partition: l.partition, Through: from.Plus(-1).In(l.partition), Replay: replay, Head: l.head}
 	r, err := s.openReader(ctx, reader.Options{
-		Topics: []string{l.partition}, StrictGaps: true,
+		Topics: []string{l.partition.String()}, StrictGaps: true,
 		From: seek.Resume(position.Set(mark.NewSet(start))), Until: seek.After(position.Position(wanted.Last().In(l.partition))),
 	})
 	if err != nil {

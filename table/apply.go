@@ -5,6 +5,7 @@ import (
 	"reflect"
 	"time"
 
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/reader"
 )
@@ -28,7 +29,7 @@ func (t *Table[V]) apply(ctx context.Context, l *load[V], batch []reader.Message
 		l.startRouting()
 	}
 	for _, m := range batch {
-		if l.routing != nil && m.Key() != "" && !l.routing.fits(m.Topic(), m.Key()) {
+		if l.routing != nil && m.Key() != "" && !l.routing.fits(layout.Of(m.Topic()), m.Key()) {
 			l.stop(errKeysMoved)
 		}
 		if l.running.Err() != nil {
@@ -46,7 +47,7 @@ func (t *Table[V]) apply(ctx context.Context, l *load[V], batch []reader.Message
 
 func (t *Table[V]) applyMessage(ctx context.Context, l *load[V], m reader.Message) error {
 	key, id := m.Key(), mark.ID(m.Position())
-	at := stamp{origin: l.originOf(m.Topic(), id), published: m.PublishTime().UnixMilli()}
+	at := stamp{origin: l.originOf(layout.Of(m.Topic()), id), published: m.PublishTime().UnixMilli()}
 	if at.repeats(id, at.published) {
 		t.write(l, func() { l.confirm(key, at.origin) })
 		return nil
@@ -82,7 +83,7 @@ func (t *Table[V]) applyMessage(ctx context.Context, l *load[V], m reader.Messag
 	return nil
 }
 
-func (l *load[V]) originOf(partition string, id mark.ID) *origin {
+func (l *load[V]) originOf(partition layout.Name, id mark.ID) *origin {
 	if l.last != nil && l.last.partition == partition && l.last.ledger == id.Ledger() {
 		return l.last
 	}
@@ -146,9 +147,9 @@ func (t *Table[V]) tidy(l *load[V]) {
 		return
 	}
 	// The reader reports no loss with a deleted topic that has given this load nothing.
-	var partitions []string
+	var partitions []layout.Name
 	for _, part := range l.view.Status().Partitions {
-		partitions = append(partitions, part.Partition)
+		partitions = append(partitions, layout.Of(part.Partition))
 	}
 	gone := t.goneBut(partitions)
 	for _, p := range l.passes {
@@ -164,16 +165,16 @@ func (t *Table[V]) tidy(l *load[V]) {
 }
 
 // goneBut returns a test of whether a partition is the pattern's, and is none of these.
-func (t *Table[V]) goneBut(partitions []string) func(partition string) bool {
-	exists := map[string]bool{}
+func (t *Table[V]) goneBut(partitions []layout.Name) func(partition layout.Name) bool {
+	exists := map[layout.Name]bool{}
 	for _, partition := range partitions {
-		exists[mark.Key(partition)] = true
+		exists[partition.Key()] = true
 	}
-	return func(partition string) bool { return !exists[mark.Key(partition)] && !t.topics.Names(partition) }
+	return func(partition layout.Name) bool { return !exists[partition.Key()] && !t.topics.Names(partition) }
 }
 
 // show swaps in a load that has caught up on these partitions, and tells of how it differs. It takes applying.
-func (t *Table[V]) show(l *load[V], partitions []string) {
+func (t *Table[V]) show(l *load[V], partitions []layout.Name) {
 	t.applying.Lock()
 	defer t.applying.Unlock()
 	old := t.shown

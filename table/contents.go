@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 )
 
@@ -13,7 +14,7 @@ import (
 
 // A pass is one reading of a partition from its start. A loss ends it, and the next begins.
 type pass struct {
-	partition string
+	partition layout.Name
 	// firstLedger is that of the first message, or noLedger until there is one.
 	firstLedger int64
 	// compacted says that the pass began in the compacted copy. Retention then removes
@@ -76,7 +77,7 @@ func (s stamp) replaces(old stamp) bool {
 	case s.published != old.published:
 		return s.published > old.published
 	}
-	return mark.ComparePartitions(s.partition, old.partition) > 0 // so that all tables agree
+	return s.partition.Compare(old.partition) > 0 // so that all tables agree
 }
 
 type entry[V any] struct {
@@ -92,7 +93,7 @@ type contents[V any] struct {
 	// Each has the time up to which all partitions must be read before it is forgotten.
 	deleted map[string]entry[int64]
 	// passes are those under way, by mark.Key.
-	passes map[string]*pass
+	passes map[layout.Name]*pass
 	// loss is why settle has found that values may be missing or out of date, or nil.
 	loss error
 }
@@ -100,7 +101,7 @@ type contents[V any] struct {
 func newContents[V any]() contents[V] {
 	return contents[V]{
 		values: map[string]entry[V]{}, undecodable: map[string]entry[*DecodeError]{},
-		deleted: map[string]entry[int64]{}, passes: map[string]*pass{},
+		deleted: map[string]entry[int64]{}, passes: map[layout.Name]*pass{},
 	}
 }
 
@@ -113,8 +114,8 @@ func (c *contents[V]) clone() contents[V] {
 }
 
 // passOver returns the pass that is under way in a partition.
-func (c *contents[V]) passOver(partition string) *pass {
-	key := mark.Key(partition)
+func (c *contents[V]) passOver(partition layout.Name) *pass {
+	key := partition.Key()
 	if c.passes[key] == nil {
 		c.passes[key] = &pass{partition: partition, firstLedger: noLedger}
 	}
@@ -123,7 +124,7 @@ func (c *contents[V]) passOver(partition string) *pass {
 
 // A stop is a place where a partition cannot go on.
 type stop struct {
-	partition string
+	partition layout.Name
 	// after is the last position passed, and before the message that follows the gap, or zero.
 	after, before mark.ID
 	// evident says that something shows that messages were there.
@@ -143,11 +144,11 @@ func (c *contents[V]) restart(at stop) {
 	case !at.before.IsZero(): // nothing shows a message in the gap, but the one after it is still due
 		next.breach = &breach{cause: at.cause, ledger: at.before.Ledger(), fromStart: true}
 	}
-	c.passes[mark.Key(at.partition)] = next
+	c.passes[at.partition.Key()] = next
 }
 
 // confirmed reports whether a stamp is from the pass that is under way.
-func (c *contents[V]) confirmed(s stamp) bool { return c.passes[mark.Key(s.partition)] == s.pass }
+func (c *contents[V]) confirmed(s stamp) bool { return c.passes[s.partition.Key()] == s.pass }
 
 // confirm notes that a pass has met a message of key again, so the topic still has the key.
 func (c *contents[V]) confirm(key string, from *origin) {
@@ -205,11 +206,11 @@ func (c *contents[V]) forgetDeletions(asOf int64) {
 // settle is for when all passes have reached the head. It judges the keys that they have not met again:
 // those that were deleted it removes and returns, and the others stay. A breach that is left then stays too.
 // gone says that a partition's topic has been deleted, and takes its keys with it.
-func (c *contents[V]) settle(gone func(partition string) bool) (removed []string) {
-	maps.DeleteFunc(c.passes, func(_ string, p *pass) bool { return gone(p.partition) })
+func (c *contents[V]) settle(gone func(partition layout.Name) bool) (removed []string) {
+	maps.DeleteFunc(c.passes, func(_ layout.Name, p *pass) bool { return gone(p.partition) })
 	maps.DeleteFunc(c.undecodable, func(_ string, e entry[*DecodeError]) bool { return !c.confirmed(e.stamp) })
 	for key, e := range c.values {
-		switch now := c.passes[mark.Key(e.partition)]; {
+		switch now := c.passes[e.partition.Key()]; {
 		case now == e.pass:
 		case now == nil, e.compacted, now.firstLedger <= e.ledger: // retention has not taken it
 			delete(c.values, key)
@@ -219,7 +220,7 @@ func (c *contents[V]) settle(gone func(partition string) bool) (removed []string
 		}
 	}
 	c.loss = nil
-	for _, key := range slices.Sorted(maps.Keys(c.passes)) {
+	for _, key := range slices.SortedFunc(maps.Keys(c.passes), layout.Name.Compare) {
 		if b := c.passes[key].breach; b != nil {
 			b.fromStart = false // a later compaction comes too late
 			c.loss = cmp.Or(c.loss, b.cause)

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/retry"
 	"github.com/pulsarseek/pulsarseek/reader"
 )
@@ -59,7 +60,7 @@ func (t *Table[V]) open(l *load[V]) (shown *load[V], cause error) {
 // reload follows l, which cause has ended, with one load after another.
 func (t *Table[V]) reload(l *load[V], cause error) {
 	backoff := retry.Backoff{Min: 100 * time.Millisecond, Max: maxPause, Jitter: true}
-	restarted := map[string]bool{} // since a load last kept going
+	restarted := map[layout.Name]bool{} // since a load last kept going
 	for t.life.Err() == nil {
 		t.change(func() { t.err = cause })
 		if errors.Is(cause, reader.ErrClosed) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/pulsarseek/pulsarseek/checkpoint"
 	"github.com/pulsarseek/pulsarseek/internal/hidden"
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/position"
 	"github.com/pulsarseek/pulsarseek/projection"
@@ -39,9 +40,9 @@ type load[V any] struct {
 	// mu guards what the reader has told, by partition. Nothing is taken under it.
 	mu sync.Mutex
 	// snapshots are where the compacted copy ends and the log takes over.
-	snapshots map[string]mark.ID
+	snapshots map[layout.Name]mark.ID
 	// gaps are the newest.
-	gaps map[string]reader.Gap
+	gaps map[layout.Name]reader.Gap
 }
 
 // firstLoad starts from nothing.
@@ -50,21 +51,21 @@ func (t *Table[V]) firstLoad(wholeLog bool) (*load[V], error) {
 }
 
 // newLoad goes on from store, but begins with what is there in the partitions whose keys are in restarted.
-func (t *Table[V]) newLoad(from contents[V], store checkpoint.Store, wholeLog bool, restarted map[string]bool) (l *load[V], err error) {
-	l = &load[V]{contents: from, store: store, wholeLog: wholeLog, sweepAt: minSweep, snapshots: map[string]mark.ID{}, gaps: map[string]reader.Gap{}}
+func (t *Table[V]) newLoad(from contents[V], store checkpoint.Store, wholeLog bool, restarted map[layout.Name]bool) (l *load[V], err error) {
+	l = &load[V]{contents: from, store: store, wholeLog: wholeLog, sweepAt: minSweep, snapshots: map[layout.Name]mark.ID{}, gaps: map[layout.Name]reader.Gap{}}
 	l.running, l.stop = context.WithCancelCause(t.life)
 	l.over, l.end = context.WithCancel(context.Background())
 	o := t.opts
 	o.Reader.OnGap = func(gap reader.Gap) {
 		l.mu.Lock()
-		l.gaps[gap.Partition] = gap
+		l.gaps[layout.Of(gap.Partition)] = gap
 		l.mu.Unlock()
 		tell(t.opts.Reader.OnGap, gap)
 	}
 	view := hidden.In(&o.Reader)
 	view.WholeLog = wholeLog
-	view.LeftOut = func(partition string) bool { return restarted[mark.Key(partition)] }
-	view.OnSnapshot = func(partition string, end mark.ID) {
+	view.LeftOut = func(partition layout.Name) bool { return restarted[partition.Key()] }
+	view.OnSnapshot = func(partition layout.Name, end mark.ID) {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		l.snapshots[partition] = end
@@ -79,22 +80,22 @@ func (t *Table[V]) newLoad(from contents[V], store checkpoint.Store, wholeLog bo
 }
 
 // nextLoad returns the load that follows l, which has ended with cause, and the partitions that it starts again.
-func (t *Table[V]) nextLoad(l *load[V], cause error) (_ *load[V], restarted []string, err error) {
+func (t *Table[V]) nextLoad(l *load[V], cause error) (_ *load[V], restarted []layout.Name, err error) {
 	ctx := context.WithoutCancel(t.life) // a store in memory does not wait
 	record, err := l.store.Load(ctx, t.opts.Name)
 	if err != nil && !errors.Is(err, checkpoint.ErrNotFound) {
 		return nil, nil, err
 	}
 	from := l.clone()
-	isRestarted := map[string]bool{}
+	isRestarted := map[layout.Name]bool{}
 	for _, at := range l.stops(cause, mark.Set(record.Set)) {
 		from.restart(at)
-		isRestarted[mark.Key(at.partition)] = true
+		isRestarted[at.partition.Key()] = true
 		restarted = append(restarted, at.partition)
 	}
 
 	store := checkpoint.NewMemory()
-	resumed := mark.Set(record.Set).Filter(func(part mark.Progress) bool { return !isRestarted[mark.Key(part.Partition)] })
+	resumed := mark.Set(record.Set).Filter(func(part mark.Progress) bool { return !isRestarted[part.Partition.Key()] })
 	if resumed.Len() > 0 {
 		if err := store.Rewind(ctx, record.View, position.Set(resumed)); err != nil {
 			return nil, nil, err
@@ -106,11 +107,11 @@ func (t *Table[V]) nextLoad(l *load[V], cause error) (_ *load[V], restarted []st
 }
 
 // stops returns where partitions cannot go on from saved, now that cause has ended the load. It has one for each at most.
-func (l *load[V]) stops(cause error, saved mark.Set) map[string]stop {
-	stops := map[string]stop{}
+func (l *load[V]) stops(cause error, saved mark.Set) map[layout.Name]stop {
+	stops := map[layout.Name]stop{}
 	addGap := func(gap reader.Gap) {
-		stops[gap.Partition] = stop{
-			partition: gap.Partition, after: mark.ID(gap.After), before: mark.ID(gap.Before),
+		stops[layout.Of(gap.Partition)] = stop{
+			partition: layout.Of(gap.Partition), after: mark.ID(gap.After), before: mark.ID(gap.Before),
 			evident: gap.Likely, cause: &reader.LostError{Gap: gap},
 		}
 	}
@@ -131,7 +132,7 @@ func (l *load[V]) stops(cause error, saved mark.Set) map[string]stop {
 	case errors.As(cause, &lost):
 		addGap(lost.Gap)
 	case errors.As(cause, &unreadable):
-		stops[unreadable.Partition] = stop{partition: unreadable.Partition, after: mark.ID(unreadable.Position), evident: true, cause: cause}
+		stops[layout.Of(unreadable.Partition)] = stop{partition: layout.Of(unreadable.Partition), after: mark.ID(unreadable.Position), evident: true, cause: cause}
 	case errors.Is(cause, reader.ErrBadTarget):
 		for part := range saved.All() {
 			stops[part.Partition] = stop{partition: part.Partition, after: part.Through, cause: cause}
@@ -154,7 +155,7 @@ func (l *load[V]) startRouting() {
 }
 
 // inSnapshot reports whether a message has come from the compacted copy.
-func (l *load[V]) inSnapshot(partition string, id mark.ID) bool {
+func (l *load[V]) inSnapshot(partition layout.Name, id mark.ID) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	end := l.snapshots[partition]

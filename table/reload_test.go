@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 )
 
@@ -24,11 +25,11 @@ func TestAReloadMustFindTheMessageThatEndedTheGap(t *testing.T) {
 		"nothing is":     {mark.NewID(8, 0, 0, 0), noLedger, errGap},
 	} {
 		contents := newContents[string]()
-		contents.restart(stop{partition: "prices", after: mark.NewID(3, -1, mark.Whole, 0), before: c.before, cause: errGap})
+		contents.restart(stop{partition: layout.Of("prices"), after: mark.NewID(3, -1, mark.Whole, 0), before: c.before, cause: errGap})
 		if c.finds != noLedger {
-			contents.passOver("prices").begin(c.finds, false)
+			contents.passOver(layout.Of("prices")).begin(c.finds, false)
 		}
-		contents.settle(func(string) bool { return false })
+		contents.settle(func(layout.Name) bool { return false })
 		assert.Equal(t, c.want, contents.loss, name)
 	}
 }

@@ -7,23 +7,23 @@ import (
 
 	"github.com/spaolacci/murmur3"
 
-	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 )
 
 // A routing finds out whether keys may have moved among a topic's partitions, as they do when it grows.
 // The broker does not say. But if one of the clients' hashes puts every key where it is, none has.
 type routing struct {
 	// counts and hashes are by topic: how many partitions it has, and the hashes that fit its keys so far.
-	counts map[string]int32
-	hashes map[string][]keyHash
+	counts map[layout.Name]int32
+	hashes map[layout.Name][]keyHash
 }
 
 type keyHash func(key string) uint32
 
-func newRouting(partitions []string) *routing {
-	r := &routing{counts: map[string]int32{}, hashes: map[string][]keyHash{}}
+func newRouting(partitions []layout.Name) *routing {
+	r := &routing{counts: map[layout.Name]int32{}, hashes: map[layout.Name][]keyHash{}}
 	for _, partition := range partitions {
-		topic, index, _ := mark.SplitPartition(partition)
+		topic, index := partition.Topic(), partition.Index()
 		r.counts[topic] = max(r.counts[topic], index+1)
 		r.hashes[topic] = []keyHash{goDefaultHash, javaDefaultHash, murmurHash}
 	}
@@ -31,8 +31,8 @@ func newRouting(partitions []string) *routing {
 }
 
 // fits takes in one more key, and reports whether some hash still explains all of its topic's.
-func (r *routing) fits(partition, key string) bool {
-	topic, index, _ := mark.SplitPartition(partition)
+func (r *routing) fits(partition layout.Name, key string) bool {
+	topic, index := partition.Topic(), partition.Index()
 	count := r.counts[topic]
 	if count <= 1 {
 		return true

@@ -23,7 +23,7 @@ import (
 
 	"github.com/apache/pulsar-client-go/pulsar"
 
-	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/topics"
 	"github.com/pulsarseek/pulsarseek/projection"
 )
@@ -35,7 +35,7 @@ type Table[V any] struct {
 	client pulsar.Client
 	topics topics.Selection
 	// only is the full name of the one topic, if there is just one. A partition of that name has no rival for a key.
-	only string
+	only layout.Name
 
 	life  context.Context
 	end   context.CancelFunc
@@ -72,7 +72,7 @@ func Open[V any](ctx context.Context, client pulsar.Client, opts Options[V]) (*T
 	}
 	t.topics, _ = topics.Select(opts.Topics, opts.Pattern) // the projection has checked them
 	if len(opts.Topics) == 1 && opts.Pattern == "" {
-		t.only, _ = mark.Canonical(opts.Topics[0])
+		t.only = t.topics.Given()[0]
 	}
 	t.shown, t.latest = &load[V]{}, first
 	go t.keep(first)

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pulsarseek/pulsarseek/checkpoint"
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/position"
 )
@@ -23,8 +24,8 @@ func loadCreatesNothing(f fixture) {
 func recordsComeBackExactly(f fixture) {
 	tokens := f.claim(0, 1)
 	require.Empty(f, entriesOf(f.load().Set), "a claim alone saves no position")
-	set := position.Set(mark.NewSet(mark.Progress{Partition: partition(0)}, mark.Progress{
-		Partition: partition(1), Through: mark.NewID(1<<62+1, 9, 3, 1), Replay: mark.NewID(5, 2, mark.Whole, 1),
+	set := position.Set(mark.NewSet(mark.Progress{Partition: layout.Of(partition(0))}, mark.Progress{
+		Partition: layout.Of(partition(1)), Through: mark.NewID(1<<62+1, 9, 3, 1), Replay: mark.NewID(5, 2, mark.Whole, 1),
 		Head: mark.NewID(1<<62+1, 11, 0, 1), NotBefore: 1_700_000_000_001, Published: 1_700_000_000_002,
 		Index: 1<<60 + 1, Indexed: true, Fingerprint: 0xfeedbeef, Created: 1_600_000_000_000, Sparse: true, WasEmpty: true,
 	}))
@@ -83,11 +84,11 @@ func saveNeverMovesBackwards(f fixture) {
 	tokens := f.claim(0, 1)
 	require.NoError(f, f.save(tokens, entries{0: 5, 1: 5}))
 	require.NoError(f, f.save(tokens, entries{0: 4, 1: 6}))
-	require.NoError(f, f.store.Save(f.Context(), name, tokens, position.Set(mark.NewSet(mark.Progress{Partition: partition(0)}))))
+	require.NoError(f, f.store.Save(f.Context(), name, tokens, position.Set(mark.NewSet(mark.Progress{Partition: layout.Of(partition(0))}))))
 	f.requireSaved(entries{0: 5, 1: 6})
 
 	newerEvidence := position.Set(mark.NewSet(mark.Progress{
-		Partition: partition(0), Through: mark.NewID(7, 5, mark.Whole, 0), Head: mark.NewID(8, 0, mark.Whole, 0),
+		Partition: layout.Of(partition(0)), Through: mark.NewID(7, 5, mark.Whole, 0), Head: mark.NewID(8, 0, mark.Whole, 0),
 	}))
 	require.NoError(f, f.store.Save(f.Context(), name, tokens, newerEvidence))
 	f.requireSameSet(entries{1: 6}.set().Merge(newerEvidence), f.load().Set)

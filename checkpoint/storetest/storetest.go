@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pulsarseek/pulsarseek/checkpoint"
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/position"
 )
@@ -66,7 +67,7 @@ type entries map[int32]int64
 func (e entries) set() position.Set {
 	var parts []mark.Progress
 	for index, entry := range e {
-		parts = append(parts, mark.Progress{Partition: partition(index), Through: mark.NewID(7, entry, mark.Whole, index)})
+		parts = append(parts, mark.Progress{Partition: layout.Of(partition(index)), Through: mark.NewID(7, entry, mark.Whole, index)})
 	}
 	return position.Set(mark.NewSet(parts...))
 }
@@ -74,13 +75,13 @@ func (e entries) set() position.Set {
 func entriesOf(s position.Set) entries {
 	e := entries{}
 	for p := range mark.Set(s).All() {
-		_, index, _ := mark.SplitPartition(p.Partition)
+		index := p.Partition.Index()
 		e[index] = p.Through.Entry()
 	}
 	return e
 }
 
-func partition(index int32) string { return mark.PartitionName(topic, index) }
+func partition(index int32) string { return layout.Of(topic).Partition(index).String() }
 
 func partitions(indexes ...int32) []string {
 	names := make([]string, len(indexes))

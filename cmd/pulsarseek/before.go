@@ -37,7 +37,7 @@ func (c *cluster) throughAllBefore(ctx context.Context, of topics, places positi
 	var ends []mark.Progress
 	for read := range mark.Set(r.Position()).All() {
 		if !read.Ahead.IsZero() {
-			ends = append(ends, mark.Progress{Partition: read.Partition, Through: read.Ahead.End().ID(indexOf(read.Partition))})
+			ends = append(ends, mark.Progress{Partition: read.Partition, Through: read.Ahead.End().ID(indexOf(read.Partition.String()))})
 		}
 	}
 	return places.Merge(position.Set(mark.NewSet(ends...))), nil

@@ -16,7 +16,7 @@ import (
 
 	"github.com/pulsarseek/pulsarseek/cmd/pulsarseek/internal/produce"
 	"github.com/pulsarseek/pulsarseek/cmd/pulsarseek/internal/schemas"
-	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/retry"
 	"github.com/pulsarseek/pulsarseek/reader"
 )
@@ -206,11 +206,11 @@ type rehearsalRow struct {
 func (c *copier) rehearse(ctx context.Context) error {
 	counts, total := map[string]rehearsalRow{}, 0
 	if !c.flags.toOrigin {
-		counts[mark.TopicOf(c.flags.to)] = rehearsalRow{Topic: mark.TopicOf(c.flags.to)}
+		counts[layout.Of(c.flags.to).Topic().String()] = rehearsalRow{Topic: layout.Of(c.flags.to).Topic().String()}
 	}
 	err := c.each(ctx, func(route produce.Route, m produce.Message) error {
-		topic := mark.TopicOf(route.To)
-		counts[topic] = rehearsalRow{topic, counts[topic].Messages + 1, counts[topic].Bytes + int64(len(m.Payload()))}
+		topic := layout.Of(route.To).Topic()
+		counts[topic.String()] = rehearsalRow{topic.String(), counts[topic.String()].Messages + 1, counts[topic.String()].Bytes + int64(len(m.Payload()))}
 		total++
 		return nil
 	})

@@ -11,7 +11,7 @@ import (
 
 	"github.com/pulsarseek/pulsarseek/cmd/pulsarseek/internal/connect"
 	"github.com/pulsarseek/pulsarseek/cmd/pulsarseek/internal/produce"
-	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/typed"
 	"github.com/pulsarseek/pulsarseek/seek"
 )
@@ -118,9 +118,11 @@ func (f *copyFlags) check() (err error) {
 	case strings.HasPrefix(to, "pulsar") && strings.Contains(to, "://"):
 		return usagef("--to takes the destination topic: for its cluster, write --to-url")
 	}
-	if f.to, err = mark.Canonical(to); err != nil {
+	name, err := layout.Parse(to)
+	if err != nil {
 		return usagef("--to: %w", err)
 	}
+	f.to = name.String()
 	return nil
 }
 

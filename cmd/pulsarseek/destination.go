@@ -9,6 +9,7 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar"
 
 	"github.com/pulsarseek/pulsarseek/cmd/pulsarseek/internal/produce"
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/retry"
 	"github.com/pulsarseek/pulsarseek/internal/source"
@@ -96,7 +97,7 @@ func (c *cluster) list(ctx context.Context, topic string) ([]string, error) {
 	case err != nil:
 		return nil, fmt.Errorf("%s: %w", c.url, err)
 	}
-	return partitions, nil
+	return layout.Strings(partitions), nil
 }
 
 // holds looks for a producer's message among those published in the minute after sent. It is false if it cannot look.

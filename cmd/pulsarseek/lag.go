@@ -8,6 +8,7 @@ import (
 
 	"github.com/pulsarseek/pulsarseek/checkpoint"
 	"github.com/pulsarseek/pulsarseek/internal/hidden"
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/position"
 	"github.com/pulsarseek/pulsarseek/reader"
@@ -74,8 +75,8 @@ if messages after it are or may be lost. To fail on lag, use wait.`,
 // measure it reads on, to fill in Lag.
 func (c *cluster) lags(ctx context.Context, record checkpoint.Record, head position.Set, measure bool) ([]lagRow, error) {
 	return forEach(ctx, partitionsOf(head), func(ctx context.Context, partition string) (lagRow, error) {
-		saved, _ := mark.Set(record.Set).Get(partition)
-		saved.Partition = partition
+		saved, _ := mark.Set(record.Set).Get(layout.Of(partition))
+		saved.Partition = layout.Of(partition)
 		row := lagRow{place: placeOf(partition), Saved: id{position.Position(saved.Through)}, Gap: "none"}
 		opts := reader.Options{
 			Topics: []string{partition}, PrefetchBytes: probeBytes,
@@ -84,7 +85,7 @@ func (c *cluster) lags(ctx context.Context, record checkpoint.Record, head posit
 		if !ofCommand(record.Definition) {
 			view := hidden.In(&opts)
 			view.Stateful = true
-			view.Hold = func(ctx context.Context, _ string) (mark.ID, error) { return c.holdOf(ctx, record.Name, saved) }
+			view.Hold = func(ctx context.Context, _ layout.Name) (mark.ID, error) { return c.holdOf(ctx, record.Name, saved) }
 		}
 		r, err := c.open(ctx, opts)
 		if err != nil {

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/pulsarseek/pulsarseek/cmd/pulsarseek/internal/idlist"
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/retry"
 	"github.com/pulsarseek/pulsarseek/position"
@@ -158,7 +159,7 @@ func (p *picker) NextBatch(ctx context.Context, buf []reader.Message) (int, erro
 			if !more {
 				return 0, p.outcome()
 			}
-			if saved, _ := p.resumed.Get(m.Topic()); saved.Covers(mark.Progress{Through: mark.ID(m.Position())}) {
+			if saved, _ := p.resumed.Get(layout.Of(m.Topic())); saved.Covers(mark.Progress{Through: mark.ID(m.Position())}) {
 				continue
 			}
 			_, err := p.marks[m.Topic()].Observe(m.Position(), m.Position(), time.Time{})
@@ -184,7 +185,7 @@ func (p *picker) outcome() error {
 			continue
 		}
 		why := ""
-		if item.Topic != "" && !slices.ContainsFunc(partitions, func(name string) bool { return mark.TopicOf(name) == item.Topic }) {
+		if item.Topic != "" && !slices.ContainsFunc(partitions, func(name string) bool { return layout.Of(name).Topic().String() == item.Topic }) {
 			why = ": it is from " + item.Topic + ", which is not among the topics"
 		} else if index := item.ID.Partition(); index > 0 && !slices.ContainsFunc(partitions, func(name string) bool { return indexOf(name) == index }) {
 			why = fmt.Sprintf(": it is from partition %d, which is not among the partitions", index)
@@ -212,7 +213,7 @@ func (p *picker) Done(m reader.Message) { p.marks[m.Topic()].FinishKey(m.Positio
 func (p *picker) Watermark() position.Set {
 	var parts []mark.Progress
 	for partition, done := range p.marks {
-		parts = append(parts, mark.Progress{Partition: partition, Through: mark.ID(done.State().Floor)})
+		parts = append(parts, mark.Progress{Partition: layout.Of(partition), Through: mark.ID(done.State().Floor)})
 	}
 	return position.Set(mark.NewSet(parts...).Merge(p.resumed))
 }

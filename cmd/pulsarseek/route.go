@@ -11,6 +11,7 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar"
 
 	"github.com/pulsarseek/pulsarseek/cmd/pulsarseek/internal/produce"
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/position"
 	"github.com/pulsarseek/pulsarseek/reader"
@@ -58,7 +59,7 @@ func (c *copier) fanOut(ctx context.Context, from, topic string) (fan fanOut, er
 	}
 	fan.index = int(indexOf(from))
 	if len(partitions) > 1 && !c.flags.toOrigin {
-		siblings, err := c.source.list(ctx, mark.TopicOf(from))
+		siblings, err := c.source.list(ctx, layout.Of(from).Topic().String())
 		if err != nil {
 			return fan, err
 		}
@@ -97,9 +98,11 @@ func originOf(m pulsar.Message, allowed []string) (origin string, home int, err 
 		return "", 0, fmt.Errorf("it has no %s property, so its origin is not known: "+
 			"add --property %[1]s to leave out such messages, or name the topic with --to", originProperty)
 	}
-	if origin, err = mark.Canonical(named); err != nil {
+	parsed, err := layout.Parse(named)
+	if err != nil {
 		return "", 0, fmt.Errorf("its %s property: %w", originProperty, err)
 	}
+	origin = parsed.String()
 	namespace, local := splitNamespace(origin)
 	if own, _ := splitNamespace(m.Topic()); namespace != own && !slices.Contains(allowed, namespace) {
 		return "", 0, fmt.Errorf("its origin, %s, is in another namespace, and any producer could have written that: "+

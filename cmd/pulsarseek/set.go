@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/pulsarseek/pulsarseek/checkpoint"
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	directory "github.com/pulsarseek/pulsarseek/internal/topics"
 	"github.com/pulsarseek/pulsarseek/position"
@@ -117,7 +118,7 @@ func (a *app) set(ctx context.Context, run checkpointRun, f *setFlags) error {
 
 // reads reports whether a topic or partition is one of the record's.
 func reads(record checkpoint.Record, name string) bool {
-	if matched, err := directory.Select(nil, record.Pattern); err == nil && matched.Covers(name) {
+	if matched, err := directory.Select(nil, record.Pattern); err == nil && matched.Covers(layout.Of(name)) {
 		return true
 	}
 	return slices.ContainsFunc(append(partitionsOf(record.Set), record.Topics...), func(known string) bool {

@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/pulsarseek/pulsarseek/internal/durable"
-	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/retry"
 	directory "github.com/pulsarseek/pulsarseek/internal/topics"
 	"github.com/pulsarseek/pulsarseek/subscription"
@@ -113,19 +113,21 @@ func backlogRowOf(name string, p subscription.PartitionStatus) backlogRow {
 func (r *subscriptionRun) subscriptions(ctx context.Context) (map[string][]string, error) {
 	admin := durable.NewAdmin(r.cluster.admin)
 	lists, err := forEach(ctx, r.of.names, func(ctx context.Context, topic string) ([]string, error) {
-		partitions, err := admin.Partitions(ctx, topic)
-		return partitions, directory.Named(topic, err)
+		partitions, err := admin.Partitions(ctx, layout.Of(topic))
+		return layout.Strings(partitions), directory.Named(layout.Of(topic), err)
 	})
 	if err != nil {
 		return nil, err
 	}
-	partitions := slices.Compact(slices.SortedFunc(slices.Values(slices.Concat(lists...)), mark.ComparePartitions))
+	listed := layout.OfAll(slices.Concat(lists...))
+	slices.SortFunc(listed, layout.Name.Compare)
+	partitions := layout.Strings(slices.Compact(listed))
 	names, err := forEach(ctx, partitions, func(ctx context.Context, partition string) (names map[string]int, err error) {
 		err = retry.For(ctx, directory.OpenPatience(ctx), func() (err error) {
-			names, err = admin.Consumers(ctx, partition)
+			names, err = admin.Consumers(ctx, layout.Of(partition))
 			return err
 		})
-		return names, directory.Named(partition, err)
+		return names, directory.Named(layout.Of(partition), err)
 	})
 	subscribed := map[string][]string{}
 	for i, partition := range partitions {

@@ -173,7 +173,7 @@ func (g *gate) show(want, acknowledged position.Set, behind error) error {
 	for wanted := range mark.Set(want).All() {
 		at, _ := mark.Set(acknowledged).Get(wanted.Partition)
 		rows = append(rows, gateRow{
-			placeOf(wanted.Partition), id{position.Position(at.Through)}, id{position.Position(wanted.Through)}, behind == nil || at.Covers(wanted),
+			placeOf(wanted.Partition.String()), id{position.Position(at.Through)}, id{position.Position(wanted.Through)}, behind == nil || at.Covers(wanted),
 		})
 	}
 	if err := printRows(g.app, g.format, []string{"ACKNOWLEDGED", "WANTED", "REACHED"}, rows); err != nil || behind == nil {

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/typed"
 	"github.com/pulsarseek/pulsarseek/position"
@@ -88,7 +89,8 @@ func (c *cluster) explainID(ctx context.Context, err error, of topics, targets .
 // name win, but on a command line that is a slip. Some clients give every ID the
 // index 0 or -1, so those prove nothing.
 func checkIndex(id mark.ID, partition string) error {
-	topic, index, numbered := mark.SplitPartition(partition)
+	name := layout.Of(partition)
+	topic, index, numbered := name.Topic().String(), name.Index(), name.IsPartition()
 	switch {
 	case id.Partition() <= 0 || id.Partition() == index:
 		return nil
@@ -127,8 +129,9 @@ func checkSpec(spec mark.Spec, partitions []string) error {
 	var errs []error
 	rest := slices.Clone(partitions)
 	for _, byTopic := range []bool{false, true} { // a partition's own entry beats its topic's
-		for name, inner := range spec.Each {
-			name, _ = mark.Canonical(name)
+		for given, inner := range spec.Each {
+			parsed, _ := layout.Parse(given)
+			name := parsed.String()
 			var named []string
 			rest = slices.DeleteFunc(rest, func(partition string) bool {
 				matches := partition == name || byTopic && placeOf(partition).Topic == name

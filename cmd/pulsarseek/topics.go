@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/typed"
 	"github.com/pulsarseek/pulsarseek/reader"
 	"github.com/pulsarseek/pulsarseek/seek"
@@ -68,10 +68,11 @@ func (s *selection) check(args []string, c *console) (err error) {
 func fullNames(given []string) ([]string, error) {
 	names := make([]string, len(given))
 	for i, name := range given {
-		var err error
-		if names[i], err = mark.Canonical(typed.Trim(name)); err != nil {
+		parsed, err := layout.Parse(typed.Trim(name))
+		if err != nil {
 			return nil, usageError{err}
 		}
+		names[i] = parsed.String()
 	}
 	return names, nil
 }
@@ -100,7 +101,7 @@ func (s *selection) narrow(ctx context.Context, c *cluster) (topics, error) {
 }
 
 func indexOf(partition string) int32 {
-	_, index, _ := mark.SplitPartition(partition)
+	index := layout.Of(partition).Index()
 	return index
 }
 
@@ -111,7 +112,8 @@ type place struct {
 }
 
 func placeOf(partition string) place {
-	topic, index, _ := mark.SplitPartition(partition)
+	name := layout.Of(partition)
+	topic, index := name.Topic().String(), name.Index()
 	return place{topic, index}
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/pulsarseek/pulsarseek/checkpoint"
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/position"
 	"github.com/pulsarseek/pulsarseek/seek"
@@ -164,7 +165,7 @@ func (w *waiter) look(ctx context.Context, c *cluster, target position.Position,
 	case record.Pattern != "" && slices.ContainsFunc(partitionsOf(w.want), lacks(record.Set)): // it is new to the view, or has been deleted
 		var now position.Set
 		if now, err = c.resolve(ctx, topicsOf(record), seek.Earliest()); err == nil {
-			w.want = position.Set(mark.Set(w.want).Filter(func(part mark.Progress) bool { return !lacks(now)(part.Partition) }))
+			w.want = position.Set(mark.Set(w.want).Filter(func(part mark.Progress) bool { return !lacks(now)(part.Partition.String()) }))
 		}
 	}
 	if w.moved.IsZero() || !sameSet(record.Set, w.record.Set) {
@@ -205,7 +206,7 @@ func (w *waiter) setOf(record checkpoint.Record, target position.Position) (posi
 		return want, usagef("--id: %w", err)
 	}
 	partition := partitionsOf(want)[0]
-	_, numbered := record.Set.Get(mark.PartitionName(placeOf(partition).Topic, 1))
+	_, numbered := record.Set.Get(layout.Of(placeOf(partition).Topic).Partition(1).String())
 	switch {
 	case !reads(record, partition) && !reads(record, placeOf(partition).Topic):
 		return want, usagef("the checkpoint is not for %s: its topics are %q", partition, record.Topics)
@@ -260,7 +261,7 @@ func (w *waiter) lossInTheWay(ctx context.Context, c *cluster) error {
 func (w *waiter) rows() (rows []waitRow) {
 	for wanted := range mark.Set(w.want).All() {
 		saved, _ := mark.Set(w.record.Set).Get(wanted.Partition)
-		where := placeOf(wanted.Partition)
+		where := placeOf(wanted.Partition.String())
 		lost := slices.ContainsFunc(w.emptied, func(row lagRow) bool { return row.place == where })
 		rows = append(rows, waitRow{where, id{position.Position(saved.Through)}, id{position.Position(wanted.Through)}, saved.Covers(wanted) && !lost})
 	}

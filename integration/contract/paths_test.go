@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/source"
 	"github.com/pulsarseek/pulsarseek/internal/stock"
@@ -32,7 +33,7 @@ func seamOf(t *testing.T, s *scenario.Stage, topic string, compacted bool) seam 
 	if direct, ok := s.Client.(source.Provider); ok {
 		src = must(direct.ReadSource(config))(t)
 	}
-	p := src.Partition(topic)
+	p := src.Partition(layout.Of(topic))
 	t.Cleanup(p.Close)
 	return seam{p, t}
 }

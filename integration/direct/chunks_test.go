@@ -9,6 +9,7 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar"
 	"github.com/stretchr/testify/require"
 
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/source"
 	"github.com/pulsarseek/pulsarseek/internal/testing/testbroker"
@@ -103,7 +104,7 @@ func TestReplayIsTheFirstChunkOfTheOldestUnfinishedMessage(t *testing.T) {
 
 	var replays []int64
 	var final source.Entry
-	partition := sourceOf(t, newClient(t, b.ClientOptions()), source.Config{ChunkExpiry: time.Hour}).Partition(topic)
+	partition := sourceOf(t, newClient(t, b.ClientOptions()), source.Config{ChunkExpiry: time.Hour}).Partition(layout.Of(topic))
 	require.NoError(t, source.Scan(testbroker.Context(t), partition, mark.ID{}, mark.ID(position.Of(last)), func(e source.Entry) bool {
 		if final = e; e.Replay.IsZero() {
 			replays = append(replays, -1)

@@ -15,6 +15,7 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar"
 	"github.com/stretchr/testify/require"
 
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/retry"
 	"github.com/pulsarseek/pulsarseek/internal/source"
 	"github.com/pulsarseek/pulsarseek/internal/testing/testbroker"
@@ -118,7 +119,7 @@ func TestAnOwnerThatWasSilentIsLookedUpAgain(t *testing.T) {
 		}
 		return &wire.LookupResponse{RequestID: m.RequestID, Outcome: wire.LookupConnect, URL: owner}
 	})
-	partition := sourceOf(t, newClient(t, testbroker.QuietOptions(url)), source.Config{}).Partition(topic)
+	partition := sourceOf(t, newClient(t, testbroker.QuietOptions(url)), source.Config{}).Partition(layout.Of(topic))
 	defer partition.Close()
 	head, err := partition.Last(testbroker.Context(t))
 	require.NoError(t, err)
@@ -130,7 +131,7 @@ func TestARedirectLoopEnds(t *testing.T) {
 	var self atomic.Value
 	self.Store(redirector(t, func(*wire.Lookup) string { return self.Load().(string) }))
 	src := sourceOf(t, newClient(t, testbroker.QuietOptions(self.Load().(string))), source.Config{})
-	_, err := src.Partition(testbroker.TopicName()).Last(testbroker.Context(t))
+	_, err := src.Partition(layout.Of(testbroker.TopicName())).Last(testbroker.Context(t))
 	require.ErrorContains(t, err, "redirected 20 times")
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar"
 	"github.com/stretchr/testify/require"
 
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/source"
 	"github.com/pulsarseek/pulsarseek/internal/testing/testbroker"
@@ -199,7 +200,7 @@ func TestTimesAreFoundAmongCompactedEntriesWhoseLedgersAreGone(t *testing.T) {
 	b.Compact(t, topic) // the odd ones are left
 	b.Trim(t, topic, ids[11])
 
-	partition := sourceOf(t, newClient(t, b.ClientOptions()), source.Config{ReadCompacted: true}).Partition(topic)
+	partition := sourceOf(t, newClient(t, b.ClientOptions()), source.Config{ReadCompacted: true}).Partition(layout.Of(topic))
 	defer partition.Close()
 	for _, n := range []int{0, 2, 5, 6, 9, 12, 15, 18} {
 		passed, err := partition.FindTime(testbroker.Context(t), base.Add(time.Duration(n)*time.Second), nil)

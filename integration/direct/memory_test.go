@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/source"
 	"github.com/pulsarseek/pulsarseek/internal/testing/testbroker"
 	"github.com/pulsarseek/pulsarseek/reader"
@@ -79,7 +80,7 @@ func TestPrefetchStaysWithinItsBudgetAndLosesNothing(t *testing.T) {
 	)
 	budget.SetPartitions(unevenPartitions)
 	for i := range unevenPartitions {
-		stream, err := src.Partition(testbroker.Partition(topic, i)).Open(testbroker.Context(t), source.StreamOptions{Budget: budget})
+		stream, err := src.Partition(layout.Of(testbroker.Partition(topic, i))).Open(testbroker.Context(t), source.StreamOptions{Budget: budget})
 		require.NoError(t, err)
 		streams.Go(func() {
 			defer stream.Close()

@@ -8,6 +8,7 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar"
 	"github.com/stretchr/testify/require"
 
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/source"
 	"github.com/pulsarseek/pulsarseek/internal/testing/testbroker"
 	"github.com/pulsarseek/pulsarseek/internal/wire"
@@ -46,7 +47,7 @@ func TestReadingNeverCreatesATopic(t *testing.T) {
 			require.Empty(t, drain(t, open(t, newClient(t, opts), on(existing))))
 		}
 		_, err := sourceOf(t, newClient(t, b.ClientOptions()), source.Config{}).
-			Partition("persistent://"+namespace+"/mistyped").Open(testbroker.Context(t), source.StreamOptions{})
+			Partition(layout.Of("persistent://"+namespace+"/mistyped")).Open(testbroker.Context(t), source.StreamOptions{})
 		require.ErrorIs(t, err, source.ErrNotFound)
 
 		topics, partitioned := listed()

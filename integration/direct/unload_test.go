@@ -5,6 +5,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/source"
 	"github.com/pulsarseek/pulsarseek/internal/testing/testbroker"
 	"github.com/pulsarseek/pulsarseek/internal/wire"
@@ -13,7 +14,7 @@ import (
 // streamOf reads a plain topic from the earliest, below the reader.
 func streamOf(t *testing.T, src source.Source, topic string) source.Stream {
 	t.Helper()
-	partition := src.Partition(topic)
+	partition := src.Partition(layout.Of(topic))
 	t.Cleanup(partition.Close)
 	stream, err := partition.Open(testbroker.Context(t), source.StreamOptions{Budget: source.NewBudget(1<<20, false)})
 	require.NoError(t, err)

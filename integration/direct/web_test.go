@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pulsarseek/pulsarseek/direct"
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/redirect"
 	"github.com/pulsarseek/pulsarseek/internal/retry"
 	"github.com/pulsarseek/pulsarseek/internal/source"
@@ -134,7 +135,7 @@ func TestHTTPLookupsWithTLSCredentialsAndListeners(t *testing.T) {
 	// Nothing listens at that listener's address, which the error then shows.
 	outside := at(b.AdminURL, token)
 	outside.ListenerName = "outside"
-	_, err := sourceOf(t, newClient(t, outside), source.Config{}).Partition(topic).Last(testbroker.Context(t))
+	_, err := sourceOf(t, newClient(t, outside), source.Config{}).Partition(layout.Of(topic)).Last(testbroker.Context(t))
 	require.ErrorContains(t, err, outsideAddress)
 
 	mistyped, untrusting := outside, at(security.AdminURL, token)

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pulsarseek/pulsarseek/checkpoint"
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/source"
 	"github.com/pulsarseek/pulsarseek/internal/testing/scenario"
 	"github.com/pulsarseek/pulsarseek/internal/testing/testbroker"
@@ -94,7 +95,7 @@ func hasHold(t *testing.T, client pulsar.Client, partition string) bool {
 	var err error
 	// The broker fences the name for a moment after anyone has asked in this way.
 	viewtest.Await(t, "the broker answers", func() bool {
-		opts := source.CursorOptions{Partition: partition, Subscription: holdName}
+		opts := source.CursorOptions{Partition: layout.Of(partition), Subscription: holdName}
 		cursor, err = client.(source.CursorProvider).OpenCursor(testbroker.Context(t), opts)
 		return !source.IsBetweenOwners(err)
 	})

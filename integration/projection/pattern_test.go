@@ -11,7 +11,7 @@ import (
 
 	"github.com/pulsarseek/pulsarseek/checkpoint"
 	"github.com/pulsarseek/pulsarseek/checkpoint/sqlstore"
-	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/testing/scenario"
 	"github.com/pulsarseek/pulsarseek/internal/testing/testbroker"
 	"github.com/pulsarseek/pulsarseek/internal/testing/testpg"
@@ -23,7 +23,7 @@ import (
 
 func savedTopics(t *testing.T, store checkpoint.Store) (names []string) {
 	for partition := range viewtest.Saved(t, store).All() {
-		names = append(names, mark.TopicOf(partition))
+		names = append(names, layout.Of(partition).Topic().String())
 	}
 	return slices.Compact(names)
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/apache/pulsar-client-go/pulsaradmin/pkg/utils"
 
 	"github.com/pulsarseek/pulsarseek/internal/durable/entries"
-	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/retry"
 	"github.com/pulsarseek/pulsarseek/internal/source"
 	"github.com/pulsarseek/pulsarseek/internal/typed"
@@ -52,7 +52,7 @@ func NewAdmin(client pulsaradmin.Client) *Admin { return &Admin{client: client} 
 func (a *Admin) Mended() bool { return a.mended.Load() }
 
 // Partitions lists a topic's partitions. Unlike a stock client's listing, it creates nothing.
-func (a *Admin) Partitions(ctx context.Context, topic string) (names []string, err error) {
+func (a *Admin) Partitions(ctx context.Context, topic layout.Name) (names []layout.Name, err error) {
 	var metadata utils.PartitionedTopicMetadata
 	err = a.ask(ctx, topic, listPatience, extras{}, func(ctx context.Context, name utils.TopicName) (err error) {
 		metadata, err = a.client.Topics().GetMetadataWithContext(ctx, name)
@@ -62,10 +62,10 @@ func (a *Admin) Partitions(ctx context.Context, topic string) (names []string, e
 		return nil, err
 	}
 	if metadata.Partitions == 0 {
-		return []string{topic}, nil
+		return []layout.Name{topic}, nil
 	}
 	for index := range metadata.Partitions {
-		names = append(names, mark.PartitionName(topic, int32(index)))
+		names = append(names, topic.Partition(int32(index)))
 	}
 	return names, nil
 }
@@ -74,7 +74,7 @@ func (a *Admin) Partitions(ctx context.Context, topic string) (names []string, e
 var javaEscapes = strings.NewReplacer("%2A", "*", "~", "%7E")
 
 // Cursor reads a subscription's state. The answer has some 25 bytes for each hole of any subscription.
-func (a *Admin) Cursor(ctx context.Context, partition, subscription string) (entries.Cursor, error) {
+func (a *Admin) Cursor(ctx context.Context, partition layout.Name, subscription string) (entries.Cursor, error) {
 	var stats utils.PersistentTopicInternalStats
 	err := a.ask(ctx, partition, ownerPatience, extras{}, func(ctx context.Context, name utils.TopicName) (err error) {
 		stats, err = a.client.Topics().GetInternalStatsWithContext(ctx, name)
@@ -110,7 +110,7 @@ func (a *Admin) Cursor(ctx context.Context, partition, subscription string) (ent
 
 // Reset disconnects a subscription's consumers, and moves it. It never creates one.
 // Unless Mended, it goes to the start of the entry whatever to.Slots is.
-func (a *Admin) Reset(ctx context.Context, partition, subscription string, to entries.Landing) error {
+func (a *Admin) Reset(ctx context.Context, partition layout.Name, subscription string, to entries.Landing) error {
 	var body []byte
 	if to.Slots > 0 {
 		body = fmt.Appendf(nil, `{"ledgerId":%d,"entryId":%d,"partitionIndex":-1,"batchIndex":%d}`, to.Entry.Ledger, to.Entry.Entry, to.Slots)
@@ -131,12 +131,12 @@ func (a *Admin) Reset(ctx context.Context, partition, subscription string, to en
 var pathEscapes = strings.NewReplacer(".", "%2E", "+", "%20")
 
 // pathOf is a subscription's path, in a form that the admin client takes for a topic's name.
-func pathOf(partition, subscription string) string {
-	return partition + "/subscription/" + pathEscapes.Replace(url.QueryEscape(subscription))
+func pathOf(partition layout.Name, subscription string) layout.Name {
+	return layout.Of(partition.String() + "/subscription/" + pathEscapes.Replace(url.QueryEscape(subscription)))
 }
 
-func (a *Admin) ask(ctx context.Context, topic string, patience time.Duration, n extras, request func(context.Context, utils.TopicName) error) error {
-	name, err := utils.GetTopicName(topic)
+func (a *Admin) ask(ctx context.Context, topic layout.Name, patience time.Duration, n extras, request func(context.Context, utils.TopicName) error) error {
+	name, err := utils.GetTopicName(topic.String())
 	if err != nil {
 		return fmt.Errorf("%w: %w", errRefused, err)
 	}
@@ -146,7 +146,7 @@ func (a *Admin) ask(ctx context.Context, topic string, patience time.Duration, n
 	err = request(bounded, *name)
 	var refusal rest.Error
 	switch answered := errors.As(err, &refusal); {
-	case (err == nil || answered) && strings.Contains(topic, "+") && !a.Mended():
+	case (err == nil || answered) && strings.Contains(topic.String(), "+") && !a.Mended():
 		return errPlus // the answer is about another topic
 	case err == nil:
 		return nil

@@ -8,6 +8,7 @@ import (
 	"github.com/apache/pulsar-client-go/pulsaradmin/pkg/utils"
 
 	"github.com/pulsarseek/pulsarseek/internal/durable/entries"
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 )
 
 // noteProperty is the subscription's property that holds its Note.
@@ -82,7 +83,7 @@ func (n Note) Seen(c entries.Cursor, expired int64) Note {
 
 // SetNote replaces the note in stats, and keeps the other properties. The broker can only
 // replace them all, so stats should be fresh.
-func (a *Admin) SetNote(ctx context.Context, partition, subscription string, stats Stats, n Note) error {
+func (a *Admin) SetNote(ctx context.Context, partition layout.Name, subscription string, stats Stats, n Note) error {
 	if n == stats.Note {
 		return nil
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/apache/pulsar-client-go/pulsaradmin/pkg/admin"
 	"github.com/apache/pulsar-client-go/pulsaradmin/pkg/utils"
 
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/source"
 )
 
@@ -65,7 +66,7 @@ func inForce(policy Quota, listed bool, limit *int64) Quota {
 }
 
 // Policies asks about a whole topic, as a partition has none of its own.
-func (a *Admin) Policies(ctx context.Context, topic string) (Policies, error) {
+func (a *Admin) Policies(ctx context.Context, topic layout.Name) (Policies, error) {
 	found := Policies{quotas: quotaMap{}}
 	// Each level overrides those before it. The first is there for the broker's defaults, which
 	// only the "applied" policies show. Those leave out a global policy, and one quota of two.

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/apache/pulsar-client-go/pulsaradmin/pkg/utils"
+
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 )
 
 // Stats are what a partition's stats say of one durable subscription. The broker keeps its
@@ -74,7 +76,7 @@ type quotaLimits struct {
 }
 
 // Stats returns ErrNotFound if the partition has no durable subscription of that name.
-func (a *Admin) Stats(ctx context.Context, partition, subscription string) (Stats, error) {
+func (a *Admin) Stats(ctx context.Context, partition layout.Name, subscription string) (Stats, error) {
 	var reply bytes.Buffer
 	all, err := a.subscriptions(ctx, partition, &reply)
 	if err != nil {
@@ -115,7 +117,7 @@ func statsOf(s utils.SubscriptionStats) Stats {
 }
 
 // Consumers gives the number connected to each durable subscription of a partition.
-func (a *Admin) Consumers(ctx context.Context, partition string) (map[string]int, error) {
+func (a *Admin) Consumers(ctx context.Context, partition layout.Name) (map[string]int, error) {
 	all, err := a.subscriptions(ctx, partition, nil)
 	if err != nil {
 		return nil, err
@@ -128,7 +130,7 @@ func (a *Admin) Consumers(ctx context.Context, partition string) (map[string]int
 }
 
 // subscriptions are a partition's durable ones, without the broker's own. reply may be nil.
-func (a *Admin) subscriptions(ctx context.Context, partition string, reply *bytes.Buffer) (map[string]utils.SubscriptionStats, error) {
+func (a *Admin) subscriptions(ctx context.Context, partition layout.Name, reply *bytes.Buffer) (map[string]utils.SubscriptionStats, error) {
 	var stats utils.TopicStats
 	err := a.ask(ctx, partition, ownerPatience, extras{reply: reply}, func(ctx context.Context, name utils.TopicName) (err error) {
 		stats, err = a.client.Topics().GetStatsWithOptionWithContext(ctx, name, utils.GetStatsOptions{ExcludePublishers: true})

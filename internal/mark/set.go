@@ -4,14 +4,14 @@ import (
 	"errors"
 	"iter"
 	"slices"
-	"strings"
+
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 )
 
 // Progress says how far one partition has been read, with the evidence that a
 // resume needs. Times are Unix milliseconds, and 0 when not known.
 type Progress struct {
-	// Partition is the full name.
-	Partition string
+	Partition layout.Name
 	// Through is the last thing passed. "None" means the earliest.
 	Through ID
 	// Replay, if set, is the entry to read again from, because a chunked
@@ -83,8 +83,8 @@ func (p Progress) throughNeeds() Cut { return p.Through.WithSlot(p.Through.slot,
 
 // A Set holds the Progress of some partitions. It is immutable.
 type Set struct {
-	parts []Progress     // by topic and then by index
-	index map[string]int // into parts, by Key
+	parts []Progress          // by topic and then by index
+	index map[layout.Name]int // into parts, by Key
 }
 
 // ErrOtherTopics is in the mismatch of a checkpoint that differs in nothing else, which an Amendment would mend.
@@ -105,18 +105,18 @@ func NewSet(parts ...Progress) Set {
 	if len(parts) == 0 {
 		return Set{}
 	}
-	s := Set{make([]Progress, 0, len(parts)), make(map[string]int, len(parts))}
+	s := Set{make([]Progress, 0, len(parts)), make(map[layout.Name]int, len(parts))}
 	for _, p := range parts {
-		if at, ok := s.index[Key(p.Partition)]; ok {
+		if at, ok := s.index[p.Partition.Key()]; ok {
 			s.parts[at] = p
 		} else {
-			s.index[Key(p.Partition)], s.parts = len(s.parts), append(s.parts, p)
+			s.index[p.Partition.Key()], s.parts = len(s.parts), append(s.parts, p)
 		}
 	}
-	if order := func(a, b Progress) int { return ComparePartitions(a.Partition, b.Partition) }; !slices.IsSortedFunc(s.parts, order) {
+	if order := func(a, b Progress) int { return a.Partition.Compare(b.Partition) }; !slices.IsSortedFunc(s.parts, order) {
 		slices.SortFunc(s.parts, order)
 		for at := range s.parts {
-			s.index[Key(s.parts[at].Partition)] = at
+			s.index[s.parts[at].Partition.Key()] = at
 		}
 	}
 	return s
@@ -126,8 +126,8 @@ func NewSet(parts ...Progress) Set {
 func (s Set) Len() int { return len(s.parts) }
 
 // Get looks a partition up by its full name.
-func (s Set) Get(partition string) (Progress, bool) {
-	if at, ok := s.index[Key(partition)]; ok {
+func (s Set) Get(partition layout.Name) (Progress, bool) {
+	if at, ok := s.index[partition.Key()]; ok {
 		return s.parts[at], true
 	}
 	return Progress{}, false
@@ -137,8 +137,8 @@ func (s Set) Get(partition string) (Progress, bool) {
 func (s Set) All() iter.Seq[Progress] { return slices.Values(s.parts) }
 
 // Names are the partitions' full names, in the order of All.
-func (s Set) Names() []string {
-	names := make([]string, len(s.parts))
+func (s Set) Names() []layout.Name {
+	names := make([]layout.Name, len(s.parts))
 	for i := range s.parts {
 		names[i] = s.parts[i].Partition
 	}
@@ -172,16 +172,6 @@ func (s Set) WithoutEmptyLedgers(heads Set) Set {
 	return NewSet(parts...)
 }
 
-// ComparePartitions orders full partition names by topic and then by index.
-func ComparePartitions(a, b string) int {
-	topicA, indexA, _ := SplitPartition(a)
-	topicB, indexB, _ := SplitPartition(b)
-	if c := strings.Compare(topicA, topicB); c != 0 {
-		return c
-	}
-	return int(indexA) - int(indexB)
-}
-
 // Covers reports whether s has passed all that t has. A partition that s
 // lacks stands at its earliest.
 func (s Set) Covers(t Set) bool {
@@ -200,7 +190,7 @@ func (s Set) Merge(t Set) Set {
 	}
 	merged := slices.Clone(s.parts)
 	for _, q := range t.parts {
-		if at, ok := s.index[Key(q.Partition)]; ok {
+		if at, ok := s.index[q.Partition.Key()]; ok {
 			merged[at] = further(merged[at], q)
 		} else {
 			merged = append(merged, q)
@@ -227,7 +217,7 @@ func further(p, q Progress) Progress {
 	if p.Head.Compare(q.Head) < 0 {
 		p.Head = q.Head
 	}
-	if len(q.Partition) > len(p.Partition) {
+	if q.Partition.IsPartition() {
 		p.Partition = q.Partition
 	}
 	if p.Created == 0 {

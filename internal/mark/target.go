@@ -1,6 +1,10 @@
 package mark
 
-import "time"
+import (
+	"time"
+
+	"github.com/pulsarseek/pulsarseek/internal/layout"
+)
 
 // A Kind says which constructor made a Target.
 type Kind uint8
@@ -30,12 +34,12 @@ type Spec struct {
 }
 
 // ForNew is what s means for a partition that appears later.
-func (s Spec) ForNew(partition string) Spec {
+func (s Spec) ForNew(partition layout.Name) Spec {
 	if s.Kind != PerPartition {
 		return s
 	}
 	for given, each := range s.Each {
-		if name, _ := Canonical(given); name == TopicOf(partition) {
+		if name, _ := layout.Parse(given); name == partition.Topic() {
 			return each.ForNew(partition)
 		}
 	}

@@ -7,7 +7,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 )
 
 var errClosed = errors.New("the broker is closed")
@@ -51,14 +51,14 @@ func (b *Broker) one(name string, f func(*partition) error) error {
 
 // whole runs f with the full name of a topic, which must not name a partition.
 func (b *Broker) whole(topic string, f func(name string) error) error {
-	name, err := mark.Canonical(topic)
+	name, err := layout.Parse(topic)
 	if err != nil {
 		return err
 	}
-	if parent, _, isPartition := mark.SplitPartition(name); isPartition {
-		return fmt.Errorf("%q names a partition: use the topic's name, %q", topic, parent)
+	if name.IsPartition() {
+		return fmt.Errorf("%q names a partition: use the topic's name, %q", topic, name.Topic())
 	}
-	return b.control(func() error { return f(name) })
+	return b.control(func() error { return f(name.String()) })
 }
 
 // CreateTopic creates a topic, which is plain if partitions is 0.

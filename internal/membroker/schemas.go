@@ -5,7 +5,7 @@ import (
 	"encoding/binary"
 	"slices"
 
-	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/wire"
 )
 
@@ -14,8 +14,8 @@ func hasSchema(s *wire.Schema) bool { return s != nil && s.Type > 0 }
 
 // schemaOwner is the topic whose schemas a partition shares.
 func schemaOwner(name string) string {
-	name, _ = mark.Canonical(name)
-	return mark.TopicOf(name)
+	parsed, _ := layout.Parse(name)
+	return parsed.Topic().String()
 }
 
 // A version is a schema's place among its topic's, in eight bytes.

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/wire"
 )
 
@@ -28,26 +28,26 @@ func (b *Broker) addPartition(name string, index int32) *partition {
 
 func (b *Broker) grow(topic string, total int) {
 	for i := b.partitioned[topic]; i < total; i++ {
-		b.addPartition(mark.PartitionName(topic, int32(i)), int32(i))
+		b.addPartition(layout.Of(topic).Partition(int32(i)).String(), int32(i))
 	}
 	b.partitioned[topic] = total
 }
 
 // find returns the partitions that a user's name stands for.
 func (b *Broker) find(topic string) ([]*partition, error) {
-	name, err := mark.Canonical(topic)
+	name, err := layout.Parse(topic)
 	if err != nil {
 		return nil, err
 	}
-	if p := b.partitions[name]; p != nil {
+	if p := b.partitions[name.String()]; p != nil {
 		return []*partition{p}, nil
 	}
-	if b.partitioned[name] == 0 {
+	if b.partitioned[name.String()] == 0 {
 		return nil, fmt.Errorf("topic %q does not exist: create it first", name)
 	}
 	var found []*partition
-	for i := range b.partitioned[name] {
-		if p := b.partitions[mark.PartitionName(name, int32(i))]; p != nil {
+	for i := range b.partitioned[name.String()] {
+		if p := b.partitions[name.Partition(int32(i)).String()]; p != nil {
 			found = append(found, p)
 		}
 	}
@@ -63,7 +63,8 @@ func (b *Broker) load(topic string, create bool) (*partition, error) {
 	if p := b.partitions[name]; p != nil {
 		return p, nil
 	}
-	parent, index, isPartition := mark.SplitPartition(name)
+	parsed := layout.Of(name)
+	parent, index, isPartition := parsed.Topic().String(), parsed.Index(), parsed.IsPartition()
 	switch {
 	case isPartition && create && int(index) < b.partitioned[parent]:
 		return b.addPartition(name, index), nil // it was deleted as inactive
@@ -84,11 +85,11 @@ func servedName(topic string) (string, error) {
 	if isNonPersistent(topic) {
 		return "", unsupported("non-persistent topics")
 	}
-	name, err := mark.Canonical(topic)
+	name, err := layout.Parse(topic)
 	if err != nil {
 		return "", refuse(wire.InvalidTopicName, "%v", err)
 	}
-	return name, nil
+	return name.String(), nil
 }
 
 // namespaceTopics lists the plain topics and the partitions of "tenant/namespace".

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 )
 
@@ -25,7 +26,7 @@ type CursorProvider interface {
 // CursorOptions describe one consumer of a subscription on one partition.
 type CursorOptions struct {
 	// Partition is canonical.
-	Partition    string
+	Partition    layout.Name
 	Subscription string
 	Consumer     string
 	// Durable makes the subscription outlast its consumers, and keep what it has not acknowledged.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/apache/pulsar-client-go/pulsar"
 
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 )
 
@@ -32,7 +33,7 @@ type Config struct {
 	ReadCompacted      bool
 	Logger             *slog.Logger // never nil
 	// FetchSchema, if set, makes the attempts at each schema that GetSchemaValue has to ask the broker for.
-	FetchSchema func(partition string, attempt func(context.Context) error) error
+	FetchSchema func(partition layout.Name, attempt func(context.Context) error) error
 	// SnapshotOnly says that the compacted copy is only to start from. A head is then the original log's.
 	SnapshotOnly bool
 
@@ -48,13 +49,13 @@ type Config struct {
 type Source interface {
 	// Partitions lists a topic's partitions: the name itself if it is plain or
 	// already names a partition.
-	Partitions(ctx context.Context, topic string) ([]string, error)
+	Partitions(ctx context.Context, topic layout.Name) ([]layout.Name, error)
 	// Topics lists the plain topics and the partitions of a namespace
 	// ("tenant/namespace"). It may leave out those whose name, without the
 	// namespace and the partition suffix, does not match the regular expression.
-	Topics(ctx context.Context, namespace, pattern string) ([]string, error)
+	Topics(ctx context.Context, namespace, pattern string) ([]layout.Name, error)
 	// Partition returns a handle without touching the network.
-	Partition(name string) Partition
+	Partition(name layout.Name) Partition
 	// Close is prompt. It comes once, just before that of the last Partitions.
 	Close()
 }

@@ -154,7 +154,7 @@ func (p *partition) askTerminated(ctx context.Context) (bool, error) {
 	offer, cancel := context.WithTimeout(ctx, offerPatience)
 	defer cancel()
 	refusal, err := call(offer, p.source, func() (string, error) {
-		producer, err := p.source.client.CreateProducer(pulsar.ProducerOptions{Topic: p.name, DisableBatching: true})
+		producer, err := p.source.client.CreateProducer(pulsar.ProducerOptions{Topic: p.name.String(), DisableBatching: true})
 		if err != nil {
 			return err.Error(), nil
 		}

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/retry"
 	"github.com/pulsarseek/pulsarseek/internal/source"
 )
@@ -34,7 +35,7 @@ type hosts struct {
 }
 
 // areMixed makes a few requests together if it has no verdict and may look. Callers wait for one another.
-func (s *stockSource) areMixed(topic string, look bool) bool {
+func (s *stockSource) areMixed(topic layout.Name, look bool) bool {
 	h := &s.hosts
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -65,7 +66,7 @@ func (s *stockSource) areMixed(topic string, look bool) bool {
 
 // pastBadHosts returns the outcome of attempt, or of another that is made beside it. Any
 // later success goes to discard. An attempt must end with its context.
-func pastBadHosts[T any](ctx context.Context, s *stockSource, topic string, attempt func(context.Context) (T, error), discard func(T)) (T, error) {
+func pastBadHosts[T any](ctx context.Context, s *stockSource, topic layout.Name, attempt func(context.Context) (T, error), discard func(T)) (T, error) {
 	type outcome struct {
 		value T
 		err   error

@@ -13,6 +13,7 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar"
 	"github.com/apache/pulsar-client-go/pulsar/crypto"
 
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/retry"
 	"github.com/pulsarseek/pulsarseek/internal/source"
@@ -97,7 +98,7 @@ func (p *partition) openInner(ctx context.Context, opts innerOptions) (*inner, e
 			opts.begins(in)
 		}
 		in.reader, err = p.source.client.CreateReader(pulsar.ReaderOptions{
-			Topic:                       p.name,
+			Topic:                       p.name.String(),
 			Name:                        config.Name,
 			Properties:                  config.Properties,
 			SubscriptionName:            p.source.subscriptionName(),
@@ -133,7 +134,7 @@ func (p *partition) openIdle(ctx context.Context) (*inner, error) {
 func (p *partition) consumerOptions(in *inner) pulsar.ConsumerOptions {
 	config := p.source.config
 	return pulsar.ConsumerOptions{
-		Topic:             p.name,
+		Topic:             p.name.String(),
 		Name:              config.Name,
 		Properties:        config.Properties,
 		SubscriptionName:  p.source.subscriptionName(),
@@ -162,7 +163,7 @@ func (s *stockSource) tryInner(ctx context.Context, subscribe func(*inner) error
 }
 
 // newInner is tryInner that gets past bad hosts, and past a subscription that the broker has yet to forget.
-func (s *stockSource) newInner(ctx context.Context, topic string, subscribe func(*inner) error) (*inner, error) {
+func (s *stockSource) newInner(ctx context.Context, topic layout.Name, subscribe func(*inner) error) (*inner, error) {
 	attempt := func(ctx context.Context) (*inner, error) { return s.tryInner(ctx, subscribe) }
 	for began, backoff := time.Now(), retry.Broker(); ; {
 		in, err := pastBadHosts(ctx, s, topic, attempt, (*inner).close)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path"
 	"regexp"
 	"strings"
 	"sync/atomic"
@@ -12,7 +11,7 @@ import (
 
 	"github.com/apache/pulsar-client-go/pulsar"
 
-	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/retry"
 	"github.com/pulsarseek/pulsarseek/internal/source"
 )
@@ -36,8 +35,8 @@ var (
 )
 
 // checkExists is for a name that the client takes for a topic without partitions. It asks once for each.
-func (s *stockSource) checkExists(ctx context.Context, topic string) error {
-	_, _, isPartition := mark.SplitPartition(topic) // a broker creates none without its topic
+func (s *stockSource) checkExists(ctx context.Context, topic layout.Name) error {
+	isPartition := topic.IsPartition() // a broker creates none without its topic
 	_, checked := s.existing.Load(topic)
 	if s.config.CreatesTopics || isPartition || checked || s.unlistable.Load() {
 		return nil
@@ -50,7 +49,7 @@ func (s *stockSource) checkExists(ctx context.Context, topic string) error {
 }
 
 // explainRefusal turns errCodeless into source.ErrNotFound if that is what it stands for.
-func (s *stockSource) explainRefusal(ctx context.Context, name string, refusal error) error {
+func (s *stockSource) explainRefusal(ctx context.Context, name layout.Name, refusal error) error {
 	if !errors.Is(refusal, errCodeless) {
 		return refusal
 	}
@@ -61,16 +60,16 @@ func (s *stockSource) explainRefusal(ctx context.Context, name string, refusal e
 }
 
 // checkListed returns errNotListed only if two lists lack the topic that name is, or is a partition of.
-func (s *stockSource) checkListed(ctx context.Context, name string) error {
-	namespace, local := path.Split(strings.TrimPrefix(mark.TopicOf(name), "persistent://"))
-	if strings.Count(namespace, "/") != 2 || strings.Contains(local, "__") {
+func (s *stockSource) checkListed(ctx context.Context, name layout.Name) error {
+	namespace, local := name.Namespace(), name.Topic().Local()
+	if strings.Contains(local, "/") || strings.Contains(local, "__") {
 		return nil // a pattern cannot name it, or it may be one of the broker's own, which lists leave out
 	}
-	pattern := "persistent://" + namespace + regexp.QuoteMeta(local) + "$"
+	pattern := "persistent://" + namespace + "/" + regexp.QuoteMeta(local) + "$"
 	for _, delay := range []time.Duration{0, listLag} {
 		retry.Sleep(ctx, delay)
 		bounded, cancel := context.WithTimeout(ctx, listPatience)
-		listed, err := s.matches(bounded, pattern, name != mark.TopicOf(name))
+		listed, err := s.matches(bounded, pattern, name.IsPartition())
 		silent := bounded.Err() != nil
 		cancel()
 		if silent && ctx.Err() == nil {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/apache/pulsar-client-go/pulsar"
 
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/source"
 )
@@ -18,7 +19,7 @@ const controlLife = time.Minute
 
 type partition struct {
 	source *stockSource
-	name   string
+	name   layout.Name
 	index  int32
 
 	mu sync.Mutex

@@ -12,6 +12,7 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/retry"
 	"github.com/pulsarseek/pulsarseek/internal/source"
@@ -35,10 +36,10 @@ type stockSource struct {
 
 // Admin is the admin API, which knows some of what the client hides.
 type Admin interface {
-	Storage(ctx context.Context, partition string, origin bool) (source.Storage, error)
+	Storage(ctx context.Context, partition layout.Name, origin bool) (source.Storage, error)
 	// Dispatched says how many messages the broker has sent to a subscription's one
 	// consumer, counting each chunk, and after that where its mark-delete position is.
-	Dispatched(ctx context.Context, partition, subscription string) (messages int64, markDelete mark.ID, err error)
+	Dispatched(ctx context.Context, partition layout.Name, subscription string) (messages int64, markDelete mark.ID, err error)
 }
 
 // New returns a Source for one reader of named topics. admin may be nil.
@@ -63,8 +64,8 @@ func (s *stockSource) Close() {
 	_ = s.requests.Acquire(ctx, math.MaxInt64) // after that the client's own timeout ends them
 }
 
-func (s *stockSource) Partitions(ctx context.Context, topic string) ([]string, error) {
-	names, err := pastBadHosts(ctx, s, topic, func(ctx context.Context) ([]string, error) { return s.askPartitions(ctx, topic) }, nil)
+func (s *stockSource) Partitions(ctx context.Context, topic layout.Name) ([]layout.Name, error) {
+	names, err := pastBadHosts(ctx, s, topic, func(ctx context.Context) ([]layout.Name, error) { return s.askPartitions(ctx, topic) }, nil)
 	if err != nil {
 		return nil, s.explainRefusal(ctx, topic, err)
 	}
@@ -74,16 +75,17 @@ func (s *stockSource) Partitions(ctx context.Context, topic string) ([]string, e
 	return names, nil
 }
 
-func (s *stockSource) askPartitions(ctx context.Context, topic string) ([]string, error) {
-	return call(ctx, s, func() ([]string, error) { return s.client.TopicPartitions(topic) }, nil)
+func (s *stockSource) askPartitions(ctx context.Context, topic layout.Name) ([]layout.Name, error) {
+	names, err := call(ctx, s, func() ([]string, error) { return s.client.TopicPartitions(topic.String()) }, nil)
+	return layout.OfAll(names), err
 }
 
-func (s *stockSource) Topics(context.Context, string, string) ([]string, error) {
+func (s *stockSource) Topics(context.Context, string, string) ([]layout.Name, error) {
 	return nil, fmt.Errorf("%w: a stock client cannot list topics: use direct.NewClient", source.ErrRejected)
 }
 
-func (s *stockSource) Partition(name string) source.Partition {
-	_, index, _ := mark.SplitPartition(name)
+func (s *stockSource) Partition(name layout.Name) source.Partition {
+	index := name.Index()
 	return &partition{source: s, name: name, index: index, ending: ending{diedAt: mark.Start}}
 }
 

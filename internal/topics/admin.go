@@ -11,6 +11,7 @@ import (
 	"github.com/apache/pulsar-client-go/pulsaradmin/pkg/rest"
 	"github.com/apache/pulsar-client-go/pulsaradmin/pkg/utils"
 
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/source"
 	"github.com/pulsarseek/pulsarseek/position"
@@ -33,7 +34,7 @@ var (
 
 // Storage is zero without an admin client, and for a partition that has never been used.
 // origin asks for one request more, to learn whether anything has ever been trimmed.
-func (d *Directory) Storage(ctx context.Context, partition string, origin bool) (source.Storage, error) {
+func (d *Directory) Storage(ctx context.Context, partition layout.Name, origin bool) (source.Storage, error) {
 	if d.admin == nil {
 		return source.Storage{}, nil
 	}
@@ -45,7 +46,7 @@ func (d *Directory) Storage(ctx context.Context, partition string, origin bool) 
 	if errors.Is(err, errAdminSilent) {
 		return s, err
 	}
-	if refusal := (rest.Error{}); errors.As(err, &refusal) && refusal.Code == http.StatusNotFound && strings.Contains(partition, "+") {
+	if refusal := (rest.Error{}); errors.As(err, &refusal) && refusal.Code == http.StatusNotFound && strings.Contains(partition.String(), "+") {
 		return s, errAdminPlus
 	}
 	return s, adminError(err)
@@ -71,8 +72,8 @@ func (d *Directory) askBriefly(ctx context.Context, ask func(context.Context) er
 	return errAdminSilent
 }
 
-func (d *Directory) askAdmin(ctx context.Context, partition string, origin bool) (source.Storage, error) {
-	name, err := utils.GetTopicName(partition)
+func (d *Directory) askAdmin(ctx context.Context, partition layout.Name, origin bool) (source.Storage, error) {
+	name, err := utils.GetTopicName(partition.String())
 	if err != nil {
 		return source.Storage{}, err
 	}
@@ -102,10 +103,10 @@ func (d *Directory) askAdmin(ctx context.Context, partition string, origin bool)
 }
 
 // Lacks reports whether the admin API shows that the bookies no longer have a ledger which the topic lists.
-func (d *Directory) Lacks(ctx context.Context, partition string, ledger int64) bool {
+func (d *Directory) Lacks(ctx context.Context, partition layout.Name, ledger int64) bool {
 	ctx, cancel := context.WithTimeout(ctx, adminPatience)
 	defer cancel()
-	name, err := utils.GetTopicName(partition)
+	name, err := utils.GetTopicName(partition.String())
 	if err == nil {
 		_, err = d.admin.Subscriptions().GetMessagesByIDWithContext(ctx, *name, ledger, 0)
 	}

@@ -19,6 +19,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/retry"
 	"github.com/pulsarseek/pulsarseek/internal/source"
@@ -55,8 +56,8 @@ type Directory struct {
 	asking       *semaphore.Weighted
 
 	mu      sync.Mutex
-	handles map[string]handle // nil once closed
-	plain   map[string]bool   // names that cannot gain partitions, and so need no request
+	handles map[layout.Name]handle // nil once closed
+	plain   map[layout.Name]bool   // names that cannot gain partitions, and so need no request
 	// adminSilent is when the admin API last left a request unanswered.
 	adminSilent time.Time
 }
@@ -90,7 +91,7 @@ func Open(client pulsar.Client, selection Selection, config source.Config, admin
 	}
 	d := &Directory{
 		Selection: selection, snapshotOnly: config.SnapshotOnly, admin: admin, asking: semaphore.NewWeighted(parallelism),
-		handles: map[string]handle{}, plain: map[string]bool{},
+		handles: map[layout.Name]handle{}, plain: map[layout.Name]bool{},
 	}
 	config.SubscriptionPrefix = cmp.Or(config.SubscriptionPrefix, "reader")
 	config.Name = cmp.Or(config.Name, ConsumerName())
@@ -115,11 +116,11 @@ func Open(client pulsar.Client, selection Selection, config source.Config, admin
 
 // List returns all the partitions, in order, or the first failure. A topic that saved has may
 // have been deleted since, and then has none. A broker that answers "not yet" gets OpenPatience at least.
-func (d *Directory) List(ctx context.Context, patience time.Duration, saved mark.Set) (names []string, err error) {
+func (d *Directory) List(ctx context.Context, patience time.Duration, saved mark.Set) (names []layout.Name, err error) {
 	attempt := func() (err error) {
 		names, err = d.list(ctx, func(i int, err error) error {
-			if i < len(d.names) && errors.Is(err, source.ErrNotFound) && slices.ContainsFunc(saved.Names(), func(name string) bool {
-				return name == d.names[i] || mark.TopicOf(name) == d.names[i]
+			if i < len(d.names) && errors.Is(err, source.ErrNotFound) && slices.ContainsFunc(saved.Names(), func(name layout.Name) bool {
+				return name == d.names[i] || name.Topic() == d.names[i]
 			}) {
 				return nil
 			}
@@ -136,7 +137,7 @@ func (d *Directory) List(ctx context.Context, patience time.Duration, saved mark
 
 // Discover is one attempt at List, in which a topic that fails leaves out only its
 // own partitions. A named topic that no longer exists has none, and is no failure.
-func (d *Directory) Discover(ctx context.Context) ([]string, error) {
+func (d *Directory) Discover(ctx context.Context) ([]layout.Name, error) {
 	failures := make([]error, len(d.names)+1)
 	names, _ := d.list(ctx, func(i int, err error) error {
 		if i == len(d.names) || !errors.Is(err, source.ErrNotFound) {
@@ -152,32 +153,32 @@ func (d *Directory) Discover(ctx context.Context) ([]string, error) {
 }
 
 // list asks about each name and then the pattern, whose outcomes it passes through check.
-func (d *Directory) list(ctx context.Context, check func(i int, err error) error) ([]string, error) {
-	found := make([][]string, len(d.names)+1)
-	err := Each(ctx, d.names, func(ctx context.Context, i int, topic string) (err error) {
+func (d *Directory) list(ctx context.Context, check func(i int, err error) error) ([]layout.Name, error) {
+	found := make([][]layout.Name, len(d.names)+1)
+	err := Each(ctx, d.names, func(ctx context.Context, i int, topic layout.Name) (err error) {
 		found[i], err = d.partitionsOf(ctx, topic)
 		return check(i, Named(topic, err))
 	})
 	if p := d.pattern; p != nil && err == nil {
-		var all []string
+		var all []layout.Name
 		all, err = d.src.Topics(ctx, p.namespace, p.local)
-		found[len(d.names)] = slices.DeleteFunc(all, func(name string) bool { return !p.matches(name) })
-		err = check(len(d.names), Named("namespace "+p.namespace, err))
+		found[len(d.names)] = slices.DeleteFunc(all, func(name layout.Name) bool { return !p.matches(name) })
+		err = check(len(d.names), about("namespace "+p.namespace, err))
 	}
 	if err != nil {
 		return nil, err
 	}
 	names := slices.Concat(found...)
-	slices.SortFunc(names, mark.ComparePartitions)
+	slices.SortFunc(names, layout.Name.Compare)
 	return slices.Compact(names), nil
 }
 
-func (d *Directory) partitionsOf(ctx context.Context, topic string) ([]string, error) {
+func (d *Directory) partitionsOf(ctx context.Context, topic layout.Name) ([]layout.Name, error) {
 	d.mu.Lock()
 	plain := d.plain[topic]
 	d.mu.Unlock()
 	if plain {
-		return []string{topic}, nil
+		return []layout.Name{topic}, nil
 	}
 	names, err := d.src.Partitions(ctx, topic)
 	if err != nil {
@@ -191,7 +192,7 @@ func (d *Directory) partitionsOf(ctx context.Context, topic string) ([]string, e
 
 // Recheck has the next listing ask about a name that has lost its connection,
 // as it may have been created again with partitions.
-func (d *Directory) Recheck(name string) {
+func (d *Directory) Recheck(name layout.Name) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	delete(d.plain, name)
@@ -206,12 +207,12 @@ func (h handle) Close() {
 }
 
 // Partition returns a partition's handle. Do not keep it: Discover closes those that it does not find.
-func (d *Directory) Partition(name string) source.Partition { return d.handle(name).partition }
+func (d *Directory) Partition(name layout.Name) source.Partition { return d.handle(name).partition }
 
 // Log is Partition for what follows the starting snapshot.
-func (d *Directory) Log(name string) source.Partition { return d.handle(name).log }
+func (d *Directory) Log(name layout.Name) source.Partition { return d.handle(name).log }
 
-func (d *Directory) handle(name string) handle {
+func (d *Directory) handle(name layout.Name) handle {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	h, ok := d.handles[name]
@@ -230,11 +231,11 @@ func (d *Directory) handle(name string) handle {
 }
 
 // keepOnly closes the handles of all other partitions than the sorted names.
-func (d *Directory) keepOnly(names []string) {
+func (d *Directory) keepOnly(names []layout.Name) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for name, p := range d.handles {
-		if _, listed := slices.BinarySearchFunc(names, name, mark.ComparePartitions); !listed {
+		if _, listed := slices.BinarySearchFunc(names, name, layout.Name.Compare); !listed {
 			p.Close()
 			delete(d.handles, name)
 		}
@@ -243,7 +244,7 @@ func (d *Directory) keepOnly(names []string) {
 
 // Head is one attempt to get a partition's last message, which is zero if it has none.
 // Under Config.SnapshotOnly, that of an empty log is its start, or else the last of the compacted copy.
-func (d *Directory) Head(ctx context.Context, name string) (mark.ID, error) {
+func (d *Directory) Head(ctx context.Context, name layout.Name) (mark.ID, error) {
 	if err := d.asking.Acquire(ctx, 1); err != nil {
 		return mark.ID{}, err
 	}
@@ -259,9 +260,9 @@ func (d *Directory) Head(ctx context.Context, name string) (mark.ID, error) {
 }
 
 // Heads returns each of the partitions as read through its head.
-func (d *Directory) Heads(ctx context.Context, names []string, patience time.Duration) (mark.Set, error) {
+func (d *Directory) Heads(ctx context.Context, names []layout.Name, patience time.Duration) (mark.Set, error) {
 	heads := make([]mark.Progress, len(names))
-	err := Each(ctx, names, func(ctx context.Context, i int, name string) error {
+	err := Each(ctx, names, func(ctx context.Context, i int, name layout.Name) error {
 		heads[i].Partition = name
 		return Named(name, retry.For(ctx, patience, func() (err error) {
 			heads[i].Through, err = d.Head(ctx, name)
@@ -299,12 +300,14 @@ func Each[T any](ctx context.Context, items []T, do func(ctx context.Context, i 
 }
 
 // Named puts a topic's name on an error. A closed client is a closed reader to callers.
-func Named(topic string, err error) error {
+func Named(topic layout.Name, err error) error { return about(topic.String(), err) }
+
+func about(subject string, err error) error {
 	switch {
 	case err == nil:
 		return nil
 	case errors.Is(err, source.ErrClientClosed) && !errors.Is(err, source.ErrReaderClosed):
-		return fmt.Errorf("%s: %w: %w", topic, source.ErrReaderClosed, err)
+		return fmt.Errorf("%s: %w: %w", subject, source.ErrReaderClosed, err)
 	}
-	return fmt.Errorf("%s: %w", topic, err)
+	return fmt.Errorf("%s: %w", subject, err)
 }

@@ -6,15 +6,16 @@ import (
 
 	"github.com/apache/pulsar-client-go/pulsaradmin/pkg/utils"
 
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/stock"
 	"github.com/pulsarseek/pulsarseek/position"
 )
 
 // Dispatched is that of stock.Admin.
-func (d *Directory) Dispatched(ctx context.Context, partition, subscription string) (messages int64, markDelete mark.ID, err error) {
+func (d *Directory) Dispatched(ctx context.Context, partition layout.Name, subscription string) (messages int64, markDelete mark.ID, err error) {
 	err = d.askBriefly(ctx, func(ctx context.Context) error {
-		name, err := utils.GetTopicName(partition)
+		name, err := utils.GetTopicName(partition.String())
 		if err != nil {
 			return err
 		}

@@ -5,26 +5,27 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 )
 
 // A Selection is some topics or partitions by name, and those that match a pattern.
 type Selection struct {
-	names   []string        // canonical
-	named   map[string]bool // the same
-	pattern *pattern        // nil if none
+	names   []layout.Name
+	named   map[layout.Name]bool // the same
+	pattern *pattern             // nil if none
 	// Optional is View.Optional.
-	Optional func(partition string) bool
+	Optional func(partition layout.Name) bool
 }
 
 // Select checks the names and the pattern, which may be empty.
-func Select(names []string, pattern string) (s Selection, err error) {
-	s.named = map[string]bool{}
-	for _, name := range names {
-		if name, err = mark.Canonical(name); err != nil {
-			return Selection{}, err
-		}
-		s.names, s.named[name] = append(s.names, name), true
+func Select(typed []string, pattern string) (s Selection, err error) {
+	s.names, err = layout.ParseAll(typed)
+	if err != nil {
+		return Selection{}, err
+	}
+	s.named = map[layout.Name]bool{}
+	for _, name := range s.names {
+		s.named[name] = true
 	}
 	if pattern != "" {
 		s.pattern, err = parsePattern(pattern)
@@ -32,21 +33,24 @@ func Select(names []string, pattern string) (s Selection, err error) {
 	return s, err
 }
 
+// Given are the topics and partitions that were given by name, in their order.
+func (s Selection) Given() []layout.Name { return s.names }
+
 // HasPattern reports whether topics can join the selection.
 func (s Selection) HasPattern() bool { return s.pattern != nil }
 
 // Names reports whether a partition, or its topic, was given by name. It is then
 // an error for it not to exist, whereas what a pattern matches may come and go.
-func (s Selection) Names(partition string) bool {
+func (s Selection) Names(partition layout.Name) bool {
 	return s.hasName(partition) && (s.Optional == nil || !s.Optional(partition))
 }
 
-func (s Selection) hasName(partition string) bool {
-	return s.named[partition] || s.named[mark.TopicOf(partition)]
+func (s Selection) hasName(partition layout.Name) bool {
+	return s.named[partition] || s.named[partition.Topic()]
 }
 
 // Covers reports whether a listing would have the partition, if it existed.
-func (s Selection) Covers(partition string) bool {
+func (s Selection) Covers(partition layout.Name) bool {
 	return s.hasName(partition) || s.HasPattern() && s.pattern.matches(partition)
 }
 
@@ -82,7 +86,7 @@ var systemTopic = regexp.MustCompile(`/(__change_events|__transaction_buffer_sna
 	`^persistent://pulsar/system/(transaction_coordinator_assign|__transaction_log_)`)
 
 // matches leaves out the broker's own topics, as the Java client does.
-func (p *pattern) matches(partition string) bool {
-	topic := mark.TopicOf(partition)
+func (p *pattern) matches(partition layout.Name) bool {
+	topic := partition.Topic().String()
 	return p.whole.MatchString(topic) && !systemTopic.MatchString(topic)
 }

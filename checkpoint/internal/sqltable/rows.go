@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/pulsarseek/pulsarseek/checkpoint"
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/position"
 )
@@ -54,7 +55,7 @@ func (v *viewRows) CompareAndSet(ctx context.Context, name string, _, data []byt
 		if !sameView || before[part] != p {
 			changed[part] = p.record(next)
 		}
-		listed = append(listed, mark.Progress{Partition: part})
+		listed = append(listed, mark.Progress{Partition: layout.Of(part)})
 		delete(before, part)
 	}
 	if !v.partial {
@@ -85,10 +86,10 @@ type partition struct {
 func split(r checkpoint.Record) map[string]partition {
 	parts := map[string]partition{}
 	for progress := range mark.Set(r.Set).All() {
-		parts[mark.Key(progress.Partition)] = partition{progress: progress}
+		parts[progress.Partition.Key().String()] = partition{progress: progress}
 	}
 	for name, token := range r.Tokens {
-		key := mark.Key(name)
+		key := layout.Of(name).Key().String()
 		parts[key] = partition{parts[key].progress, name, token}
 	}
 	return parts
@@ -97,7 +98,7 @@ func split(r checkpoint.Record) map[string]partition {
 // record is whole, cut down to p.
 func (p partition) record(whole checkpoint.Record) checkpoint.Record {
 	whole.Set, whole.Tokens = position.Set{}, nil
-	if p.progress.Partition != "" {
+	if !p.progress.Partition.IsZero() {
 		whole.Set = position.Set(mark.NewSet(p.progress))
 	}
 	if p.token != "" {

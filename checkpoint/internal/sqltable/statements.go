@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 )
 
 // rowsPerStatement stays under every database's limit on arguments.
@@ -22,8 +22,8 @@ func (s session) lockParts(ctx context.Context, name string, partitions []string
 	var parts []string
 	for _, partition := range partitions {
 		// A name that is no topic's has no row, and package checkpoint refuses it.
-		if full, err := mark.Canonical(partition); err == nil {
-			parts = append(parts, mark.Key(full))
+		if full, err := layout.Parse(partition); err == nil {
+			parts = append(parts, full.Key().String())
 		}
 	}
 	slices.Sort(parts)

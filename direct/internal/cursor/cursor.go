@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/pulsarseek/pulsarseek/direct/internal/link"
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/source"
 	"github.com/pulsarseek/pulsarseek/internal/wire"
@@ -45,7 +46,7 @@ func attach(ctx context.Context, pool *link.Pool, opts source.CursorOptions, cre
 		return nil, err
 	}
 	c := &cursor{opts: opts, conn: conn, id: conn.NewID()}
-	_, c.index, _ = mark.SplitPartition(opts.Partition)
+	c.index = opts.Partition.Index()
 	c.life, c.end = context.WithCancelCause(context.Background())
 	conn.Attach(c.id, c)
 	_, err = ask[*wire.Success](ctx, c, func(request uint64) wire.Command { return c.subscription(request, create) })
@@ -63,7 +64,7 @@ func attach(ctx context.Context, pool *link.Pool, opts source.CursorOptions, cre
 func (c *cursor) subscription(request uint64, create bool) *wire.Subscribe {
 	m := &wire.Subscribe{
 		RequestID: request, ConsumerID: c.id, ConsumerName: c.opts.Consumer,
-		Topic: c.opts.Partition, Subscription: c.opts.Subscription,
+		Topic: c.opts.Partition.String(), Subscription: c.opts.Subscription,
 		NonDurable: !c.opts.Durable, NoCreate: !create,
 	}
 	if c.opts.Failover {
@@ -83,17 +84,16 @@ func (c *cursor) subscription(request uint64, create bool) *wire.Subscribe {
 }
 
 // isDeclared reports whether name is known to be a partition of a topic that exists.
-func isDeclared(ctx context.Context, pool *link.Pool, name string) bool {
-	topic, index, isPartition := mark.SplitPartition(name)
-	if !isPartition {
+func isDeclared(ctx context.Context, pool *link.Pool, name layout.Name) bool {
+	if !name.IsPartition() {
 		return false
 	}
 	mayCreate, err := pool.CountingMayCreate(ctx)
 	if err != nil || mayCreate {
 		return false
 	}
-	count, err := pool.CountPartitions(ctx, topic)
-	return err == nil && uint32(index) < count
+	count, err := pool.CountPartitions(ctx, name.Topic())
+	return err == nil && uint32(name.Index()) < count
 }
 
 // explain picks out the refusals that only a subscription with a chosen name meets. Their codes do not tell them apart.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/apache/pulsar-client-go/pulsar"
 
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/wire"
 )
@@ -15,7 +16,7 @@ import (
 // An origin is what the messages of one partition have in common. It leads to no
 // stream, so a message that is kept holds only its entry in memory.
 type origin struct {
-	name    string
+	name    layout.Name
 	index   int32
 	schemas *schemas
 }
@@ -138,7 +139,7 @@ func (m *message) GetSchemaValue(v any) error {
 	return schema.Decode(m.Payload(), v)
 }
 
-func (m *message) Topic() string             { return m.entry.origin.name }
+func (m *message) Topic() string             { return m.entry.origin.name.String() }
 func (m *message) ProducerName() string      { return string(m.entry.Producer) }
 func (m *message) IsNullValue() bool         { return m.begin == isNull }
 func (m *message) PublishTime() time.Time    { return time.UnixMilli(int64(m.entry.PublishTime)) }

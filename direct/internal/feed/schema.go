@@ -10,6 +10,7 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar"
 
 	"github.com/pulsarseek/pulsarseek/direct/internal/link"
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/source"
 	"github.com/pulsarseek/pulsarseek/internal/wire"
 )
@@ -17,10 +18,10 @@ import (
 // schemas are the versions of one partition's schema, each fetched when first needed.
 type schemas struct {
 	pool      *link.Pool
-	partition string
+	partition layout.Name
 	given     pulsar.Schema // by the reader's options; may be nil
 	// retry is source.Config.FetchSchema, and may be nil.
-	retry func(partition string, attempt func(context.Context) error) error
+	retry func(partition layout.Name, attempt func(context.Context) error) error
 
 	mu       sync.Mutex
 	versions map[schemaKey]parsedSchema

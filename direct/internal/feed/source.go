@@ -8,12 +8,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/pulsarseek/pulsarseek/direct/internal/link"
-	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/source"
 )
 
@@ -39,8 +38,8 @@ func NewSource(pool *link.Pool, config source.Config) (source.Source, error) {
 	return &directSource{pool: pool, config: config, decrypter: decrypter}, nil
 }
 
-func (s *directSource) Partition(name string) source.Partition {
-	_, index, _ := mark.SplitPartition(name)
+func (s *directSource) Partition(name layout.Name) source.Partition {
+	index := name.Index()
 	known := &schemas{pool: s.pool, partition: name, given: s.config.Schema, retry: s.config.FetchSchema, versions: map[schemaKey]parsedSchema{}}
 	return (&attachments{directSource: s, origin: &origin{name, index, known}}).handle(s.config.ReadCompacted)
 }
@@ -48,42 +47,41 @@ func (s *directSource) Partition(name string) source.Partition {
 // Close has nothing to do: the connections are the client's.
 func (s *directSource) Close() {}
 
-func (s *directSource) Partitions(ctx context.Context, topic string) ([]string, error) {
+func (s *directSource) Partitions(ctx context.Context, topic layout.Name) ([]layout.Name, error) {
 	if declared, err := s.isDeclared(ctx, topic); err != nil {
 		return nil, err
 	} else if declared {
-		return []string{topic}, nil
+		return []layout.Name{topic}, nil
 	}
 	count, err := s.count(ctx, topic)
 	if err != nil {
 		return nil, err
 	}
 	if count == 0 {
-		return []string{topic}, nil
+		return []layout.Name{topic}, nil
 	}
-	names := make([]string, count)
+	names := make([]layout.Name, count)
 	for i := range names {
-		names[i] = mark.PartitionName(topic, int32(i))
+		names[i] = topic.Partition(int32(i))
 	}
 	return names, nil
 }
 
 // isDeclared reports whether name is a partition of a topic that exists. The
 // partition itself may not, until something is written to it.
-func (s *directSource) isDeclared(ctx context.Context, name string) (bool, error) {
-	topic, index, ok := mark.SplitPartition(name)
-	if !ok {
+func (s *directSource) isDeclared(ctx context.Context, name layout.Name) (bool, error) {
+	if !name.IsPartition() {
 		return false, nil
 	}
-	count, err := s.count(ctx, topic)
+	count, err := s.count(ctx, name.Topic())
 	if errors.Is(err, source.ErrNotFound) || errors.Is(err, source.ErrDenied) {
 		return false, nil // the partition's own name decides
 	}
-	return int(index) < count, err
+	return int(name.Index()) < count, err
 }
 
 // count returns the number of partitions, or 0 for a plain topic. It creates nothing.
-func (s *directSource) count(ctx context.Context, topic string) (int, error) {
+func (s *directSource) count(ctx context.Context, topic layout.Name) (int, error) {
 	mayCreate, err := s.pool.CountingMayCreate(ctx)
 	if mayCreate {
 		err = s.checkListed(ctx, topic)
@@ -102,13 +100,10 @@ func (s *directSource) count(ctx context.Context, topic string) (int, error) {
 }
 
 // checkListed is for older brokers, on which asking about a topic may create it.
-func (s *directSource) checkListed(ctx context.Context, topic string) error {
-	path := strings.SplitN(strings.TrimPrefix(topic, "persistent://"), "/", 3)
-	names, err := s.Topics(ctx, path[0]+"/"+path[1], "")
-	if err == nil && !slices.ContainsFunc(names, func(name string) bool {
-		parent, _, _ := mark.SplitPartition(name)
-		return name == topic || parent == topic
-	}) {
+func (s *directSource) checkListed(ctx context.Context, topic layout.Name) error {
+	names, err := s.Topics(ctx, topic.Namespace(), "")
+	isOfTopic := func(name layout.Name) bool { return name == topic || name.Topic() == topic }
+	if err == nil && !slices.ContainsFunc(names, isOfTopic) {
 		err = fmt.Errorf("%w: its namespace does not list it: check the name, or create the topic first", source.ErrNotFound)
 	}
 	return err
@@ -116,11 +111,11 @@ func (s *directSource) checkListed(ctx context.Context, topic string) error {
 
 // Topics does not pass the pattern on: the broker's dialect is not Go's, and a
 // difference would hide topics.
-func (s *directSource) Topics(ctx context.Context, namespace, _ string) ([]string, error) {
+func (s *directSource) Topics(ctx context.Context, namespace, _ string) ([]layout.Name, error) {
 	listing, err := s.pool.List(ctx, namespace, s.listed.Load())
 	if err != nil {
 		return nil, err
 	}
 	s.listed.Store(listing)
-	return slices.Clone(listing.Names), nil
+	return layout.OfAll(listing.Names), nil
 }

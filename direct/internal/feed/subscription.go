@@ -85,7 +85,7 @@ func (s *subscription) attach(ctx context.Context, conn *link.Conn, config *sour
 	conn.Attach(id, s)
 	_, err := link.Call[*wire.Success](ctx, conn, func(request uint64) wire.Command {
 		return &wire.Subscribe{
-			RequestID: request, ConsumerID: id, Topic: s.origin.name, Subscription: s.name,
+			RequestID: request, ConsumerID: id, Topic: s.origin.name.String(), Subscription: s.name,
 			NonDurable: true, NoCreate: true, Start: &from, Initial: initial, ReadCompacted: s.compacted,
 			ConsumerName: config.Name, Properties: wire.Properties(config.Properties), Schema: declared(config.Schema),
 		}

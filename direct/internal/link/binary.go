@@ -3,6 +3,7 @@ package link
 import (
 	"context"
 
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/wire"
 )
 
@@ -45,7 +46,7 @@ func ask[Reply wire.Command](ctx context.Context, s binaryService, build func(id
 	return reply, err
 }
 
-func (s binaryService) lookUp(ctx context.Context, partition string) (route, error) {
+func (s binaryService) lookUp(ctx context.Context, partition layout.Name) (route, error) {
 	var (
 		reply         *wire.LookupResponse
 		authoritative bool
@@ -53,7 +54,7 @@ func (s binaryService) lookUp(ctx context.Context, partition string) (route, err
 	request := func(ctx context.Context, conn *Conn) (err error) {
 		reply, err = Call[*wire.LookupResponse](ctx, conn, func(id uint64) wire.Command {
 			return &wire.Lookup{
-				RequestID: id, Topic: partition, Authoritative: authoritative,
+				RequestID: id, Topic: partition.String(), Authoritative: authoritative,
 				Listener: s.pool.settings.ListenerName, Properties: wire.Properties(s.pool.settings.LookupProperties),
 			}
 		})
@@ -99,9 +100,9 @@ func (s binaryService) countingMayCreate(ctx context.Context) (bool, error) {
 	return err == nil && !conn.asksWithoutCreating, err
 }
 
-func (s binaryService) countPartitions(ctx context.Context, topic string) (uint32, error) {
+func (s binaryService) countPartitions(ctx context.Context, topic layout.Name) (uint32, error) {
 	reply, err := ask[*wire.PartitionMetadataResponse](ctx, s, func(id uint64) wire.Command {
-		return &wire.PartitionMetadata{RequestID: id, Topic: topic, NoCreate: true}
+		return &wire.PartitionMetadata{RequestID: id, Topic: topic.String(), NoCreate: true}
 	})
 	if err != nil {
 		return 0, err

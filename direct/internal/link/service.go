@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/source"
 	"github.com/pulsarseek/pulsarseek/internal/wire"
 )
@@ -12,9 +13,9 @@ import (
 // A service answers the questions that go to the URL's hosts, in the protocol of its scheme.
 type service interface {
 	// lookUp returns the way to a partition's owner.
-	lookUp(ctx context.Context, partition string) (route, error)
+	lookUp(ctx context.Context, partition layout.Name) (route, error)
 	countingMayCreate(ctx context.Context) (bool, error)
-	countPartitions(ctx context.Context, topic string) (uint32, error)
+	countPartitions(ctx context.Context, topic layout.Name) (uint32, error)
 	// list may return known, which is of the same namespace.
 	list(ctx context.Context, known *Listing) (*Listing, error)
 	getSchema(ctx context.Context, request schemaRequest) (*wire.GetSchemaResponse, error)
@@ -22,12 +23,12 @@ type service interface {
 
 // A schemaRequest names a version of a schema.
 type schemaRequest struct {
-	partition string
+	partition layout.Name
 	version   []byte
 }
 
 func (r schemaRequest) command(id uint64) wire.Command {
-	return &wire.GetSchema{RequestID: id, Topic: r.partition, Version: r.version}
+	return &wire.GetSchema{RequestID: id, Topic: r.partition.String(), Version: r.version}
 }
 
 // A Listing is the plain topics and the partitions of a namespace. It never changes.
@@ -39,7 +40,7 @@ type Listing struct {
 var errRedirectLoop = fmt.Errorf("the lookup was redirected %d times: check the brokers' advertised addresses", maxRedirects)
 
 // Owner returns a connection to the broker that serves a partition.
-func (p *Pool) Owner(ctx context.Context, partition string) (*Conn, error) {
+func (p *Pool) Owner(ctx context.Context, partition layout.Name) (*Conn, error) {
 	for range maxRedirects {
 		to, err := p.service.lookUp(ctx, partition)
 		if err != nil {
@@ -82,7 +83,7 @@ func (p *Pool) CountingMayCreate(ctx context.Context) (bool, error) {
 }
 
 // CountPartitions returns 0 for a plain topic.
-func (p *Pool) CountPartitions(ctx context.Context, topic string) (uint32, error) {
+func (p *Pool) CountPartitions(ctx context.Context, topic layout.Name) (uint32, error) {
 	return p.service.countPartitions(ctx, topic)
 }
 
@@ -95,7 +96,7 @@ func (p *Pool) List(ctx context.Context, namespace string, last *Listing) (*List
 }
 
 // Schema returns a version of a partition's schema as it is stored, or the newest for nil.
-func (p *Pool) Schema(ctx context.Context, partition string, version []byte) (*wire.Schema, error) {
+func (p *Pool) Schema(ctx context.Context, partition layout.Name, version []byte) (*wire.Schema, error) {
 	reply, err := p.service.getSchema(ctx, schemaRequest{partition, version})
 	if err != nil {
 		return nil, err

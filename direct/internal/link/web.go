@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/wire"
 )
 
@@ -27,16 +28,16 @@ func get[Answer any](ctx context.Context, s webService, path string) (answer Ans
 	return answer, err
 }
 
-// topicPath is a canonical name as it stands in a URL. The broker decodes its last part as a form value.
-func topicPath(topic string) string {
-	name := strings.TrimPrefix(topic, "persistent://")
+// topicPath is a name as it stands in a URL. The broker decodes its last part as a form value.
+func topicPath(topic layout.Name) string {
+	name := topic.Path()
 	last := strings.LastIndex(name, "/")
 	return "persistent/" + namespacePath(name[:max(last, 0)]) + "/" + url.QueryEscape(name[last+1:])
 }
 
 func namespacePath(namespace string) string { return (&url.URL{Path: namespace}).EscapedPath() }
 
-func (s webService) lookUp(ctx context.Context, partition string) (route, error) {
+func (s webService) lookUp(ctx context.Context, partition layout.Name) (route, error) {
 	path := "/lookup/v2/topic/" + topicPath(partition)
 	if listener := s.pool.settings.ListenerName; listener != "" {
 		path += "?listenerName=" + url.QueryEscape(listener)
@@ -55,7 +56,7 @@ func (s webService) lookUp(ctx context.Context, partition string) (route, error)
 
 func (webService) countingMayCreate(context.Context) (bool, error) { return false, nil }
 
-func (s webService) countPartitions(ctx context.Context, topic string) (uint32, error) {
+func (s webService) countPartitions(ctx context.Context, topic layout.Name) (uint32, error) {
 	type metadata struct {
 		Partitions *uint32 `json:"partitions"`
 	}

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/source"
 	"github.com/pulsarseek/pulsarseek/internal/typed"
@@ -164,7 +165,7 @@ func (c Cursor) Sent() ID {
 
 // Position is "acknowledged through", as a place from which a reader can resume.
 // head must have been asked for after c.
-func (c Cursor) Position(partition string, head mark.ID) mark.Progress {
+func (c Cursor) Position(partition layout.Name, head mark.ID) mark.Progress {
 	through := c.MarkDelete
 	if first, found := c.Stored.Next(Start); found && through.Before(first) {
 		through = first.Plus(-1) // so that what was trimmed behind the cursor is no gap

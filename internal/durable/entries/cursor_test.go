@@ -6,6 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/source"
 )
@@ -63,7 +64,7 @@ func TestPositionIsAPlaceThatAReaderAccepts(t *testing.T) {
 		"9:4":   head,
 		"10:-1": head,
 	} {
-		assert.Equal(t, mark.Progress{Partition: partition, Through: want, Head: head}, parse(t, report(markDelete, "[]")).Position(partition, head), markDelete)
+		assert.Equal(t, mark.Progress{Partition: layout.Of(partition), Through: want, Head: head}, parse(t, report(markDelete, "[]")).Position(layout.Of(partition), head), markDelete)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"sort"
 
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 )
 
@@ -31,11 +32,11 @@ func Of(id mark.ID) ID {
 }
 
 // In is id as a position in the named partition. Start is "none".
-func (id ID) In(partition string) mark.ID {
+func (id ID) In(partition layout.Name) mark.ID {
 	if id.Ledger < 0 {
 		return mark.ID{}
 	}
-	_, index, _ := mark.SplitPartition(partition)
+	index := partition.Index()
 	return mark.NewID(id.Ledger, id.Entry, mark.Whole, index)
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	_ "github.com/pulsarseek/pulsarseek/internal/testing/seeded"
 )
@@ -30,7 +31,7 @@ func TestATallyIsRightHoweverItsSetChangesAndItsReadingIsCutUp(t *testing.T) {
 				rest := ids[slices.Index(ids, from):]
 				n := rapid.IntRange(0, len(rest)).Draw(t, "read")
 				for _, id := range where(rest[:n], func(id ID) bool { return sizes[id] > 0 }) {
-					tally.Add(id.In("orders"), sizes[id])
+					tally.Add(id.In(layout.Of("orders")), sizes[id])
 				}
 				tally.Pause(mark.ID{}, n == len(rest))
 			}

@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/source"
 	"github.com/pulsarseek/pulsarseek/internal/topics"
@@ -34,12 +35,12 @@ type Member struct {
 
 	mu sync.Mutex
 	// seats is nil once closed.
-	seats  map[string]*seat
-	active map[string]bool
+	seats  map[layout.Name]*seat
+	active map[layout.Name]bool
 	// valid ends at the next change of active.
 	valid  context.Context
 	expire context.CancelFunc
-	stalls map[string]stall
+	stalls map[layout.Name]stall
 }
 
 // A stall is another process's partition that is behind, and has stood at one place for some time.
@@ -55,7 +56,7 @@ func New(broker source.CursorProvider, subscription string) *Member {
 		broker: broker, subscription: subscription,
 		// The broker gives partitions to consumers sorted by name, so one name for all of ours makes the shares even.
 		consumer: topics.ConsumerName(),
-		vacated:  make(chan struct{}, 1), seats: map[string]*seat{}, active: map[string]bool{},
+		vacated:  make(chan struct{}, 1), seats: map[layout.Name]*seat{}, active: map[layout.Name]bool{},
 	}
 	m.valid, m.expire = context.WithCancel(context.Background())
 	return m
@@ -63,10 +64,10 @@ func New(broker source.CursorProvider, subscription string) *Member {
 
 // Share waits until this process's partitions, which may be none, have stopped
 // changing. It returns them, and a context that ends when they change again.
-func (m *Member) Share(ctx context.Context) (partitions []string, valid context.Context, err error) {
+func (m *Member) Share(ctx context.Context) (partitions []layout.Name, valid context.Context, err error) {
 	for {
 		m.mu.Lock()
-		partitions, valid = slices.SortedFunc(maps.Keys(m.active), mark.ComparePartitions), m.valid
+		partitions, valid = slices.SortedFunc(maps.Keys(m.active), layout.Name.Compare), m.valid
 		m.mu.Unlock()
 		select {
 		case <-valid.Done():
@@ -88,7 +89,7 @@ func (m *Member) Share(ctx context.Context) (partitions []string, valid context.
 func (m *Member) Behind(saved mark.Set, patience time.Duration) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	stalls, now := map[string]stall{}, time.Now()
+	stalls, now := map[layout.Name]stall{}, time.Now()
 	for part := range saved.All() {
 		s, known := m.stalls[part.Partition]
 		if !known || s.at != part.Through || m.active[part.Partition] {
@@ -106,7 +107,7 @@ func (m *Member) Behind(saved mark.Set, patience time.Duration) {
 }
 
 // set is called under mu.
-func (m *Member) set(partition string, active bool) {
+func (m *Member) set(partition layout.Name, active bool) {
 	if m.active[partition] == active {
 		return
 	}

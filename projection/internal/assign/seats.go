@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/retry"
 	"github.com/pulsarseek/pulsarseek/internal/source"
 	"github.com/pulsarseek/pulsarseek/internal/topics"
@@ -16,17 +17,17 @@ const returnPause = time.Second
 
 // A seat is this process's consumer of the share subscription on one partition. It is granted no permits, so it is sent no message.
 type seat struct {
-	partition string
+	partition layout.Name
 	// cursor is under the Member's mu, and nil while it subscribes.
 	cursor source.Cursor
 }
 
 // Enter subscribes to those of the partitions that have no consumer. It passes over one that has not been written to yet.
-func (m *Member) Enter(ctx context.Context, partitions []string) error {
+func (m *Member) Enter(ctx context.Context, partitions []layout.Name) error {
 	m.mu.Lock()
-	lacking := slices.DeleteFunc(slices.Clone(partitions), func(partition string) bool { return m.seats[partition] != nil })
+	lacking := slices.DeleteFunc(slices.Clone(partitions), func(partition layout.Name) bool { return m.seats[partition] != nil })
 	m.mu.Unlock()
-	return topics.Each(ctx, lacking, func(ctx context.Context, _ int, partition string) error {
+	return topics.Each(ctx, lacking, func(ctx context.Context, _ int, partition layout.Name) error {
 		err := m.sit(ctx, partition)
 		if errors.Is(err, source.ErrNotFound) {
 			return nil
@@ -35,7 +36,7 @@ func (m *Member) Enter(ctx context.Context, partitions []string) error {
 	})
 }
 
-func (m *Member) sit(ctx context.Context, partition string) error {
+func (m *Member) sit(ctx context.Context, partition layout.Name) error {
 	s := &seat{partition: partition}
 	m.mu.Lock()
 	vacant := m.seats != nil && m.seats[partition] == nil
@@ -100,7 +101,7 @@ func (m *Member) wake() {
 
 // Keep enters the partitions that list gives whenever a consumer has been lost, until ctx
 // ends or the client is closed. It reports on each attempt.
-func (m *Member) Keep(ctx context.Context, list func(context.Context) ([]string, error), report func(error)) {
+func (m *Member) Keep(ctx context.Context, list func(context.Context) ([]layout.Name, error), report func(error)) {
 	for {
 		select {
 		case <-m.vacated:

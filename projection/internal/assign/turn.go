@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/retry"
 	"github.com/pulsarseek/pulsarseek/internal/source"
 	"github.com/pulsarseek/pulsarseek/internal/topics"
@@ -19,10 +20,10 @@ const turnPoll = 100 * time.Millisecond
 type Turn []source.Cursor
 
 // TakeTurn waits for the partitions' last owners. It goes on without those that take longer than patience.
-func TakeTurn(ctx context.Context, broker source.CursorProvider, subscription string, partitions []string, patience time.Duration) (Turn, error) {
+func TakeTurn(ctx context.Context, broker source.CursorProvider, subscription string, partitions []layout.Name, patience time.Duration) (Turn, error) {
 	turn := make(Turn, len(partitions))
 	deadline := time.Now().Add(patience)
-	err := topics.Each(ctx, partitions, func(ctx context.Context, i int, partition string) error {
+	err := topics.Each(ctx, partitions, func(ctx context.Context, i int, partition layout.Name) error {
 		for {
 			var err error
 			turn[i], err = broker.OpenCursor(ctx, source.CursorOptions{

@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 )
 
@@ -15,7 +16,7 @@ const maxLag = 10 * time.Second
 func through(entries ...int64) mark.Set {
 	parts := make([]mark.Progress, len(entries))
 	for i, entry := range entries {
-		parts[i].Partition = mark.PartitionName("persistent://public/default/orders", int32(i))
+		parts[i].Partition = layout.Of("persistent://public/default/orders").Partition(int32(i))
 		if entry >= 0 {
 			parts[i].Through = mark.NewID(1, entry, mark.Whole, int32(i))
 		}

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/reader"
 )
@@ -18,7 +19,7 @@ const MaxRun = 250
 
 // Options are those of a projection, with their defaults filled in.
 type Options struct {
-	Partitions                       []string
+	Partitions                       []layout.Name
 	Workers, MaxBatch, MaxUnfinished int
 	MaxUnfinishedBytes               int64
 	// With neither ByKey nor Unordered, a partition has one worker.
@@ -40,7 +41,7 @@ type Options struct {
 type Dispatcher struct {
 	opts Options
 	// index is the place of each partition, by its mark.Key.
-	index map[string]int
+	index map[layout.Name]int
 	seed  maphash.Seed
 	// number is that of the last message added. They count up from 1.
 	number uint64
@@ -72,10 +73,10 @@ type window struct {
 
 // Start starts the workers. When ctx ends they begin nothing more.
 func Start(ctx context.Context, opts Options) *Dispatcher {
-	d := &Dispatcher{opts: opts, index: map[string]int{}, seed: maphash.MakeSeed()}
+	d := &Dispatcher{opts: opts, index: map[layout.Name]int{}, seed: maphash.MakeSeed()}
 	d.window.freed, d.frontier.decided = make(chan struct{}, 1), make(chan struct{})
 	for i, partition := range opts.Partitions {
-		d.index[mark.Key(partition)] = i
+		d.index[partition.Key()] = i
 	}
 	for i := range opts.Workers {
 		if i == 0 || !opts.Unordered {
@@ -137,7 +138,7 @@ func (d *Dispatcher) Add(messages []reader.Message, through mark.Set) bool {
 	for i := range messages {
 		if name := messages[i].Topic(); name != topic {
 			var known bool
-			if index, known = d.index[mark.Key(name)]; !known {
+			if index, known = d.index[layout.Of(name).Key()]; !known {
 				return false
 			}
 			topic = name

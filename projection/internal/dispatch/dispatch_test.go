@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/reader"
 )
@@ -37,7 +38,7 @@ func message(n, partition int, key string) reader.Message {
 func of(m reader.Message) fake { return m.Message.(fake) }
 
 func after(n int) mark.Set {
-	return mark.NewSet(mark.Progress{Partition: "t", Through: mark.NewID(1, int64(n), mark.Whole, 0)})
+	return mark.NewSet(mark.Progress{Partition: layout.Of("t"), Through: mark.NewID(1, int64(n), mark.Whole, 0)})
 }
 
 // A record checks each call against the promises as it comes.
@@ -92,7 +93,7 @@ func (r *record) finish(messages []reader.Message) {
 
 func randomOptions(random *rand.Rand) Options {
 	o := Options{
-		Partitions: partitions, Workers: 1 + random.IntN(4), MaxBatch: []int{1, 3, 50}[random.IntN(3)],
+		Partitions: layout.OfAll(partitions), Workers: 1 + random.IntN(4), MaxBatch: []int{1, 3, 50}[random.IntN(3)],
 		MaxUnfinished: 1 + random.IntN(60), MaxUnfinishedBytes: 1 << 20, Coalesce: random.IntN(2) == 0,
 		Filter: func(m reader.Message) bool { return of(m).n%7 != 3 },
 	}
@@ -159,7 +160,7 @@ func TestOrderLimitsAndAStopHoldUnderAnyOptions(t *testing.T) {
 
 func simple(apply func() error, fail func(error)) Options {
 	return Options{
-		Partitions: partitions[:1], Workers: 1, MaxBatch: 1, MaxUnfinished: 100, MaxUnfinishedBytes: 16,
+		Partitions: layout.OfAll(partitions[:1]), Workers: 1, MaxBatch: 1, MaxUnfinished: 100, MaxUnfinishedBytes: 16,
 		Apply: func(context.Context, []reader.Message, mark.Set) error { return apply() }, Done: func([]reader.Message) {}, Fail: fail,
 	}
 }

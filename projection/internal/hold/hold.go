@@ -19,6 +19,7 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/retry"
 	"github.com/pulsarseek/pulsarseek/internal/source"
@@ -40,20 +41,20 @@ type Config struct {
 type Hold struct {
 	config     Config
 	partitions []*partition
-	byKey      map[string]*partition
+	byKey      map[layout.Name]*partition
 	// places is the checkpoint as it was last given.
 	places atomic.Pointer[mark.Set]
 	lost   chan struct{}
 }
 
 // New touches no network.
-func New(config Config, partitions []string) *Hold {
-	h := &Hold{config: config, byKey: map[string]*partition{}, lost: make(chan struct{}, 1)}
+func New(config Config, partitions []layout.Name) *Hold {
+	h := &Hold{config: config, byKey: map[layout.Name]*partition{}, lost: make(chan struct{}, 1)}
 	h.places.Store(&mark.Set{})
 	for _, name := range partitions {
 		p := &partition{hold: h, name: name, turn: make(chan struct{}, 1)}
 		h.partitions = append(h.partitions, p)
-		h.byKey[mark.Key(name)] = p
+		h.byKey[name.Key()] = p
 	}
 	return h
 }
@@ -107,8 +108,8 @@ func (h *Hold) Tidy(ctx context.Context) error {
 func (h *Hold) Lost() <-chan struct{} { return h.lost }
 
 // Position is topics.View.Hold.
-func (h *Hold) Position(ctx context.Context, name string) (mark.ID, error) {
-	p := h.byKey[mark.Key(name)]
+func (h *Hold) Position(ctx context.Context, name layout.Name) (mark.ID, error) {
+	p := h.byKey[name.Key()]
 	if p == nil {
 		return mark.ID{}, nil
 	}
@@ -131,7 +132,7 @@ func (h *Hold) Detach() {
 
 // Retreat readies a hold, where there is one, for a checkpoint that is about to go from one
 // Set to another. It is then right for both, whichever a crash leaves in the store.
-func Retreat(ctx context.Context, config Config, partitions []string, from, to mark.Set) error {
+func Retreat(ctx context.Context, config Config, partitions []layout.Name, from, to mark.Set) error {
 	h := New(config, partitions)
 	defer h.Detach()
 	return h.each(ctx, func(p *partition) error {
@@ -144,7 +145,7 @@ func Retreat(ctx context.Context, config Config, partitions []string, from, to m
 }
 
 // Release removes the hold from those of the partitions that have it.
-func Release(ctx context.Context, config Config, partitions []string) error {
+func Release(ctx context.Context, config Config, partitions []layout.Name) error {
 	h := New(config, partitions)
 	defer h.Detach()
 	return h.each(ctx, func(p *partition) error {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/retry"
 	"github.com/pulsarseek/pulsarseek/internal/source"
@@ -52,7 +53,7 @@ const (
 // A partition is the hold on one partition. Its methods are called in its turn.
 type partition struct {
 	hold *Hold
-	name string
+	name layout.Name
 	// turn is a lock that a context can give up on.
 	turn chan struct{}
 

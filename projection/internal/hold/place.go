@@ -1,6 +1,9 @@
 package hold
 
-import "github.com/pulsarseek/pulsarseek/internal/mark"
+import (
+	"github.com/pulsarseek/pulsarseek/internal/layout"
+	"github.com/pulsarseek/pulsarseek/internal/mark"
+)
 
 // A place is where a view stands in one partition. What follows from it is decided here, without the broker.
 type place struct {
@@ -9,7 +12,7 @@ type place struct {
 	given bool
 }
 
-func placeIn(set mark.Set, partition string) place {
+func placeIn(set mark.Set, partition layout.Name) place {
 	progress, given := set.Get(partition)
 	return place{progress, given}
 }

@@ -4,6 +4,7 @@ import (
 	"iter"
 	"time"
 
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 )
 
@@ -23,7 +24,7 @@ func (r Range) Closed() bool { return r.closed }
 
 // ForNew is the Bound of a partition that appears after Open. Only a time can
 // take in any of it: every other end was fixed when it had nothing.
-func (r Range) ForNew(partition string) Bound {
+func (r Range) ForNew(partition layout.Name) Bound {
 	switch target := r.target.ForNew(partition); target.Kind {
 	case mark.NotGiven:
 		return Bound{}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 )
 
@@ -71,9 +72,9 @@ func TestARangeClosesWhenNoNewPartitionCanBeInIt(t *testing.T) {
 
 func TestANewPartitionIsInRangeOnlyUntilATime(t *testing.T) {
 	const orders, other = "persistent://public/default/orders-partition-4", "persistent://public/default/refunds"
-	assert.Equal(t, Bound{}, NewRange(ordersUntil(latest, nil), skew).ForNew(other))
-	assert.True(t, NewRange(ordersUntil(latest, nil), skew).ForNew(orders).Reached(mark.Start))
-	assert.Equal(t, Before(ms(200), skew), NewRange(ordersUntil(latest, &at200), skew).ForNew(other))
+	assert.Equal(t, Bound{}, NewRange(ordersUntil(latest, nil), skew).ForNew(layout.Of(other)))
+	assert.True(t, NewRange(ordersUntil(latest, nil), skew).ForNew(layout.Of(orders)).Reached(mark.Start))
+	assert.Equal(t, Before(ms(200), skew), NewRange(ordersUntil(latest, &at200), skew).ForNew(layout.Of(other)))
 }
 
 func TestTimesFallDueInOrder(t *testing.T) {

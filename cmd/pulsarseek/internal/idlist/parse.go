@@ -15,6 +15,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/typed"
 	"github.com/pulsarseek/pulsarseek/position"
@@ -147,8 +148,9 @@ func parseJSON(data []byte) (items []Item, err error) {
 		return nil, errors.New(`it has no "id": use the output of read --format json`)
 	}
 	id, err := position.Parse(message.ID)
+	var name layout.Name
 	if err == nil && message.Topic != "" {
-		message.Topic, err = mark.Canonical(message.Topic)
+		name, err = layout.Parse(message.Topic)
 	}
-	return []Item{{ID: mark.ID(id), Topic: mark.TopicOf(message.Topic)}}, err
+	return []Item{{ID: mark.ID(id), Topic: name.Topic().String()}}, err
 }

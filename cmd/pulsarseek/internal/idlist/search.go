@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 )
 
@@ -26,7 +27,8 @@ type Search struct {
 // NewSearch takes the items that are not found yet, and that do not name another partition.
 // Some clients give every ID the index 0 or -1, so those may be anywhere.
 func NewSearch(items []Item, partition string, head mark.ID) *Search {
-	topic, index, _ := mark.SplitPartition(partition)
+	name := layout.Of(partition)
+	topic, index := name.Topic().String(), name.Index()
 	s := &Search{}
 	for i := range items {
 		item := &items[i]

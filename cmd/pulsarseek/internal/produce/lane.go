@@ -9,7 +9,7 @@ import (
 
 	"github.com/apache/pulsar-client-go/pulsar"
 
-	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/retry"
 )
 
@@ -268,7 +268,7 @@ func (l *lane) closeProducers() {
 // tellDeduplication comes after a receipt: only then does a broker that deduplicates
 // show it, to a new producer of the same name.
 func (l *lane) tellDeduplication(name string, m Message) {
-	topic := mark.TopicOf(l.To)
+	topic := layout.Of(l.To).Topic()
 	l.told = true
 	if _, told := l.asked.LoadOrStore(topic, true); told || l.Deduplicates == nil {
 		return
@@ -277,7 +277,7 @@ func (l *lane) tellDeduplication(name string, m Message) {
 	if last, err := l.lastSequence(name, m); err != nil {
 		l.asked.Delete(topic) // the next message meets this error again, if it lasts
 	} else {
-		l.Deduplicates(topic, last >= 0)
+		l.Deduplicates(topic.String(), last >= 0)
 	}
 }
 

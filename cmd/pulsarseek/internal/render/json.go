@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"unicode/utf8"
 
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 )
 
@@ -30,7 +31,8 @@ type jsonLines struct {
 func (j *jsonLines) append(out []byte, m Message) ([]byte, error) {
 	out = mark.ID(m.Position).Append(append(out, `{"id":"`...))
 	if partition := m.Topic(); partition != j.partition || j.place == nil {
-		topic, index, _ := mark.SplitPartition(partition)
+		name := layout.Of(partition)
+		topic, index := name.Topic().String(), name.Index()
 		j.partition, j.place = partition, j.appendString(append(j.place[:0], `","topic":`...), topic)
 		j.place = strconv.AppendInt(append(j.place, `,"partition":`...), int64(index), 10)
 	}

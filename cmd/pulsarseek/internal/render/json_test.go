@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	_ "github.com/pulsarseek/pulsarseek/internal/testing/seeded"
 	"github.com/pulsarseek/pulsarseek/position"
@@ -59,7 +60,8 @@ func byEncodingJSON(t require.TestingT, m Message) string {
 		ID: m.Position.String(), PublishTime: TimeOf(m.PublishTime()), EventTime: TimeOf(m.EventTime()),
 		Producer: m.ProducerName(), Properties: map[string]string{}, Value: m.Decoded,
 	}
-	line.Topic, line.Partition, _ = mark.SplitPartition(m.Topic())
+	name := layout.Of(m.Topic())
+	line.Topic, line.Partition = name.Topic().String(), name.Index()
 	line.Key, line.KeyEncoding = exact(m.Key(), utf8.ValidString(m.Key()))
 	valid := true
 	for name, value := range m.Properties() {

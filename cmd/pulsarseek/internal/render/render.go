@@ -14,7 +14,7 @@ import (
 
 	"github.com/apache/pulsar-client-go/pulsar"
 
-	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/typed"
 	"github.com/pulsarseek/pulsarseek/position"
 )
@@ -133,7 +133,8 @@ func newTemplate(text string, terminal bool) (Format, error) {
 			ID: m.Position.String(), Key: m.Key(), Producer: m.ProducerName(), Payload: string(m.Payload()),
 			PublishTime: TimeOf(m.PublishTime()), EventTime: TimeOf(m.EventTime()), Properties: m.Properties(), Null: m.IsNullValue(),
 		}
-		f.Topic, f.Partition, _ = mark.SplitPartition(m.Topic())
+		name := layout.Of(m.Topic())
+		f.Topic, f.Partition = name.Topic().String(), name.Index()
 		if m.Decoded != nil {
 			decoder := json.NewDecoder(bytes.NewReader(m.Decoded))
 			decoder.UseNumber()

@@ -9,7 +9,7 @@ import (
 
 	"github.com/apache/pulsar-client-go/pulsar"
 
-	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/retry"
 	"github.com/pulsarseek/pulsarseek/internal/source"
 )
@@ -43,7 +43,7 @@ type answer struct {
 // on an unbatched message, which gets its topic's newest, or nil if that has no schema.
 // One schema is the same pointer each time. The message must be a direct client's.
 func (f *Finder) Find(ctx context.Context, m pulsar.Message) (schema *pulsar.SchemaInfo, named bool, err error) {
-	k := key{mark.TopicOf(m.Topic()), string(m.SchemaVersion())}
+	k := key{layout.Of(m.Topic()).Topic().String(), string(m.SchemaVersion())}
 	named = k.version != ""
 	old := f.known[k]
 	if old != nil && (named || old.serves(m)) {
