@@ -1,6 +1,7 @@
 package testbroker_test
 
 import (
+	"sync"
 	"testing"
 
 	"github.com/apache/pulsar-client-go/pulsar"
@@ -60,6 +61,33 @@ func TestTrimRemovesOnlyTheLedgersAskedFor(t *testing.T) {
 	b.Trim(t, trimmed, ids[10])
 	assert.Greater(t, b.Ledgers(t, trimmed)[0], ids[10].LedgerID())
 	assert.Equal(t, []int{1, 3, 5, 7, 9, 11}, take(t, stockReader(t, b.Client(t), other, false), 6))
+}
+
+// The broker is slow to hand policies to partitions when many change at once.
+func TestTrimsOfManyTopicsAtOnceLeaveTheOtherPartitionsWhole(t *testing.T) {
+	t.Parallel()
+	const topics, partitions = 8, 4
+	b := testbroker.Shared(t)
+	ctx := testbroker.Context(t)
+	sent := map[string][]pulsar.MessageID{}
+	for range topics {
+		topic := b.PartitionedTopic(t, partitions)
+		sent[topic] = b.Send(t, topic, testbroker.Messages{Count: partitions})
+		b.RollLedger(t, topic)
+	}
+
+	var trimming sync.WaitGroup
+	for topic, ids := range sent {
+		trimming.Go(func() {
+			assert.NoError(t, b.Controls.Trim(ctx, testbroker.Partition(topic, 0), ids[0].LedgerID()))
+		})
+	}
+	trimming.Wait()
+	for topic, ids := range sent {
+		for i := 1; i < partitions; i++ {
+			assert.Contains(t, b.Ledgers(t, testbroker.Partition(topic, i)), ids[i].LedgerID())
+		}
+	}
 }
 
 func TestCompactTerminateGrowAndDeleteTakeEffect(t *testing.T) {
