@@ -55,6 +55,30 @@ func (p Position) Compare(q Position) int { return mark.ID(p).Compare(mark.ID(q)
 // IsZero reports whether p is "none".
 func (p Position) IsZero() bool { return mark.ID(p).IsZero() }
 
+// Ledger is the number of p's ledger.
+func (p Position) Ledger() int64 { return mark.ID(p).Ledger() }
+
+// Entry is the number of p's entry within its ledger.
+func (p Position) Entry() int64 { return mark.ID(p).Entry() }
+
+// PartitionIndex is the number of p's partition, or -1 if that is not known.
+// Some clients write 0 for every partition.
+func (p Position) PartitionIndex() int32 { return mark.ID(p).Partition() }
+
+// BatchIndex is p's place in its entry, or -1 if p names the whole entry.
+func (p Position) BatchIndex() int32 { return mark.ID(p).Slot() }
+
+// BatchSize is the number of messages in p's entry, or 0 if that is not known.
+func (p Position) BatchSize() int32 { return mark.ID(p).Size() }
+
+// WholeEntry is p without its batch index, and so names all of p's entry.
+func (p Position) WholeEntry() Position {
+	if p.IsZero() {
+		return p
+	}
+	return Position(mark.ID(p).WithSlot(mark.Whole, 0))
+}
+
 // MessageID returns p as an ID that the stock client's calls accept, or nil if p
 // is zero. A chunked message's ID is that of its last chunk.
 func (p Position) MessageID() pulsar.MessageID { return mark.ID(p).MessageID() }
@@ -65,6 +89,9 @@ func (p Position) String() string { return mark.ID(p).String() }
 
 // MarshalText writes String.
 func (p Position) MarshalText() ([]byte, error) { return []byte(p.String()), nil }
+
+// AppendText appends String to text. It never fails.
+func (p Position) AppendText(text []byte) ([]byte, error) { return mark.ID(p).Append(text), nil }
 
 // fields are the numbers of a message ID, not yet checked.
 type fields struct {

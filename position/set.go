@@ -1,8 +1,10 @@
 package position
 
 import (
+	"errors"
 	"fmt"
 	"iter"
+	"slices"
 	"strings"
 
 	"github.com/apache/pulsar-client-go/pulsar"
@@ -47,6 +49,27 @@ func SetOf(topic string, id pulsar.MessageID) (Set, error) {
 	return Set(mark.NewSet(mark.Progress{Partition: name, Through: through.WithPartition(index)})), nil
 }
 
+// NewSet returns the Set that has read each partition, given by short or full name, through
+// a position. A zero position stands for the earliest.
+func NewSet(through map[string]Position) (Set, error) {
+	parts := make([]mark.Progress, 0, len(through))
+	for partition, p := range through {
+		name, err := layout.Parse(partition)
+		if err != nil {
+			return Set{}, err
+		}
+		parts = append(parts, mark.Progress{Partition: name, Through: mark.ID(p)})
+	}
+	set := mark.NewSet(parts...)
+	if set.Len() < len(through) {
+		return Set{}, errors.New("a partition has two positions, under different spellings: keep one")
+	}
+	return Set(set), nil
+}
+
+// Partitions are the full names, by topic and then by index.
+func (s Set) Partitions() []string { return layout.Strings(mark.Set(s).Names()) }
+
 // All yields each partition's full name and the position that it has been read
 // through, by topic and then by index. The position is zero for a partition
 // that stands at its earliest.
@@ -66,12 +89,46 @@ func (s Set) Len() int { return mark.Set(s).Len() }
 // Get returns the position of a partition, given by short or full name, and
 // whether s has that partition.
 func (s Set) Get(partition string) (Position, bool) {
+	p, ok := s.progress(partition)
+	return Position(p.Through), ok
+}
+
+// Head returns the newest message that a partition was known to have stored when s
+// was taken. It is zero if none was known.
+func (s Set) Head(partition string) Position {
+	p, _ := s.progress(partition)
+	return Position(p.Head)
+}
+
+func (s Set) progress(partition string) (mark.Progress, bool) {
 	name, err := layout.Parse(partition)
 	if err != nil {
-		return Position{}, false
+		return mark.Progress{}, false
 	}
-	p, ok := mark.Set(s).Get(name)
-	return Position(p.Through), ok
+	return mark.Set(s).Get(name)
+}
+
+// Only returns what s has of the given partitions.
+func (s Set) Only(partitions ...string) Set {
+	var parts []mark.Progress
+	for _, partition := range partitions {
+		if p, ok := s.progress(partition); ok {
+			parts = append(parts, p)
+		}
+	}
+	return Set(mark.NewSet(parts...))
+}
+
+// With returns the partitions of both sets. Those that t has stand as in t, even if that is earlier.
+func (s Set) With(t Set) Set {
+	parts := slices.Collect(mark.Set(s).All())
+	parts = slices.AppendSeq(parts, mark.Set(t).All())
+	return Set(mark.NewSet(parts...))
+}
+
+// Equal reports whether s and t hold the same positions and the same evidence.
+func (s Set) Equal(t Set) bool {
+	return slices.Equal(slices.Collect(mark.Set(s).All()), slices.Collect(mark.Set(t).All()))
 }
 
 // Covers reports whether s has read everything that t has. A partition that s

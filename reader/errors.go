@@ -21,6 +21,8 @@ var (
 	ErrNotFound = source.ErrNotFound
 	// ErrDenied means that the broker refused the client's credentials or role.
 	ErrDenied = source.ErrDenied
+	// ErrCredentials is the ErrDenied of a client that is not let in at all, whatever its role may do.
+	ErrCredentials = source.ErrCredentials
 	// ErrRejected means that the broker refuses this reader for good: a bad name, schema or policy.
 	ErrRejected = source.ErrRejected
 	// ErrBadTarget means that a target, or a Set to wait for, does not fit the

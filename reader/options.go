@@ -29,6 +29,8 @@ type Options struct {
 	// A time to come ends the read once it has passed. A range that ends before it
 	// starts is empty, and so is one until seek.Time of a zero time.Time.
 	Until seek.Target
+	// UntilHead ends a read until a time at the head as of Open too, so that a time to come is not waited for.
+	UntilHead bool
 	// ClockSkew is for disorder in publish times that no sample can show, as from a
 	// producer that seldom writes and whose clock is off. The reader measures the rest by
 	// itself. With it, the reader looks that much further on both sides of a range by time,

@@ -18,6 +18,7 @@ import (
 	"github.com/pulsarseek/pulsarseek/internal/source"
 	"github.com/pulsarseek/pulsarseek/internal/topics"
 	"github.com/pulsarseek/pulsarseek/reader/internal/loss"
+	"github.com/pulsarseek/pulsarseek/seek"
 )
 
 const (
@@ -57,6 +58,9 @@ func newSettings(opts Options) (*settings, error) {
 	view := *hidden.In(&opts)
 	selection.Optional = view.Optional
 	s := &settings{Options: opts, selection: selection, backoff: func() backoff.Policy { return retry.Broker() }}
+	if end, isTime := opts.Until.Time(); isTime && opts.UntilHead {
+		s.Until = seek.Target(mark.NewTarget(mark.Spec{Kind: mark.Latest, Time: end}))
+	}
 	s.ClockSkew = min(opts.ClockSkew, century) // so that sums cannot overflow
 	s.PrefetchBytes = cmp.Or(opts.PrefetchBytes, defaultPrefetch)
 	s.PollInterval = cmp.Or(opts.PollInterval, defaultPoll)

@@ -65,3 +65,37 @@ func PerPartition(targets map[string]Target, others Target) Target {
 
 // IsZero reports whether t is "not given".
 func (t Target) IsZero() bool { return t.spec().Kind == mark.NotGiven }
+
+// Position returns the position of a target from At or After.
+func (t Target) Position() (position.Position, bool) {
+	spec := t.spec()
+	return position.Position(spec.ID), spec.Kind == mark.At || spec.Kind == mark.After
+}
+
+// Time returns the time of a target from Time.
+func (t Target) Time() (time.Time, bool) {
+	spec := t.spec()
+	return spec.Time, spec.Kind == mark.Time
+}
+
+// Set returns the Set of a target from Resume.
+func (t Target) Set() (position.Set, bool) {
+	spec := t.spec()
+	return position.Set(spec.Set), spec.Kind == mark.Resume
+}
+
+// PerPartition returns what a target from PerPartition was made of.
+func (t Target) PerPartition() (targets map[string]Target, others Target, ok bool) {
+	spec := t.spec()
+	if spec.Kind != mark.PerPartition {
+		return nil, Target{}, false
+	}
+	targets = make(map[string]Target, len(spec.Each))
+	for name, each := range spec.Each {
+		targets[name] = target(each)
+	}
+	if spec.Others != nil {
+		others = target(*spec.Others)
+	}
+	return targets, others, true
+}
