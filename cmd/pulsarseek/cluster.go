@@ -140,11 +140,3 @@ func (c *cluster) first(ctx context.Context, opts reader.Options) (reader.Messag
 	m, err := r.Next(ctx)
 	return m, err == nil, err
 }
-
-func partitionsOf(set position.Set) []string {
-	names := make([]string, 0, set.Len())
-	for name := range set.All() {
-		names = append(names, name)
-	}
-	return names
-}

@@ -16,7 +16,6 @@ import (
 
 	"github.com/pulsarseek/pulsarseek/cmd/pulsarseek/internal/produce"
 	"github.com/pulsarseek/pulsarseek/cmd/pulsarseek/internal/schemas"
-	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/retry"
 	"github.com/pulsarseek/pulsarseek/reader"
 )
@@ -71,7 +70,7 @@ func (c *copier) offer(ctx context.Context, m reader.Message, send func(produce.
 		return err
 	}
 	out := produce.Message{Message: m}
-	switch out.Schema, out.Named, err = c.schemas.Find(ctx, m.Message); {
+	switch out.Schema, out.Named, err = c.schemas.Find(ctx, m); {
 	case errors.Is(err, schemas.ErrGone) && c.flags.skipUnreadable:
 		c.console.warnf("warning: %s: message %s: %v, so its copy has none", m.Topic(), m.Position(), err)
 		out.Named = false
@@ -206,11 +205,12 @@ type rehearsalRow struct {
 func (c *copier) rehearse(ctx context.Context) error {
 	counts, total := map[string]rehearsalRow{}, 0
 	if !c.flags.toOrigin {
-		counts[layout.Of(c.flags.to).Topic().String()] = rehearsalRow{Topic: layout.Of(c.flags.to).Topic().String()}
+		topic := placeOf(c.flags.to).Topic
+		counts[topic] = rehearsalRow{Topic: topic}
 	}
 	err := c.each(ctx, func(route produce.Route, m produce.Message) error {
-		topic := layout.Of(route.To).Topic()
-		counts[topic.String()] = rehearsalRow{topic.String(), counts[topic.String()].Messages + 1, counts[topic.String()].Bytes + int64(len(m.Payload()))}
+		topic := placeOf(route.To).Topic
+		counts[topic] = rehearsalRow{topic, counts[topic].Messages + 1, counts[topic].Bytes + int64(len(m.Payload()))}
 		total++
 		return nil
 	})

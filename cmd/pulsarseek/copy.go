@@ -112,7 +112,7 @@ func (f *copyFlags) check() (err error) {
 	}
 	to := typed.Trim(f.targets[0])
 	target, _ := seek.Parse(to, time.Now())
-	switch _, isTime := timeOf(target); {
+	switch _, isTime := target.Time(); {
 	case len(f.targets) > 1, clockTime.MatchString(to), isTime && (strings.ContainsAny(to, ": ") || to[0] == '-'):
 		return usagef("--to takes the one destination topic: for the end of the range, write --until")
 	case strings.HasPrefix(to, "pulsar") && strings.Contains(to, "://"):

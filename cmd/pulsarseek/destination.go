@@ -9,11 +9,7 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar"
 
 	"github.com/pulsarseek/pulsarseek/cmd/pulsarseek/internal/produce"
-	"github.com/pulsarseek/pulsarseek/internal/layout"
-	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/retry"
-	"github.com/pulsarseek/pulsarseek/internal/source"
-	directory "github.com/pulsarseek/pulsarseek/internal/topics"
 	"github.com/pulsarseek/pulsarseek/reader"
 	"github.com/pulsarseek/pulsarseek/seek"
 )
@@ -79,25 +75,16 @@ func (d *destination) partitions(ctx context.Context, topic string) (partitions 
 
 // list gives a topic's partitions. It creates nothing, and the produce permission is enough.
 func (c *cluster) list(ctx context.Context, topic string) ([]string, error) {
-	selection, err := directory.Select([]string{topic}, "")
-	if err != nil {
-		return nil, err
-	}
-	listing, err := directory.Open(c.client, selection, source.Config{}, nil)
-	if err != nil {
-		return nil, err
-	}
-	defer listing.Close()
-	partitions, err := listing.List(ctx, directory.FirstPatience, mark.Set{})
+	partitions, err := reader.Partitions(ctx, c.client, topic)
 	switch {
 	case errors.Is(err, reader.ErrNotFound):
 		return nil, fmt.Errorf("%s: %s: %w: check the name, or create the topic first", c.url, topic, reader.ErrNotFound)
-	case errors.Is(err, reader.ErrDenied) && !errors.Is(err, source.ErrCredentials):
+	case errors.Is(err, reader.ErrDenied) && !errors.Is(err, reader.ErrCredentials):
 		return nil, fmt.Errorf("%s: %s: %w: check the name, and grant the role the produce permission", c.url, topic, reader.ErrDenied)
 	case err != nil:
 		return nil, fmt.Errorf("%s: %w", c.url, err)
 	}
-	return layout.Strings(partitions), nil
+	return partitions, nil
 }
 
 // holds looks for a producer's message among those published in the minute after sent. It is false if it cannot look.

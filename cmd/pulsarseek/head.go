@@ -40,7 +40,7 @@ func (a *app) headCommand() *cobra.Command {
 				return err
 			}
 			defer c.close()
-			rows, err := forEach(ctx, partitionsOf(places), c.ends)
+			rows, err := forEach(ctx, places.Partitions(), c.ends)
 			if err != nil {
 				return err
 			}

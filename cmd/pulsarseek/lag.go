@@ -74,7 +74,7 @@ if messages after it are or may be lost. To fail on lag, use wait.`,
 // lags looks, in each partition of head, at what a resume would get first. With
 // measure it reads on, to fill in Lag.
 func (c *cluster) lags(ctx context.Context, record checkpoint.Record, head position.Set, measure bool) ([]lagRow, error) {
-	return forEach(ctx, partitionsOf(head), func(ctx context.Context, partition string) (lagRow, error) {
+	return forEach(ctx, head.Partitions(), func(ctx context.Context, partition string) (lagRow, error) {
 		saved, _ := mark.Set(record.Set).Get(layout.Of(partition))
 		saved.Partition = layout.Of(partition)
 		row := lagRow{place: placeOf(partition), Saved: id{position.Position(saved.Through)}, Gap: "none"}

@@ -45,7 +45,7 @@ A partition with no such message shows "-".
 				return err
 			}
 			defer c.close()
-			rows, err := forEach(ctx, partitionsOf(places), func(ctx context.Context, partition string) (r locateRow, err error) {
+			rows, err := forEach(ctx, places.Partitions(), func(ctx context.Context, partition string) (r locateRow, err error) {
 				r.place = placeOf(partition)
 				r.ID, r.PublishTime, err = c.messageAt(ctx, partition, seek.Resume(places))
 				return r, err

@@ -14,7 +14,6 @@ import (
 
 	"github.com/pulsarseek/pulsarseek/cmd/pulsarseek/internal/idlist"
 	"github.com/pulsarseek/pulsarseek/internal/layout"
-	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/retry"
 	"github.com/pulsarseek/pulsarseek/position"
 	"github.com/pulsarseek/pulsarseek/reader"
@@ -23,8 +22,8 @@ import (
 )
 
 const idsHelp = `--ids takes an ID on each line, as any client or pulsar-admin prints it, the lines
-of read --format json, or CSV with a column headed id. An ID with no batch index
-stands for its whole batch.`
+of read --format json, or CSV with commas and a column headed id. An ID with no
+batch index stands for its whole batch.`
 
 func (s *scan) loadIDs(ctx context.Context) ([]idlist.Item, error) {
 	for _, other := range []string{"from", "after", "last", "until", "follow", "time-order"} {
@@ -70,7 +69,7 @@ type picker struct {
 	err   error
 
 	// resumed is what an earlier run has dealt with. It is still searched for, to tell it from what is missing.
-	resumed   mark.Set
+	resumed   position.Set
 	marks     map[string]*watermark.Watermark[position.Position, position.Position]
 	published atomic.Int64 // of the last message
 	noted     bool         // that an ID stands for a whole batch
@@ -81,7 +80,8 @@ func (s *scan) openPicker(ctx context.Context, of topics) (*picker, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &picker{scan: s, heads: heads, found: make(chan reader.Message, 8), resumed: mark.Target(s.opts.From).Spec().Set}
+	p := &picker{scan: s, heads: heads, found: make(chan reader.Message, 8)}
+	p.resumed, _ = s.opts.From.Set()
 	p.marks = map[string]*watermark.Watermark[position.Position, position.Position]{}
 	for partition := range heads.All() {
 		p.marks[partition] = watermark.New[position.Position, position.Position](position.Position.Compare)
@@ -90,7 +90,8 @@ func (s *scan) openPicker(ctx context.Context, of topics) (*picker, error) {
 	go func() {
 		defer close(p.found)
 		for partition, head := range heads.All() {
-			if p.err = p.search(ctx, partition, idlist.NewSearch(s.ids, partition, mark.ID(head))); p.err != nil {
+			p.err = p.search(ctx, partition, idlist.NewSearch(s.ids, layout.Of(partition), head))
+			if p.err != nil {
 				return
 			}
 		}
@@ -103,10 +104,10 @@ func (p *picker) search(ctx context.Context, partition string, search *idlist.Se
 	var r *reader.Reader
 	for !search.Over() {
 		if to, far := search.Jump(); far && r != nil {
-			err = r.Seek(ctx, seek.At(position.Position(to)))
+			err = r.Seek(ctx, seek.At(to))
 		} else if far {
 			r, err = p.source.open(ctx, reader.Options{
-				Topics: []string{partition}, From: seek.At(position.Position(to)), Until: seek.Latest(), PrefetchBytes: probeBytes, Hooks: p.opts.Hooks,
+				Topics: []string{partition}, From: seek.At(to), Until: seek.Latest(), PrefetchBytes: probeBytes, Hooks: p.opts.Hooks,
 			})
 			if err == nil {
 				defer r.Close()
@@ -122,7 +123,7 @@ func (p *picker) search(ctx context.Context, partition string, search *idlist.Se
 			err = p.meet(ctx, search, m)
 		case err == io.EOF: //nolint:errorlint // a cause may wrap an EOF of the network
 			return nil
-		case errors.As(err, &unreadable) && search.Wants(mark.ID(unreadable.Position)) && !p.flags.skipUnreadable:
+		case errors.As(err, &unreadable) && search.Wants(unreadable.Position) && !p.flags.skipUnreadable:
 		case errors.As(err, &unreadable), errors.As(err, new(*reader.LostError)): // what matters of it is reported as not found
 			err = r.Skip(err)
 		}
@@ -134,15 +135,15 @@ func (p *picker) search(ctx context.Context, partition string, search *idlist.Se
 }
 
 func (p *picker) meet(ctx context.Context, search *idlist.Search, m reader.Message) error {
-	id := mark.ID(m.Position())
+	id := m.Position()
 	item := search.Meet(id, len(m.Payload()))
 	if item == nil {
 		return nil
 	}
-	if item.ID.Slot() == mark.Whole && id.Slot() > 0 && !p.noted {
+	if item.ID.BatchIndex() < 0 && id.BatchIndex() > 0 && !p.noted {
 		p.noted = true
 		p.console.warnf("warning: --ids: line %d: %s has no batch index, so it stands for all %d messages of its batch, as does any ID like it",
-			item.Line, item.ID, id.Size())
+			item.Line, item.ID, id.BatchSize())
 	}
 	select {
 	case p.found <- m:
@@ -159,11 +160,12 @@ func (p *picker) NextBatch(ctx context.Context, buf []reader.Message) (int, erro
 			if !more {
 				return 0, p.outcome()
 			}
-			if saved, _ := p.resumed.Get(layout.Of(m.Topic())); saved.Covers(mark.Progress{Through: mark.ID(m.Position())}) {
+			if p.wasDealtWith(m) {
 				continue
 			}
 			_, err := p.marks[m.Topic()].Observe(m.Position(), m.Position(), time.Time{})
-			if buf[0] = m; !p.opts.TrackDone {
+			buf[0] = m
+			if !p.opts.TrackDone {
 				p.Done(m)
 			}
 			p.published.Store(m.PublishTime().UnixMilli())
@@ -174,24 +176,24 @@ func (p *picker) NextBatch(ctx context.Context, buf []reader.Message) (int, erro
 	}
 }
 
+// wasDealtWith reports whether an earlier run has passed m.
+func (p *picker) wasDealtWith(m reader.Message) bool {
+	saved, _ := p.resumed.Get(m.Topic())
+	return m.Position().Compare(saved) <= 0
+}
+
 // outcome names each ID that the search did not find.
 func (p *picker) outcome() error {
 	if p.err != io.EOF { //nolint:errorlint // a cause may wrap an EOF of the network
 		return p.err
 	}
-	missing, partitions := 0, partitionsOf(p.heads)
+	missing, partitions := 0, layout.OfAll(p.heads.Partitions())
 	for _, item := range p.ids {
 		if item.Found {
 			continue
 		}
-		why := ""
-		if item.Topic != "" && !slices.ContainsFunc(partitions, func(name string) bool { return layout.Of(name).Topic().String() == item.Topic }) {
-			why = ": it is from " + item.Topic + ", which is not among the topics"
-		} else if index := item.ID.Partition(); index > 0 && !slices.ContainsFunc(partitions, func(name string) bool { return indexOf(name) == index }) {
-			why = fmt.Sprintf(": it is from partition %d, which is not among the partitions", index)
-		}
 		missing++
-		p.console.warnf("warning: --ids: line %d: %s is not found%s", item.Line, item.ID, why)
+		p.console.warnf("warning: --ids: line %d: %s is not found%s", item.Line, item.ID, whyNotSearched(item, partitions))
 	}
 	if missing == 0 || p.flags.skipLost {
 		return io.EOF
@@ -199,23 +201,38 @@ func (p *picker) outcome() error {
 	return fmt.Errorf("not found: %d of the %d IDs; they are from another topic, or retention has removed them (--skip-lost makes this a warning)", missing, len(p.ids))
 }
 
+// whyNotSearched is empty unless item names a topic or a partition that was not read.
+func whyNotSearched(item idlist.Item, partitions []layout.Name) string {
+	index := item.ID.PartitionIndex()
+	hasTopic := slices.ContainsFunc(partitions, func(name layout.Name) bool { return name.Topic() == item.Topic })
+	hasIndex := slices.ContainsFunc(partitions, func(name layout.Name) bool { return name.Index() == index })
+	switch {
+	case !item.Topic.IsZero() && !hasTopic:
+		return fmt.Sprintf(": it is from %s, which is not among the topics", item.Topic)
+	case index > 0 && !hasIndex:
+		return fmt.Sprintf(": it is from partition %d, which is not among the partitions", index)
+	}
+	return ""
+}
+
 // Skip has nothing to do: the search has skipped all that may be.
 func (p *picker) Skip(err error) error { return err }
 
 // Seek takes only a Resume, before the first message.
 func (p *picker) Seek(_ context.Context, to seek.Target) error {
-	p.resumed = mark.Target(to).Spec().Set
+	p.resumed, _ = to.Set()
 	return nil
 }
 
 func (p *picker) Done(m reader.Message) { p.marks[m.Topic()].FinishKey(m.Position(), m.Position()) }
 
 func (p *picker) Watermark() position.Set {
-	var parts []mark.Progress
+	floors := make(map[string]position.Position, len(p.marks))
 	for partition, done := range p.marks {
-		parts = append(parts, mark.Progress{Partition: layout.Of(partition), Through: mark.ID(done.State().Floor)})
+		floors[partition] = done.State().Floor
 	}
-	return position.Set(mark.NewSet(parts...).Merge(p.resumed))
+	set, _ := position.NewSet(floors) // the names are those of a Set
+	return set.Merge(p.resumed)
 }
 
 func (p *picker) Close() error {

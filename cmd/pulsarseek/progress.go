@@ -7,8 +7,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/pulsarseek/pulsarseek/internal/mark"
-	"github.com/pulsarseek/pulsarseek/position"
 	"github.com/pulsarseek/pulsarseek/reader"
 	"github.com/pulsarseek/pulsarseek/seek"
 )
@@ -44,7 +42,7 @@ func (s *scan) showProgress(ctx context.Context) (stop func()) {
 				now.counted, now.reached = max(now.counted, float64(now.seen)/float64(len(s.ids))), []int64{feed.published.Load()}
 			case *reader.Reader:
 				if !asked && !s.opts.Until.IsZero() { // not sooner, so that a short read costs nothing more
-					running.Go(func() { end.Store(s.source.endTime(ctx, partitionsOf(feed.Position()), s.opts.Until)) })
+					running.Go(func() { end.Store(s.source.endTime(ctx, feed.Position().Partitions(), s.opts)) })
 				}
 				for _, partition := range feed.Status().Partitions {
 					now.reached = append(now.reached, max(partition.AsOf.UnixMilli(), now.first))
@@ -60,11 +58,11 @@ func (s *scan) showProgress(ctx context.Context) (stop func()) {
 	}
 }
 
-// endTime is about when the last message before until was published, or 0 if that is not known.
-func (c *cluster) endTime(ctx context.Context, partitions []string, until seek.Target) int64 {
-	spec, from := mark.Target(until).Spec(), seek.Last(1)
-	if spec.Kind == mark.At || spec.Kind == mark.After {
-		from = seek.At(position.Position(spec.ID))
+// endTime is about when the last message of a range was published, or 0 if that is not known.
+func (c *cluster) endTime(ctx context.Context, partitions []string, opts reader.Options) int64 {
+	from := seek.Last(1)
+	if id, isID := opts.Until.Position(); isID {
+		from = seek.At(id)
 	}
 	times, _ := forEach(ctx, partitions, func(ctx context.Context, partition string) (int64, error) {
 		m, ok, err := c.first(ctx, reader.Options{Topics: []string{partition}, From: from})
@@ -77,8 +75,10 @@ func (c *cluster) endTime(ctx context.Context, partitions []string, until seek.T
 	for _, t := range times {
 		end = max(end, t)
 	}
-	if spec.Kind == mark.Time && (spec.Time.UnixMilli() < end || spec.Time.After(time.Now())) {
-		return spec.Time.UnixMilli()
+	at, isTime := opts.Until.Time()
+	waitsForTime := !opts.UntilHead && at.After(time.Now())
+	if isTime && (at.UnixMilli() < end || waitsForTime) {
+		return at.UnixMilli()
 	}
 	return end
 }

@@ -3,7 +3,6 @@ package main
 import (
 	"time"
 
-	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/position"
 	"github.com/pulsarseek/pulsarseek/seek"
 )
@@ -33,8 +32,8 @@ func (a *app) readRange(f *scanFlags, now time.Time) (from, until seek.Target, e
 	case !f.follow:
 		until = seek.Latest()
 	}
-	start, startsAtTime := timeOf(from)
-	end, endsAtTime := timeOf(until)
+	start, startsAtTime := from.Time()
+	end, endsAtTime := until.Time()
 	const layout = "2006-01-02 15:04:05 MST"
 	switch {
 	case err != nil:
@@ -58,9 +57,6 @@ func (a *app) readRange(f *scanFlags, now time.Time) (from, until seek.Target, e
 	if startsAtTime && start.Equal(now) {
 		// By the time that reading begins, now would be a past time, whose messages could have been trimmed.
 		from = seek.Latest()
-	}
-	if endsLater && !f.follow {
-		until = seek.Target(mark.NewTarget(mark.Spec{Kind: mark.Latest, Time: end})) // a message may be dated later still
 	}
 	return from, until, err
 }

@@ -59,7 +59,7 @@ func (c *cluster) topicsNow(ctx context.Context, view checkpoint.View) (names []
 		return names, nil
 	}
 	matched, err := c.resolve(ctx, topics{pattern: view.Pattern}, seek.Earliest())
-	for _, partition := range partitionsOf(matched) {
+	for _, partition := range matched.Partitions() {
 		names = append(names, placeOf(partition).Topic)
 	}
 	slices.Sort(names)

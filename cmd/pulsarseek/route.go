@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
@@ -12,7 +13,6 @@ import (
 
 	"github.com/pulsarseek/pulsarseek/cmd/pulsarseek/internal/produce"
 	"github.com/pulsarseek/pulsarseek/internal/layout"
-	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/position"
 	"github.com/pulsarseek/pulsarseek/reader"
 )
@@ -98,29 +98,24 @@ func originOf(m pulsar.Message, allowed []string) (origin string, home int, err 
 		return "", 0, fmt.Errorf("it has no %s property, so its origin is not known: "+
 			"add --property %[1]s to leave out such messages, or name the topic with --to", originProperty)
 	}
-	parsed, err := layout.Parse(named)
+	name, err := layout.Parse(named)
 	if err != nil {
 		return "", 0, fmt.Errorf("its %s property: %w", originProperty, err)
 	}
-	origin = parsed.String()
-	namespace, local := splitNamespace(origin)
-	if own, _ := splitNamespace(m.Topic()); namespace != own && !slices.Contains(allowed, namespace) {
+	origin = name.String()
+	namespace := name.Namespace()
+	if namespace != layout.Of(m.Topic()).Namespace() && !slices.Contains(allowed, namespace) {
 		return "", 0, fmt.Errorf("its origin, %s, is in another namespace, and any producer could have written that: "+
 			"if it is right, add --allow-namespace %s", origin, namespace)
 	}
-	if strings.HasPrefix(local, "__") {
+	if strings.HasPrefix(path.Base(name.Local()), "__") {
 		return "", 0, fmt.Errorf("its origin, %s, is named like the broker's own topics: if it is right, use --to", origin)
 	}
 	id, err := position.Parse(cmp.Or(m.Properties()[pulsar.PropertyOriginMessageID], m.Properties()[pulsar.SysPropertyOriginMessageID]))
 	if err != nil {
 		return origin, -1, nil
 	}
-	return origin, int(mark.ID(id).Partition()), nil
-}
-
-func splitNamespace(topic string) (namespace, local string) {
-	at := strings.LastIndex(topic, "/")
-	return strings.TrimPrefix(topic[:at], "persistent://"), topic[at+1:]
+	return origin, int(id.PartitionIndex()), nil
 }
 
 // checkLoop refuses to follow a topic into itself. Two URLs lead to one topic if its first message is the same.
@@ -129,7 +124,7 @@ func (c *copier) checkLoop(ctx context.Context) error {
 		return nil
 	}
 	for _, partition := range c.to.known[c.flags.to] {
-		if !slices.Contains(partitionsOf(c.feed.Watermark()), partition) {
+		if !slices.Contains(c.feed.Watermark().Partitions(), partition) {
 			continue
 		}
 		if c.to.url != c.source.url {

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/rand"
@@ -114,14 +113,14 @@ func (s *saver) job(ctx context.Context) (string, error) {
 // start claims the checkpoint, which records where a first run began, before anything is printed or sent.
 func (s *saver) start(ctx context.Context, r feed) error {
 	begin := r.Watermark()
-	record, tokens, err := s.Claim(ctx, s.view, partitionsOf(begin), begin)
+	record, tokens, err := s.Claim(ctx, s.view, begin.Partitions(), begin)
 	if err != nil {
 		return err
 	}
 	if !s.resumes {
 		s.saved = begin
 	}
-	if !sameSet(record.Set, s.saved) { // another run saved while the reader opened
+	if !record.Set.Equal(s.saved) { // another run saved while the reader opened
 		if err := r.Seek(ctx, seek.Resume(record.Set)); err != nil {
 			return err
 		}
@@ -168,7 +167,7 @@ func (s *saver) finish(ctx context.Context, set position.Set) error {
 	// A sync that has failed once can succeed again without the data being there.
 	switch {
 	case errors.As(err, &outputError{}):
-	case sameSet(set, s.saved): // the signal that ends this run may be ending the output's reader too
+	case set.Equal(s.saved): // the signal that ends this run may be ending the output's reader too
 		err = s.out.Settle(s.life, s.out.Written())
 	default:
 		err = s.save(set, s.out.Written())
@@ -185,13 +184,13 @@ type outputError struct{ error }
 func (e outputError) Unwrap() error { return e.error }
 
 func (s *saver) save(set position.Set, written int64) error {
-	if sameSet(set, s.saved) {
+	if set.Equal(s.saved) {
 		return nil
 	}
 	if err := s.out.Settle(s.life, written); err != nil {
 		return outputError{err}
 	}
-	if fresh := slices.DeleteFunc(partitionsOf(set), func(name string) bool { return s.tokens[name] != "" }); len(fresh) > 0 {
+	if fresh := slices.DeleteFunc(set.Partitions(), func(name string) bool { return s.tokens[name] != "" }); len(fresh) > 0 {
 		_, tokens, err := s.Claim(s.life, s.view, fresh, position.Set{})
 		if err != nil {
 			return fmt.Errorf("saving the checkpoint: %w", err)
@@ -209,10 +208,4 @@ func (s *saver) save(set position.Set, written int64) error {
 func (s *saver) close() {
 	s.abort()
 	s.store.close()
-}
-
-func sameSet(a, b position.Set) bool {
-	x, errX := a.MarshalJSON()
-	y, errY := b.MarshalJSON()
-	return errX == nil && errY == nil && bytes.Equal(x, y)
 }

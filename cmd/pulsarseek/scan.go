@@ -76,7 +76,10 @@ func (s *scan) plan(ctx context.Context, args []string) (err error) {
 	}
 	s.opts = reader.Options{TimeOrder: f.timeOrder, ClockSkew: f.clockSkew, StrictGaps: f.strictGaps, PrefetchBytes: prefetchBytes}
 	s.opts.Hooks.Reconnecting = s.noteReconnects()
-	s.opts.From, s.opts.Until, err = s.readRange(f, time.Now())
+	now := time.Now()
+	s.opts.From, s.opts.Until, err = s.readRange(f, now)
+	end, endsAtTime := s.opts.Until.Time()
+	s.opts.UntilHead = endsAtTime && end.After(now) && !f.follow
 	return err
 }
 

@@ -25,6 +25,7 @@ import (
 
 	"github.com/pulsarseek/pulsarseek/checkpoint"
 	"github.com/pulsarseek/pulsarseek/checkpoint/sqlstore"
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/testing/testbroker"
 	"github.com/pulsarseek/pulsarseek/internal/testing/testpg"
 	"github.com/pulsarseek/pulsarseek/position"
@@ -111,9 +112,8 @@ var stageCommands = map[string]func(s stage, args []string){
 	// deduplicating VAR makes a topic with deduplication, in a new NAMESPACE.
 	"deduplicating": func(s stage, args []string) {
 		topic := deduplicating(s.t, s.broker, 0)
-		namespace, _ := splitNamespace(topic)
 		s.Setenv(args[0], topic)
-		s.Setenv("NAMESPACE", namespace)
+		s.Setenv("NAMESPACE", layout.Of(topic).Namespace())
 	},
 	// instant VAR
 	"instant": func(s stage, args []string) { s.Setenv(args[0], testbroker.Instant().UTC().Format(time.RFC3339Nano)) },

@@ -97,7 +97,7 @@ func (a *app) set(ctx context.Context, run checkpointRun, f *setFlags) error {
 		case !isNew || !errors.Is(err, checkpoint.ErrNotFound):
 			return fmt.Errorf("the checkpoint was not moved, because reading it again failed: %w", err)
 		}
-		moved = overlay(record.Set, moved)
+		moved = record.Set.With(moved)
 	}
 	if !ofView {
 		record.Definition, _ = cutJob(record.Definition) // or deduplication would drop what is wanted again
@@ -121,14 +121,9 @@ func reads(record checkpoint.Record, name string) bool {
 	if matched, err := directory.Select(nil, record.Pattern); err == nil && matched.Covers(layout.Of(name)) {
 		return true
 	}
-	return slices.ContainsFunc(append(partitionsOf(record.Set), record.Topics...), func(known string) bool {
+	return slices.ContainsFunc(append(record.Set.Partitions(), record.Topics...), func(known string) bool {
 		return known == name || known == placeOf(name).Topic || placeOf(known).Topic == name && !slices.Contains(record.Topics, known)
 	})
-}
-
-// overlay is base with the partitions of top in place of its own.
-func overlay(base, top position.Set) position.Set {
-	return position.Set(mark.NewSet(slices.AppendSeq(slices.Collect(mark.Set(base).All()), mark.Set(top).All())...))
 }
 
 // withoutSnapshots leaves it to a view to find how much of the compacted copy it can trust.

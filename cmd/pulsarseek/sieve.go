@@ -91,7 +91,7 @@ func (s *scan) sift(ctx context.Context, m reader.Message) (out render.Message, 
 }
 
 func (s *scan) decode(ctx context.Context, m reader.Message) (value decode.Value, err error) {
-	schema, named, err := s.schemas.Find(ctx, m.Message)
+	schema, named, err := s.schemas.Find(ctx, m)
 	if err != nil && !errors.Is(err, schemas.ErrGone) {
 		return value, err
 	}

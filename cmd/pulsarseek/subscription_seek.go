@@ -111,7 +111,7 @@ func (r *seeker) seek(ctx context.Context, s *subscription.Subscription, target 
 	if err := r.show(preview); err != nil {
 		return err
 	}
-	if at, isTime := timeOf(target); isTime && at.After(time.Now()) {
+	if at, isTime := target.Time(); isTime && at.After(time.Now()) {
 		r.console.warnf("warning: --to, %s, is in the future, so it means the latest", at.Local().Format("2006-01-02 15:04:05 MST"))
 	}
 	refusal := preview.Refusal()

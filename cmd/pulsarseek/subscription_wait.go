@@ -10,7 +10,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/position"
 	"github.com/pulsarseek/pulsarseek/reader"
 	"github.com/pulsarseek/pulsarseek/seek"
@@ -90,7 +89,7 @@ func (g *gate) target() (seek.Target, error) {
 	}
 	now := time.Now()
 	target, err := parseTarget("--until", g.until, now)
-	if at, isTime := timeOf(target); isTime && at.After(now) {
+	if at, isTime := target.Time(); isTime && at.After(now) {
 		err = usagef("--until, %s, is in the future: give a time that has passed, or leave it out for all up to now", at.Local().Format(time.DateTime))
 	}
 	return target, err
@@ -101,7 +100,7 @@ func (g *gate) wait(ctx context.Context, s *subscription.Subscription, target se
 	if err != nil {
 		return err
 	}
-	want, err := g.resolve(ctx, target, partitionsOf(acknowledged))
+	want, err := g.resolve(ctx, target, acknowledged.Partitions())
 	if err != nil {
 		return err
 	}
@@ -136,14 +135,13 @@ func (g *gate) wait(ctx context.Context, s *subscription.Subscription, target se
 // withEmptied gives a partition whose log is empty the cursor's own place to wait for, as its
 // messages may have been expired, or may be left in the compacted copy.
 func withEmptied(want, acknowledged position.Set) position.Set {
-	var places []mark.Progress
-	for wanted := range mark.Set(want).All() {
-		if at, _ := mark.Set(acknowledged).Get(wanted.Partition); wanted.Through.IsZero() && at.Head.IsZero() {
-			wanted.Through = at.Through
+	var emptied []string
+	for partition, wanted := range want.All() {
+		if wanted.IsZero() && acknowledged.Head(partition).IsZero() {
+			emptied = append(emptied, partition)
 		}
-		places = append(places, wanted)
 	}
-	return position.Set(mark.NewSet(places...))
+	return want.Merge(acknowledged.Only(emptied...))
 }
 
 func (g *gate) waitFor(ctx context.Context, s *subscription.Subscription, want position.Set) error {
@@ -170,11 +168,10 @@ func (e unprocessedError) Unwrap() []error { return []error{e.error, new(reader.
 // show prints the outcome, and returns the error of a wait that has timed out, if behind is one.
 func (g *gate) show(want, acknowledged position.Set, behind error) error {
 	var rows []gateRow
-	for wanted := range mark.Set(want).All() {
-		at, _ := mark.Set(acknowledged).Get(wanted.Partition)
-		rows = append(rows, gateRow{
-			placeOf(wanted.Partition.String()), id{position.Position(at.Through)}, id{position.Position(wanted.Through)}, behind == nil || at.Covers(wanted),
-		})
+	for partition, wanted := range want.All() {
+		at, _ := acknowledged.Get(partition)
+		reached := behind == nil || acknowledged.Covers(want.Only(partition))
+		rows = append(rows, gateRow{placeOf(partition), id{at}, id{wanted}, reached})
 	}
 	if err := printRows(g.app, g.format, []string{"ACKNOWLEDGED", "WANTED", "REACHED"}, rows); err != nil || behind == nil {
 		return err
@@ -185,17 +182,20 @@ func (g *gate) show(want, acknowledged position.Set, behind error) error {
 // resolve lets --id choose among the partitions of one topic.
 func (g *gate) resolve(ctx context.Context, target seek.Target, partitions []string) (position.Set, error) {
 	of := g.of
-	if id := mark.Target(target).Spec().ID; g.given("id") && len(partitions) > 1 && len(of.names) == 1 && id.Partition() >= 0 {
-		if int(id.Partition()) >= len(partitions) {
-			return position.Set{}, usagef("the ID %s is from partition %d, and %s has only %d: check the ID and the topic", id, id.Partition(), of.names[0], len(partitions))
+	id, _ := target.Position()
+	index := int(id.PartitionIndex())
+	isPartitionedTopic := len(of.names) == 1 && len(partitions) > 1
+	if g.given("id") && isPartitionedTopic && index >= 0 {
+		if index >= len(partitions) {
+			return position.Set{}, usagef("the ID %s is from partition %d, and %s has only %d: check the ID and the topic", id, index, of.names[0], len(partitions))
 		}
-		of = topics{names: partitions[id.Partition():][:1]}
+		of = topics{names: []string{partitions[index]}}
 	}
 	if err := g.cluster.checkIndexes(ctx, of, target); err != nil {
 		return position.Set{}, err
 	}
 	want, err := g.cluster.resolve(ctx, of, target)
-	if _, isTime := timeOf(target); isTime && err == nil {
+	if _, isTime := target.Time(); isTime && err == nil {
 		want, err = g.cluster.throughAllBefore(ctx, of, want, target)
 	}
 	return want, g.cluster.explainID(ctx, err, of, target)

@@ -88,7 +88,7 @@ func (s *selection) narrow(ctx context.Context, c *cluster) (topics, error) {
 		if err != nil {
 			return topics{}, err
 		}
-		all := partitionsOf(set)
+		all := set.Partitions()
 		for _, index := range s.partitions {
 			at := slices.IndexFunc(all, func(name string) bool { return indexOf(name) == index })
 			if at < 0 {
@@ -100,10 +100,7 @@ func (s *selection) narrow(ctx context.Context, c *cluster) (topics, error) {
 	return chosen, nil
 }
 
-func indexOf(partition string) int32 {
-	index := layout.Of(partition).Index()
-	return index
-}
+func indexOf(partition string) int32 { return layout.Of(partition).Index() }
 
 // A place names a partition in a report.
 type place struct {
@@ -113,8 +110,7 @@ type place struct {
 
 func placeOf(partition string) place {
 	name := layout.Of(partition)
-	topic, index := name.Topic().String(), name.Index()
-	return place{topic, index}
+	return place{name.Topic().String(), name.Index()}
 }
 
 func errNoMatch(pattern string) error {

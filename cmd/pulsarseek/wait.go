@@ -154,21 +154,21 @@ func (w *waiter) look(ctx context.Context, c *cluster, target position.Position,
 	switch {
 	case c == nil: // at every look, because a record may not list its partitions at first
 		if w.want, err = w.setOf(record, target); err == nil {
-			if _, listed := record.Set.Get(partitionsOf(w.want)[0]); !listed {
-				why = "the checkpoint does not have " + partitionsOf(w.want)[0] + " yet"
+			if _, listed := record.Set.Get(w.want.Partitions()[0]); !listed {
+				why = "the checkpoint does not have " + w.want.Partitions()[0] + " yet"
 			}
 		}
 	case w.want.Len() == 0 || w.record.Check(record.View) != nil: // a rebuild may have changed the topics
 		if w.want, err = c.resolve(ctx, topicsOf(record), seek.Latest()); err == nil && w.want.Len() == 0 && ofCommand(record.Definition) {
 			err = errNoMatch(record.Pattern)
 		}
-	case record.Pattern != "" && slices.ContainsFunc(partitionsOf(w.want), lacks(record.Set)): // it is new to the view, or has been deleted
+	case record.Pattern != "" && slices.ContainsFunc(w.want.Partitions(), lacks(record.Set)): // it is new to the view, or has been deleted
 		var now position.Set
 		if now, err = c.resolve(ctx, topicsOf(record), seek.Earliest()); err == nil {
 			w.want = position.Set(mark.Set(w.want).Filter(func(part mark.Progress) bool { return !lacks(now)(part.Partition.String()) }))
 		}
 	}
-	if w.moved.IsZero() || !sameSet(record.Set, w.record.Set) {
+	if w.moved.IsZero() || !record.Set.Equal(w.record.Set) {
 		w.moved = time.Now()
 	}
 	w.record, w.name = record, record.Name
@@ -205,18 +205,18 @@ func (w *waiter) setOf(record checkpoint.Record, target position.Position) (posi
 	if err != nil {
 		return want, usagef("--id: %w", err)
 	}
-	partition := partitionsOf(want)[0]
-	_, numbered := record.Set.Get(layout.Of(placeOf(partition).Topic).Partition(1).String())
+	partition := want.Partitions()[0]
+	_, numbered := record.Set.Get(layout.Of(partition).Topic().Partition(1).String())
 	switch {
 	case !reads(record, partition) && !reads(record, placeOf(partition).Topic):
 		return want, usagef("the checkpoint is not for %s: its topics are %q", partition, record.Topics)
 	case numbered && mark.ID(target).Partition() < 0 && placeOf(topic).Topic == topic:
 		return want, usagef("the ID %s has no partition index: add it, or name the partition with --topic", w.id)
 	}
-	if plain := placeOf(partition).Topic; slices.Contains(partitionsOf(record.Set), plain) {
+	if plain := placeOf(partition).Topic; slices.Contains(record.Set.Partitions(), plain) {
 		partition = plain
 	}
-	return want, checkIndex(mark.ID(target), partition)
+	return want, checkIndex(target, layout.Of(partition))
 }
 
 type waitRow struct {

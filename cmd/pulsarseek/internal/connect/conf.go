@@ -19,37 +19,39 @@ import (
 
 const maxFileBytes = 1 << 20
 
-var (
-	// windowsPath is a line whose backslashes were not doubled, as properties ask.
-	windowsPath   = regexp.MustCompile(`(?m)^.*\b[A-Za-z]:\\[^\\].*$`)
-	exported      = regexp.MustCompile(`(?m)^[ \t]*export[ \t]+`)
-	inlineComment = regexp.MustCompile(`\s+#.*$`)
-	// spacesAtEnd would hide the backslash that continues a line.
-	spacesAtEnd = regexp.MustCompile(`(?m)[ \t]+$`)
-)
+// windowsPath is a line whose backslashes were not doubled, as properties ask.
+var windowsPath = regexp.MustCompile(`(?m)^.*\b[A-Za-z]:\\[^\\].*$`)
 
-// parseConf reads the Java properties that Pulsar's own tools do.
+// parseConf reads the Java properties that Pulsar's own tools do. A value may be in quotes, or a Windows path.
 func parseConf(text string) (Settings, error) {
-	text = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\u00a0", " ", "\ufeff", "").Replace(text)
-	text = exported.ReplaceAllString(spacesAtEnd.ReplaceAllString(text, ""), "")
+	// The loader does not join a continued line that ends in CRLF.
+	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
 	text = windowsPath.ReplaceAllStringFunc(text, func(line string) string { return strings.ReplaceAll(line, `\`, `\\`) })
-	loaded, err := (&properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}).LoadBytes([]byte(text + "\n"))
+	loader := properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}
+	loaded, err := loader.LoadBytes([]byte(text + "\n"))
 	if err != nil {
 		return Settings{}, fmt.Errorf("it is not a file of key=value lines: %w", err)
 	}
 	values := map[string]string{}
 	for _, key := range loaded.Keys() {
 		value, _ := loaded.Get(key)
-		key = strings.ToLower(typed.Trim(key))
-		if key != "authparams" || strings.HasPrefix(value, "token:") {
-			value = inlineComment.ReplaceAllString(" "+value, "")
-		}
-		if err := checkDecoded(key + value); err != nil {
+		if err := checkSetting(key, value); err != nil {
 			return Settings{}, err
 		}
-		values[key] = typed.Trim(value)
+		values[strings.ToLower(typed.Trim(key))] = typed.Trim(value)
 	}
 	return confSettings(func(key string) string { return values[strings.ToLower(key)] })
+}
+
+// checkSetting refuses a shell's syntax, by which a setting such as useTls would be lost without a word.
+func checkSetting(key, value string) error {
+	if err := checkDecoded(key + value); err != nil {
+		return err
+	}
+	if key == "export" {
+		return errors.New(`a line begins with "export", and this is a file of key=value lines: remove that word`)
+	}
+	return nil
 }
 
 func confSettings(get func(key string) string) (Settings, error) {

@@ -9,7 +9,7 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar"
 
 	"github.com/pulsarseek/pulsarseek/cmd/pulsarseek/internal/schemas"
-	"github.com/pulsarseek/pulsarseek/internal/source"
+	"github.com/pulsarseek/pulsarseek/reader"
 )
 
 var pairNames = [2]string{"key", "value"}
@@ -67,7 +67,7 @@ func (d *Decoder) pairCodecs(schema *pulsar.SchemaInfo) (codecs [2]codec, err er
 // keyOf is nil if m has no key.
 func keyOf(m pulsar.Message) ([]byte, error) {
 	switch key := m.Key(); {
-	case m.(source.Stored).KeyIsBase64():
+	case (reader.Message{Message: m}).KeyIsBase64():
 		data, err := base64.StdEncoding.AppendDecode([]byte{}, []byte(key))
 		if err != nil {
 			return nil, fmt.Errorf("its key: %w", err)

@@ -1,156 +1,172 @@
-// Package idlist reads a list of message IDs as people save it, and says which of a
-// partition's messages it wants.
+// Package idlist reads a list of message IDs, and says which of a partition's messages it wants.
 package idlist
 
 import (
 	"bufio"
-	"bytes"
+	"encoding/csv"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
 	"github.com/pulsarseek/pulsarseek/internal/layout"
-	"github.com/pulsarseek/pulsarseek/internal/mark"
-	"github.com/pulsarseek/pulsarseek/internal/typed"
 	"github.com/pulsarseek/pulsarseek/position"
 )
 
-// maxLine has room for the JSON of the largest message that can be read.
-const maxLine = 1 << 30
+const forms = "a list has one ID on each line, or the lines of read --format json, " +
+	"or is CSV with commas whose first row has a column headed id; save it as UTF-8"
 
 // An Item is one ID of a list.
 type Item struct {
-	ID mark.ID
-	// Topic is its topic's full name, if the list says.
-	Topic string
+	ID position.Position
+	// Topic is zero unless the list says.
+	Topic layout.Name
 	Line  int
 	// Found is set once a Search has met it.
 	Found bool
 }
 
+// Parse reads UTF-8, or UTF-16 with a byte order mark. A line has an ID in any form that position.Parse
+// reads, or the JSON of a message. If the first line heads a column of IDs, the list is CSV.
+func Parse(r io.Reader) ([]Item, error) {
+	text := bufio.NewReader(transform.NewReader(r, unicode.BOMOverride(unicode.UTF8.NewDecoder())))
+	first, err := text.ReadString('\n')
+	if err != nil && !errors.Is(err, io.EOF) {
+		return nil, err
+	}
+	whole := bufio.NewReader(io.MultiReader(strings.NewReader(first), text))
+	if strings.Contains(strings.TrimSpace(first), "\r") {
+		return nil, errors.New("its lines end in a carriage return alone: save it with the line ends of Unix or Windows")
+	}
+	if column := idColumn(first); column >= 0 {
+		return parseTable(whole, column)
+	}
+	return parseLines(whole)
+}
+
 var (
-	clock   = regexp.MustCompile(`^[012]?\d:[0-5]\d:[0-5]\d$`)
-	comment = regexp.MustCompile("(^|\\s)(#|// |```).*|^sep=.$")
+	messageIDHeading = regexp.MustCompile(`(?i)^\s*(message|msg)[ _-]?ids?\s*$`)
+	idHeading        = regexp.MustCompile(`(?i)^\s*ids?\s*$`)
 )
 
-// Parse reads UTF-8, or UTF-16 with a byte order mark. A line has an ID in any form that
-// position.Parse reads, or several, or the JSON of a message, or a JSON array of those.
-// Under a heading that names a column of IDs, it is a row of CSV.
-func Parse(r io.Reader) (items []Item, err error) {
-	lines := bufio.NewScanner(transform.NewReader(r, unicode.BOMOverride(unicode.UTF8.NewDecoder())))
-	lines.Buffer(nil, maxLine)
-	lines.Split(scanLines)
-	var ids *column
-	for number := 1; lines.Scan(); number++ {
-		first, whole := number, []string{lines.Text()}
-		// JSON as jq and pulsar-admin print it goes on over several lines, as may a quoted cell.
-		closing := map[string]string{"{": "}", "[": "]"}[strings.TrimSpace(whole[0])]
-		for (ids.isOpen(whole) || !strings.HasPrefix(whole[len(whole)-1], closing)) && lines.Scan() {
-			whole, number = append(whole, lines.Text()), number+1
-		}
-		text := strings.Join(whole, " ")
-		var found []Item
-		if ids.isOpen(whole) {
-			err = errors.New("it opens a quote that is never closed")
-		} else if ids != nil {
-			text, err = ids.cell(text)
-		} else if len(items) == 0 && !strings.ContainsAny(text, "{[") {
-			if ids = findColumn(text); ids != nil {
-				continue
-			}
-		}
-		if err == nil {
-			found, err = parseLine(text)
-		}
-		if err != nil && strings.ContainsAny(text, "\x00\ufffd") && !strings.HasPrefix(text, `{"`) {
-			err = errors.New("it is neither UTF-8 nor UTF-16 with a byte order mark: save it as UTF-8")
-		}
-		if err != nil {
-			return nil, fmt.Errorf("line %d: %w", first, err)
-		}
-		for _, item := range found {
-			item.Line = first
-			items = append(items, item)
-		}
+// idColumn is the index of the column of IDs, or -1 if line is no heading. "Message ID" beats "ID".
+func idColumn(line string) int {
+	names, _ := csv.NewReader(strings.NewReader(line)).Read() // what is not CSV is no heading
+	if column := slices.IndexFunc(names, messageIDHeading.MatchString); column >= 0 {
+		return column
 	}
-	return items, lines.Err()
+	return slices.IndexFunc(names, idHeading.MatchString)
 }
 
-// scanLines is bufio.ScanLines for a lone carriage return too.
-func scanLines(data []byte, atEOF bool) (advance int, line []byte, err error) {
-	if at := bytes.IndexAny(data, "\r\n"); at >= 0 && at+1 < len(data) && data[at] == '\r' && data[at+1] != '\n' {
-		return at + 1, data[:at], nil
-	}
-	return bufio.ScanLines(data, atEOF)
-}
-
-func parseLine(text string) ([]Item, error) {
-	if text := tidy(text); strings.HasPrefix(text, "{") || strings.HasPrefix(text, "[") && strings.ContainsAny(text, `"{`) || text == "[]" {
-		return parseJSON([]byte(text))
-	}
-	text = comment.ReplaceAllString(text, "")
-	if tidy(text) == "" || heading.MatchString(tidy(text)) {
-		return nil, nil
-	}
-	id, err := position.Parse(tidy(text))
-	if err == nil {
-		return []Item{{ID: mark.ID(id)}}, nil
+func parseTable(r io.Reader, column int) ([]Item, error) {
+	table := csv.NewReader(r)
+	table.FieldsPerRecord = -1
+	table.TrimLeadingSpace = true
+	if _, err := table.Read(); err != nil { // the heading
+		return nil, err
 	}
 	var items []Item
-	for _, word := range strings.FieldsFunc(text, func(r rune) bool { return strings.ContainsRune(" \t,[]", r) }) {
-		id, wordErr := position.Parse(tidy(word))
-		if wordErr != nil || strings.Count(word, ":") < 2 || clock.MatchString(tidy(word)) { // it may be another column
-			return nil, fmt.Errorf("%w; a line holds nothing but IDs, or the output of read --format json; a table needs a column headed id", err)
+	for {
+		row, err := table.Read()
+		if errors.Is(err, io.EOF) {
+			return items, nil
 		}
-		items = append(items, Item{ID: mark.ID(id)})
+		if err != nil {
+			return nil, err // it names the line
+		}
+		if strings.TrimSpace(strings.Join(row, "")) == "" {
+			continue
+		}
+		line, _ := table.FieldPos(0)
+		if column >= len(row) || row[column] == "" {
+			return nil, fmt.Errorf("line %d: it has nothing in the column of IDs: fill that in, or remove the row", line)
+		}
+		id, err := position.Parse(row[column])
+		if err != nil {
+			return nil, fmt.Errorf("line %d: %w", line, err)
+		}
+		items = append(items, Item{ID: id, Line: line})
+	}
+}
+
+func parseLines(r *bufio.Reader) ([]Item, error) {
+	var items []Item
+	for line, last := 1, false; !last; line++ {
+		text, err := r.ReadString('\n')
+		if strings.TrimSpace(text) == "{" && err == nil {
+			var rest string
+			rest, err = restOfObject(r)
+			text += rest
+		}
+		last = errors.Is(err, io.EOF)
+		if err != nil && !last {
+			return nil, err
+		}
+		item, err := parseLine(strings.TrimSpace(text))
+		if err != nil {
+			return nil, fmt.Errorf("line %d: %w", line, err)
+		}
+		if !item.ID.IsZero() {
+			item.Line = line
+			items = append(items, item)
+		}
+		line += strings.Count(strings.TrimSuffix(text, "\n"), "\n")
 	}
 	return items, nil
 }
 
-// tidy also removes what a spreadsheet's empty columns leave.
-func tidy(text string) string { return typed.Trim(strings.Trim(typed.Trim(text), ",; \t")) }
+// restOfObject reads on through the closing brace of JSON that pulsar-admin or jq has indented.
+func restOfObject(r *bufio.Reader) (string, error) {
+	var rest strings.Builder
+	for {
+		line, err := r.ReadString('\n')
+		rest.WriteString(line)
+		if err != nil || strings.HasPrefix(line, "}") {
+			return rest.String(), err
+		}
+	}
+}
 
-func parseJSON(data []byte) (items []Item, err error) {
+// parseLine gives the zero Item for a line that is blank, or only a comment.
+func parseLine(text string) (Item, error) {
+	if strings.HasPrefix(text, "{") {
+		return parseJSON(text)
+	}
+	text, _, _ = strings.Cut(text, "#")
+	if text == "" {
+		return Item{}, nil
+	}
+	id, err := position.Parse(text)
+	if err != nil {
+		return Item{}, fmt.Errorf("%w; %s", err, forms)
+	}
+	return Item{ID: id}, nil
+}
+
+func parseJSON(text string) (Item, error) {
 	var message struct {
 		ID, Topic string
 		LedgerID  *int64
 	}
-	switch data[0] {
-	case '[':
-		var list []json.RawMessage
-		err = json.Unmarshal(data, &list)
-		for i := 0; i < len(list) && err == nil; i++ {
-			found, err := parseJSON(list[i])
-			if err != nil {
-				return nil, err
-			}
-			items = append(items, found...)
-		}
-	case '{':
-		err = json.Unmarshal(data, &message)
-	default:
-		err = json.Unmarshal(data, &message.ID)
-	}
+	err := json.Unmarshal([]byte(text), &message)
 	switch {
 	case err != nil:
-		return nil, fmt.Errorf("it is not the JSON of a message or an ID: %w; if it was cut short, remove it", err)
-	case data[0] == '[':
-		return items, nil
+		return Item{}, fmt.Errorf("it is not the JSON of a message or an ID: %w; if it was cut short, remove it", err)
 	case message.LedgerID != nil: // as the admin API writes it
-		message.ID = string(data)
+		message.ID = text
 	case message.ID == "":
-		return nil, errors.New(`it has no "id": use the output of read --format json`)
+		return Item{}, errors.New(`it has no "id": use the output of read --format json`)
 	}
 	id, err := position.Parse(message.ID)
-	var name layout.Name
-	if err == nil && message.Topic != "" {
-		name, err = layout.Parse(message.Topic)
+	if err != nil || message.Topic == "" {
+		return Item{ID: id}, err
 	}
-	return []Item{{ID: mark.ID(id), Topic: name.Topic().String()}}, err
+	name, err := layout.Parse(message.Topic)
+	return Item{ID: id, Topic: name.Topic()}, err
 }

@@ -7,8 +7,6 @@ import (
 
 	"github.com/apache/pulsar-client-go/pulsar"
 
-	"github.com/pulsarseek/pulsarseek/internal/mark"
-	"github.com/pulsarseek/pulsarseek/internal/source"
 	"github.com/pulsarseek/pulsarseek/reader"
 )
 
@@ -27,20 +25,19 @@ type Message struct {
 	Named  bool
 
 	// Send fills these in.
-	rank      mark.ID // what its sequence ID is made from
-	size      int     // of its payload, key and properties
+	rank      rank // what its sequence ID is made from
+	size      int  // of its payload, key and properties
 	weight    int64
 	event     int64 // Unix milliseconds, or 0
 	binaryKey bool
 }
 
 func (m *Message) measure() {
-	m.rank, m.size, m.event = mark.ID(m.Position()), len(m.Payload())+len(m.Key()), m.EventTime().UnixMilli()
+	m.rank, m.size, m.event = rankOf(m.Position()), len(m.Payload())+len(m.Key()), m.EventTime().UnixMilli()
 	for name, value := range m.Properties() {
 		m.size += len(name) + len(value)
 	}
-	stored, tells := m.Message.Message.(source.Stored)
-	m.binaryKey = tells && stored.KeyIsBase64()
+	m.binaryKey = m.KeyIsBase64()
 }
 
 // kind is the type of the schema that m names.

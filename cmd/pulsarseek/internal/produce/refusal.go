@@ -1,6 +1,7 @@
 package produce
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -11,17 +12,22 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar"
 	"github.com/apache/pulsar-client-go/pulsar/log"
 
-	"github.com/pulsarseek/pulsarseek/internal/source"
-	"github.com/pulsarseek/pulsarseek/internal/stock"
+	"github.com/pulsarseek/pulsarseek/reader"
 )
 
 var (
 	errTooLarge = errors.New("it is too large")
 	errSchema   = errors.New("its schema does not fit the destination's")
 	errQuota    = errors.New("the destination's backlog quota is full")
+	errRefused  = errors.New("the destination does not allow it")
 )
 
-// meanings are the broker's lasting answers to a producer. The first that fits counts.
+const (
+	checkCredentials = "check the token or certificate, and that it has not expired"
+	checkName        = "check the destination's name, or create it first"
+)
+
+// meanings are the broker's lasting answers to a producer. The first that fits counts. No code fits any.
 var meanings = []struct {
 	code, phrase string
 	cause        error
@@ -31,13 +37,24 @@ var meanings = []struct {
 	{"ProducerBlockedQuotaExceededError", "", errQuota, "let its subscriptions catch up, or raise the quota"},
 	{"ProducerBlockedQuotaExceededException", "", errQuota, "let its subscriptions catch up, or raise the quota"},
 	{"TopicTerminatedError", "", errors.New("the destination is terminated"), "it takes no more messages, so copy to another topic"},
-	{"AuthorizationError", "", source.ErrDenied, "grant the role the produce permission on the destination"},
+	{"AuthorizationError", "", reader.ErrDenied, "grant the role the produce permission on the destination"},
 	{"ProducerFenced", "", errors.New("the destination has an exclusive producer"), "stop that one first"},
 	{"ProducerBusy", "exclusive", errors.New("the destination has an exclusive producer"), "stop that one first"},
 	{"ProducerBusy", "reached max", errors.New("the destination has no room for another producer"), "raise its limit, or copy fewer partitions at a time with -p"},
 	{"MetadataError", "encryption is required", errors.New("the destination takes only encrypted messages"), "copy cannot encrypt"},
-	{"NotAllowedError", "", errors.New("the destination does not allow it"), "check its policies"},
+	{"NotAllowedError", "", errRefused, "check its policies"},
 	{"UnknownError", "invalid schema", errSchema, "copy to a cluster that can parse it"},
+	{"AuthenticationError", "", reader.ErrDenied, checkCredentials},
+	{"TopicNotFound", "", reader.ErrNotFound, checkName},
+	{"InvalidTopicName", "", errRefused, checkName},
+	{"UnsupportedVersionError", "", errRefused, "check its policies"},
+	{"", "code: 401", reader.ErrDenied, checkCredentials}, // the answers to a lookup over HTTP
+	{"", "code: 403", reader.ErrDenied, "grant the role the produce permission on the destination"},
+	{"", "code: 404", reader.ErrNotFound, checkName},
+	{"", "namespace not found", reader.ErrNotFound, checkName},
+	{"", "namespace does not exist", reader.ErrNotFound, checkName},
+	{"", "the broker do not have", errRefused, "give one of the broker's advertised listeners"},
+	{"", "strconv.atoi", errRefused, `the Go client cannot write to a name that has "-partition-" and does not end in a number`},
 }
 
 // javaNoise is the names of exceptions, and the cause that repeats the message.
@@ -56,17 +73,29 @@ func explain(err error) error {
 	if errors.Is(err, pulsar.ErrSchema) {
 		return err // it has no code, so the next producer asks again
 	}
-	refusal := source.RefusalIn(err.Error())
+	code, words := codeIn(err.Error())
 	for _, m := range meanings {
-		if refusal != nil && refusal.Code.String() == m.code && strings.Contains(text, m.phrase) {
-			_, words, _ := strings.Cut(err.Error(), m.code+": ")
+		if (m.code == "" || m.code == code) && strings.Contains(text, m.phrase) {
 			return final{fmt.Errorf("%w (the broker answered %.300q): %s", m.cause, javaNoise.ReplaceAllString(words, ""), m.remedy)}
 		}
 	}
-	if refusal != nil && refusal.Code.String() == "ProducerBusy" {
+	if code == "ProducerBusy" {
 		return errors.New("another run of this copy is still connected")
 	}
-	return stock.Classify(err)
+	// It is not wrapped: the client's own timeout would pass for the caller's.
+	return errors.New("pulsar client: " + strings.ReplaceAll(err.Error(), "\n", ": "))
+}
+
+// serverError is how the client quotes a refusal: the broker's code, and then its words. A lookup's has only the code.
+var serverError = regexp.MustCompile(`(?s)(?:^|: )([A-Z][a-z]+[A-Z][A-Za-z]+)(?:: (.*))?$`)
+
+// codeIn gives no code, and all of text as the words, if text is no refusal.
+func codeIn(text string) (code, words string) {
+	found := serverError.FindStringSubmatch(text)
+	if found == nil {
+		return "", text
+	}
+	return found[1], cmp.Or(found[2], found[1])
 }
 
 // Refusals is the client's Logger. When the broker refuses a message for good, the client

@@ -18,7 +18,6 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar"
 	"golang.org/x/sync/semaphore"
 
-	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/retry"
 	"github.com/pulsarseek/pulsarseek/reader"
 )
@@ -107,7 +106,7 @@ func (s *Sender) Send(ctx context.Context, route Route, m Message) error {
 	m.weight = int64(m.size + overhead)
 	switch s.count++; {
 	case s.InOrder && !s.Resumable: // one lane will do
-		route.From, m.rank = "", mark.NewID(0, s.count, 0, 0)
+		route.From, m.rank = "", rank{entry: s.count}
 	case s.InOrder && route.From != s.from: // the other lanes go first
 		if err := s.room.Acquire(ctx, budget); err != nil {
 			return err

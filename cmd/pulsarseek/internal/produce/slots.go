@@ -6,7 +6,6 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar"
 	"google.golang.org/protobuf/encoding/protowire"
 
-	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/wire"
 )
 
@@ -76,7 +75,7 @@ func appendSlots(out []byte, messages []Message, blank wire.Slot, drop []string)
 		properties = append(properties, wire.Property{Key: bytesOf(SourceTopic), Value: bytesOf(m.Topic())})
 		name := bytesOf(SourceID)
 		start := len(text)
-		text = mark.ID(m.Position()).Append(text)
+		text, _ = m.Position().AppendText(text)
 		properties = append(properties, wire.Property{Key: name, Value: text[start:]})
 
 		slot.Properties, slot.EventTime, slot.KeyIsBase64, slot.NullValue = properties, uint64(m.event), m.binaryKey, m.IsNullValue()

@@ -11,7 +11,6 @@ import (
 	"unicode/utf8"
 
 	"github.com/pulsarseek/pulsarseek/internal/layout"
-	"github.com/pulsarseek/pulsarseek/internal/mark"
 )
 
 // jsonLines writes the json format. The bytes are those of encoding/json without HTML
@@ -29,7 +28,7 @@ type jsonLines struct {
 }
 
 func (j *jsonLines) append(out []byte, m Message) ([]byte, error) {
-	out = mark.ID(m.Position).Append(append(out, `{"id":"`...))
+	out, _ = m.Position.AppendText(append(out, `{"id":"`...))
 	if partition := m.Topic(); partition != j.partition || j.place == nil {
 		name := layout.Of(partition)
 		topic, index := name.Topic().String(), name.Index()

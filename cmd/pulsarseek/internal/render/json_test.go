@@ -12,7 +12,6 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/pulsarseek/pulsarseek/internal/layout"
-	"github.com/pulsarseek/pulsarseek/internal/mark"
 	_ "github.com/pulsarseek/pulsarseek/internal/testing/seeded"
 	"github.com/pulsarseek/pulsarseek/position"
 )
@@ -109,7 +108,7 @@ func TestJSONFormatIsByteForByteThatOfEncodingJSON(t *testing.T) {
 			m.payload = append([]byte{}, text.Draw(t, "payload")...)
 		}
 		check(t, Message{
-			Message: m, Position: position.Position(mark.NewID(12, 345, 7, 2)),
+			Message: m, Position: position.Of(pulsar.NewMessageID(12, 345, 7, 2)),
 			Decoded: rapid.SampledFrom([][]byte{nil, []byte("{\"a\":\"<\u2028\x7f\xff\"}")}).Draw(t, "decoded"),
 		})
 	})

@@ -11,7 +11,7 @@ import (
 
 	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/retry"
-	"github.com/pulsarseek/pulsarseek/internal/source"
+	"github.com/pulsarseek/pulsarseek/reader"
 )
 
 const (
@@ -29,7 +29,10 @@ type Finder struct {
 	known map[key]*answer
 }
 
-type key struct{ topic, version string }
+type key struct {
+	topic   layout.Name
+	version string
+}
 
 type answer struct {
 	schema  *pulsar.SchemaInfo
@@ -42,8 +45,8 @@ type answer struct {
 // Find returns the version that m names, and named is true. The Go producer names none
 // on an unbatched message, which gets its topic's newest, or nil if that has no schema.
 // One schema is the same pointer each time. The message must be a direct client's.
-func (f *Finder) Find(ctx context.Context, m pulsar.Message) (schema *pulsar.SchemaInfo, named bool, err error) {
-	k := key{layout.Of(m.Topic()).Topic().String(), string(m.SchemaVersion())}
+func (f *Finder) Find(ctx context.Context, m reader.Message) (schema *pulsar.SchemaInfo, named bool, err error) {
+	k := key{layout.Of(m.Topic()).Topic(), string(m.SchemaVersion())}
 	named = k.version != ""
 	old := f.known[k]
 	if old != nil && (named || old.serves(m)) {
@@ -51,10 +54,10 @@ func (f *Finder) Find(ctx context.Context, m pulsar.Message) (schema *pulsar.Sch
 	}
 	fresh := &answer{fetched: time.Now(), producers: map[string]bool{}}
 	err = retry.For(ctx, patience, func() (err error) {
-		fresh.schema, err = m.(source.Stored).FetchSchema(ctx)
+		fresh.schema, err = m.FetchSchema(ctx)
 		return err
 	})
-	switch missing := errors.Is(err, source.ErrNotFound); {
+	switch missing := errors.Is(err, reader.ErrNotFound); {
 	case missing && named:
 		fresh.err = ErrGone
 	case err != nil && !missing:
