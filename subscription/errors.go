@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pulsarseek/pulsarseek/internal/durable"
+	"github.com/pulsarseek/pulsarseek/internal/admin"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/retry"
 	"github.com/pulsarseek/pulsarseek/position"
@@ -16,7 +16,7 @@ import (
 // reader.ErrDenied, and a target or a Set that does not fit the topics reader.ErrBadTarget.
 var (
 	// ErrNotFound means that a partition has no durable subscription of that name.
-	ErrNotFound = durable.ErrNotFound
+	ErrNotFound = admin.ErrNoSubscription
 	// ErrClosed means that the Subscription has been closed. A closed client is reader.ErrClosed.
 	ErrClosed = retry.NewPermanent("the subscription's handle is closed")
 	// ErrUnprocessed ends a wait whose messages the subscription has passed, though

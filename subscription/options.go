@@ -5,17 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net/http"
 	"slices"
 	"strings"
 
 	"github.com/apache/pulsar-client-go/pulsar"
 	"github.com/apache/pulsar-client-go/pulsaradmin"
-	"github.com/apache/pulsar-client-go/pulsaradmin/pkg/admin"
-	"github.com/apache/pulsar-client-go/pulsaradmin/pkg/admin/auth"
-
-	"github.com/pulsarseek/pulsarseek/internal/durable"
-	"github.com/pulsarseek/pulsarseek/internal/redirect"
 )
 
 const defaultCountBytes = 16 << 20
@@ -73,22 +67,4 @@ func (o Options) checked() (Options, error) {
 	o.CountBytes = cmp.Or(o.CountBytes, defaultCountBytes)
 	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
 	return o, nil
-}
-
-// NewAdmin is pulsaradmin.NewClient, but the client can also send the batch index
-// of a Seek and a "+" in a topic's name, which the stock one drops. And its credentials
-// follow a redirect to another broker, but none from TLS to plain text or to another site.
-func NewAdmin(config *pulsaradmin.Config) (pulsaradmin.Client, error) {
-	if config == nil {
-		return nil, errors.New("the admin client's config is nil: give one with WebServiceURL")
-	}
-	provider, err := auth.GetAuthProvider(config)
-	if err != nil {
-		return nil, fmt.Errorf("the admin client's credentials: %w", err)
-	}
-	var transport http.RoundTripper = provider
-	if _, anonymous := provider.(*auth.DefaultProvider); !anonymous {
-		transport = redirect.Guard(provider)
-	}
-	return admin.NewPulsarClientWithAuthProvider(config, auth.NewDefaultProvider(durable.Transport{Next: transport}))
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/apache/pulsar-client-go/pulsaradmin"
 	"github.com/stretchr/testify/require"
 
+	"github.com/pulsarseek/pulsarseek/direct"
 	"github.com/pulsarseek/pulsarseek/subscription"
 )
 
@@ -37,4 +38,22 @@ func TestAdminsTokenFollowsARedirectToABrokerButNotOutOfTLS(t *testing.T) {
 
 	_, err = echo(secure.URL, "")
 	require.NoError(t, err, "with nothing to leak")
+}
+
+func TestAUsersTransportFollowsNoRedirectOutOfTLSUnlessItIsAnonymous(t *testing.T) {
+	plain := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte("[]")) }))
+	defer plain.Close()
+	secure := httptest.NewTLSServer(http.RedirectHandler(plain.URL+"/admin/v2/tenants", http.StatusTemporaryRedirect))
+	defer secure.Close()
+	list := func(anonymous bool) error {
+		admin, err := subscription.NewAdminWith(subscription.AdminOptions{URL: secure.URL, Transport: secure.Client().Transport, Anonymous: anonymous})
+		require.NoError(t, err)
+		_, err = admin.Tenants().List()
+		return err
+	}
+	require.ErrorIs(t, list(false), direct.ErrRedirect)
+	require.NoError(t, list(true))
+
+	_, err := subscription.NewAdminWith(subscription.AdminOptions{URL: secure.URL})
+	require.ErrorContains(t, err, "Transport")
 }

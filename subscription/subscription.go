@@ -4,14 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/apache/pulsar-client-go/pulsar"
 
-	"github.com/pulsarseek/pulsarseek/internal/durable"
+	"github.com/pulsarseek/pulsarseek/internal/admin"
 	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/retry"
@@ -29,7 +28,7 @@ const newcomerGrace = 3 * time.Second
 type Subscription struct {
 	opts   Options
 	client pulsar.Client
-	admin  *durable.Admin
+	admin  admin.API
 	topics *topics.Directory
 	// copies reads as consumers with ReadCompacted do.
 	copies *topics.Directory
@@ -74,7 +73,7 @@ func Open(ctx context.Context, client pulsar.Client, opts Options) (*Subscriptio
 	}
 	life, end := context.WithCancel(context.Background())
 	s := &Subscription{
-		opts: opts, client: client, admin: durable.NewAdmin(opts.Admin), topics: directory, copies: copies, life: life,
+		opts: opts, client: client, admin: admin.New(opts.Admin), topics: directory, copies: copies, life: life,
 		seeking: make(chan struct{}, 1), counting: make(chan struct{}, 1),
 	}
 	s.close = sync.OnceFunc(func() {
@@ -89,21 +88,23 @@ func Open(ctx context.Context, client pulsar.Client, opts Options) (*Subscriptio
 	return s, nil
 }
 
-func (s *Subscription) check(ctx context.Context) (err error) {
-	if s.known, err = s.list(ctx, topics.FirstPatience); err != nil {
-		return err
-	}
-	if s.opts.BatchIndexAck && !s.admin.Mended() {
+// check finds the partitions, and refuses options that do not fit them.
+func (s *Subscription) check(ctx context.Context) error {
+	if s.opts.BatchIndexAck && !s.admin.Complete() {
 		return errors.New("BatchIndexAck is set, and the stock admin client leaves out the batch index: make Admin with subscription.NewAdmin")
 	}
-	_, err = each(ctx, s.known, s.stats)
-	if err == nil {
-		_, err = s.topics.List(ctx, topics.FirstPatience, mark.Set{})
+	known, err := s.list(ctx, topics.FirstPatience)
+	if err != nil {
+		return err
 	}
-	if err == nil {
-		err = s.checkCluster(ctx)
+	s.known = known
+	if _, err := each(ctx, s.known, s.stats); err != nil {
+		return err
 	}
-	return err
+	if _, err := s.topics.List(ctx, topics.FirstPatience, mark.Set{}); err != nil {
+		return err
+	}
+	return s.checkCluster(ctx)
 }
 
 // checkCluster refuses a client and an Admin that see different ledgers. With those, a wait could end at once.
@@ -186,16 +187,7 @@ func (s *Subscription) call(ctx context.Context, do func(context.Context) error)
 
 // list returns the partitions that there are now, in order.
 func (s *Subscription) list(ctx context.Context, patience time.Duration) ([]layout.Name, error) {
-	found, err := each(ctx, s.topics.Given(), func(ctx context.Context, topic layout.Name) (names []layout.Name, err error) {
-		err = retry.For(ctx, patience, func() (err error) {
-			names, err = s.admin.Partitions(ctx, topic)
-			return err
-		})
-		return names, err
-	})
-	names := slices.Concat(found...)
-	slices.SortFunc(names, layout.Name.Compare)
-	return slices.Compact(names), err
+	return partitionsOf(ctx, s.admin, s.topics.Given(), patience)
 }
 
 // each asks about topics or partitions in parallel. It returns all the answers, or the first error.
@@ -243,14 +235,14 @@ func insist[T any](ctx context.Context, s *Subscription, partition layout.Name, 
 
 // notFound lists the subscriptions that the partition does have.
 func (s *Subscription) notFound(ctx context.Context, partition layout.Name) error {
-	others, err := s.admin.Consumers(ctx, partition)
+	others, err := s.admin.Subscriptions(ctx, partition)
 	switch {
 	case err != nil:
 		return fmt.Errorf("%w: there is none named %q", ErrNotFound, s.opts.Name)
 	case len(others) == 0:
 		return fmt.Errorf("%w: there is none named %q, and no other durable one: check the topic, or start its consumer first", ErrNotFound, s.opts.Name)
 	}
-	return fmt.Errorf("%w: there is none named %q: the durable ones are %q", ErrNotFound, s.opts.Name, slices.Sorted(maps.Keys(others)))
+	return fmt.Errorf("%w: there is none named %q: the durable ones are %q", ErrNotFound, s.opts.Name, others)
 }
 
 // acquire puts a token in, unless ctx ends first.

@@ -11,10 +11,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/pulsarseek/pulsarseek/internal/durable"
-	"github.com/pulsarseek/pulsarseek/internal/layout"
-	"github.com/pulsarseek/pulsarseek/internal/retry"
-	directory "github.com/pulsarseek/pulsarseek/internal/topics"
 	"github.com/pulsarseek/pulsarseek/subscription"
 )
 
@@ -71,7 +67,7 @@ consumers read. To fail on lag, use wait.`,
 func (r *subscriptionRun) lag(ctx context.Context) (err error) {
 	subscribed := map[string][]string{r.name: r.of.names}
 	if !r.given("name") {
-		if subscribed, err = r.subscriptions(ctx); err != nil {
+		if subscribed, err = subscription.List(ctx, r.cluster.admin, r.of.names...); err != nil {
 			return err
 		}
 	}
@@ -107,33 +103,4 @@ func backlogRowOf(name string, p subscription.PartitionStatus) backlogRow {
 		row.Consumers = &p.Consumers
 	}
 	return row
-}
-
-// subscriptions gives the partitions that each durable subscription of the topics has.
-func (r *subscriptionRun) subscriptions(ctx context.Context) (map[string][]string, error) {
-	admin := durable.NewAdmin(r.cluster.admin)
-	lists, err := forEach(ctx, r.of.names, func(ctx context.Context, topic string) ([]string, error) {
-		partitions, err := admin.Partitions(ctx, layout.Of(topic))
-		return layout.Strings(partitions), directory.Named(layout.Of(topic), err)
-	})
-	if err != nil {
-		return nil, err
-	}
-	listed := layout.OfAll(slices.Concat(lists...))
-	slices.SortFunc(listed, layout.Name.Compare)
-	partitions := layout.Strings(slices.Compact(listed))
-	names, err := forEach(ctx, partitions, func(ctx context.Context, partition string) (names map[string]int, err error) {
-		err = retry.For(ctx, directory.OpenPatience(ctx), func() (err error) {
-			names, err = admin.Consumers(ctx, layout.Of(partition))
-			return err
-		})
-		return names, directory.Named(layout.Of(partition), err)
-	})
-	subscribed := map[string][]string{}
-	for i, partition := range partitions {
-		for name := range names[i] {
-			subscribed[name] = append(subscribed[name], partition)
-		}
-	}
-	return subscribed, err
 }

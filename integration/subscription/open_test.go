@@ -112,3 +112,17 @@ func TestOpenRefusesAnotherClusterWhoseFirstPartitionIsEmpty(t *testing.T) {
 	_, err = subscription.Open(testbroker.Context(t), client, subscription.Options{Name: subtest.Name, Topics: []string{f.topic}, Admin: f.Real.Admin})
 	assert.ErrorContains(t, err, "the client's cluster")
 }
+
+func TestListGivesEachDurableSubscriptionWithItsPartitions(t *testing.T) {
+	f := onDirectPath(t, 2)
+	first, second := testbroker.Partition(f.topic, 0), testbroker.Partition(f.topic, 1)
+	subtest.Consume(t, f.Broker, pulsar.ConsumerOptions{Topic: second, SubscriptionName: "audit"})
+	f.consume(pulsar.ConsumerOptions{SubscriptionName: "passing", SubscriptionMode: pulsar.NonDurable})
+
+	found, err := subscription.List(testbroker.Context(t), f.Real.Admin, second, f.topic)
+	require.NoError(t, err)
+	assert.Equal(t, map[string][]string{subtest.Name: {first, second}, "audit": {second}}, found)
+
+	_, err = subscription.List(testbroker.Context(t), f.Real.Admin, f.topic+"-typo")
+	assert.ErrorIs(t, err, reader.ErrNotFound)
+}

@@ -1,14 +1,10 @@
 package durable
 
 import (
-	"context"
 	"encoding/json"
 	"maps"
 
-	"github.com/apache/pulsar-client-go/pulsaradmin/pkg/utils"
-
 	"github.com/pulsarseek/pulsarseek/internal/durable/entries"
-	"github.com/pulsarseek/pulsarseek/internal/layout"
 )
 
 // noteProperty is the subscription's property that holds its Note.
@@ -44,13 +40,26 @@ const (
 	WasExpired Doubt = "expired"
 )
 
-// parseNote takes what it cannot read for none.
-func parseNote(text string) Note {
+// NoteIn reads the note in a subscription's properties. It takes what it cannot read for none.
+func NoteIn(properties map[string]string) Note {
 	var n Note
-	if err := json.Unmarshal([]byte(text), &n); err != nil {
+	if err := json.Unmarshal([]byte(properties[noteProperty]), &n); err != nil {
 		return Note{}
 	}
 	return n
+}
+
+// AddedTo returns a copy of a subscription's properties, with n in place of any other note.
+func (n Note) AddedTo(properties map[string]string) (map[string]string, error) {
+	changed := map[string]string{}
+	maps.Copy(changed, properties)
+	if n == (Note{}) {
+		delete(changed, noteProperty)
+		return changed, nil
+	}
+	text, err := json.Marshal(n)
+	changed[noteProperty] = string(text)
+	return changed, err
 }
 
 // Pending reports whether a replay is yet to be accounted for.
@@ -79,26 +88,4 @@ func (n Note) Seen(c entries.Cursor, expired int64) Note {
 		return Note{Expired: expired}
 	}
 	return n
-}
-
-// SetNote replaces the note in stats, and keeps the other properties. The broker can only
-// replace them all, so stats should be fresh.
-func (a *Admin) SetNote(ctx context.Context, partition layout.Name, subscription string, stats Stats, n Note) error {
-	if n == stats.Note {
-		return nil
-	}
-	properties := map[string]string{}
-	maps.Copy(properties, stats.properties)
-	delete(properties, noteProperty)
-	if n != (Note{}) {
-		text, err := json.Marshal(n)
-		if err != nil {
-			return err
-		}
-		properties[noteProperty] = string(text)
-	}
-	// The client has no call for a subscription's properties. That for a topic's has the same form.
-	return a.ask(ctx, pathOf(partition, subscription), ownerPatience, extras{}, func(ctx context.Context, name utils.TopicName) error {
-		return a.client.Topics().UpdatePropertiesWithContext(ctx, name, properties)
-	})
 }

@@ -15,8 +15,8 @@ var replay = Replay{From: entries.ID{Ledger: 7, Entry: 2}, To: entries.ID{Ledger
 
 func TestAStoredNoteStillOpens(t *testing.T) {
 	stored := `{"replay":{"from":{"Ledger":7,"Entry":2},"to":{"Ledger":7,"Entry":6}},"doubt":"consumers","expired":3}`
-	assert.Equal(t, Note{Replay: replay, Doubt: MayBeDropped, Expired: 3}, parseNote(stored))
-	assert.Zero(t, parseNote("by somebody else"))
+	assert.Equal(t, Note{Replay: replay, Doubt: MayBeDropped, Expired: 3}, NoteIn(map[string]string{"pulsarseek.replay": stored}))
+	assert.Zero(t, NoteIn(map[string]string{"pulsarseek.replay": "by somebody else"}))
 }
 
 func TestWhatALookAtTheCursorMakesOfANote(t *testing.T) {

@@ -1,16 +1,6 @@
+// Package durable holds what the admin API says of a durable subscription, and what follows
+// from that. It has no clock and no network: package admin fetches its values.
 package durable
-
-import (
-	"bytes"
-	"context"
-	"encoding/json"
-	"errors"
-	"time"
-
-	"github.com/apache/pulsar-client-go/pulsaradmin/pkg/utils"
-
-	"github.com/pulsarseek/pulsarseek/internal/layout"
-)
 
 // Stats are what a partition's stats say of one durable subscription. The broker keeps its
 // counters and times in memory, so they begin again whenever it loads the topic.
@@ -29,11 +19,10 @@ type Stats struct {
 	Times Times
 	// Note is what the last seek has left in the subscription's properties.
 	Note Note
-
-	// quota has the limits of the backlog quota, if the admin client lets them through.
-	quota quotaLimits
-	// properties include the Note.
-	properties map[string]string
+	// Properties are the subscription's, and include the Note.
+	Properties map[string]string
+	// Limits are those of the partition's backlog quota.
+	Limits Limits
 }
 
 // Times say when each thing last happened, in Unix milliseconds.
@@ -69,80 +58,8 @@ func (t Times) AdvancedByConsumer() bool {
 	return !t.AdvancedWithExpiry()
 }
 
-// quotaLimits are those in force, whichever policy they come from. The consume permission shows them.
-type quotaLimits struct {
-	Bytes   *int64 `json:"backlogQuotaLimitSize"`
-	Seconds *int64 `json:"backlogQuotaLimitTime"`
-}
-
-// Stats returns ErrNotFound if the partition has no durable subscription of that name.
-func (a *Admin) Stats(ctx context.Context, partition layout.Name, subscription string) (Stats, error) {
-	var reply bytes.Buffer
-	all, err := a.subscriptions(ctx, partition, &reply)
-	if err != nil {
-		return Stats{}, err
-	}
-	found, listed := all[subscription]
-	if !listed {
-		return Stats{}, ErrNotFound
-	}
-	stats := statsOf(found)
-	_ = json.Unmarshal(reply.Bytes(), &stats.quota) // the reply is empty unless Mended
-	return stats, nil
-}
-
-func statsOf(s utils.SubscriptionStats) Stats {
-	stats := Stats{
-		Consumers: len(s.Consumers),
-		Shared:    s.SubType == "Shared" || s.SubType == "Key_Shared",
-		Expired:   s.TotalMsgExpired,
-		Times: Times{
-			ExpiryPass:   s.LastExpireTimestamp,
-			Advanced:     s.LastMarkDeleteAdvancedTimestamp,
-			Acknowledged: s.LastAckedTimestamp,
-			Asked:        s.LastConsumedFlowTimestamp,
-		},
-		Note:       parseNote(s.SubscriptionProperties[noteProperty]),
-		properties: s.SubscriptionProperties,
-	}
-	for _, consumer := range s.Consumers {
-		stats.Sent += consumer.MsgOutCounter
-		stats.Unacknowledged += int64(max(consumer.UnAckedMessages, 0))
-		since, err := time.Parse(time.RFC3339Nano, consumer.ConnectedSince)
-		if err == nil && (stats.Times.Connected == 0 || since.UnixMilli() < stats.Times.Connected) {
-			stats.Times.Connected = since.UnixMilli()
-		}
-	}
-	return stats
-}
-
-// Consumers gives the number connected to each durable subscription of a partition.
-func (a *Admin) Consumers(ctx context.Context, partition layout.Name) (map[string]int, error) {
-	all, err := a.subscriptions(ctx, partition, nil)
-	if err != nil {
-		return nil, err
-	}
-	consumers := make(map[string]int, len(all))
-	for name, s := range all {
-		consumers[name] = len(s.Consumers)
-	}
-	return consumers, nil
-}
-
-// subscriptions are a partition's durable ones, without the broker's own. reply may be nil.
-func (a *Admin) subscriptions(ctx context.Context, partition layout.Name, reply *bytes.Buffer) (map[string]utils.SubscriptionStats, error) {
-	var stats utils.TopicStats
-	err := a.ask(ctx, partition, ownerPatience, extras{reply: reply}, func(ctx context.Context, name utils.TopicName) (err error) {
-		stats, err = a.client.Topics().GetStatsWithOptionWithContext(ctx, name, utils.GetStatsOptions{ExcludePublishers: true})
-		return err
-	})
-	if err != nil && !errors.Is(err, ErrNotFound) {
-		return nil, err
-	}
-	for name, s := range stats.Subscriptions {
-		if !s.IsDurable || name == compactor {
-			delete(stats.Subscriptions, name)
-		}
-	}
-	return stats.Subscriptions, nil
+// Limits are those in force, whichever policy they come from. The consume permission
+// shows them. They are nil if the admin client does not let them through.
+type Limits struct {
+	Bytes, Seconds *int64
 }

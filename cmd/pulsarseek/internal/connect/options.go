@@ -16,11 +16,9 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar/auth"
 	"github.com/apache/pulsar-client-go/pulsar/log"
 	"github.com/apache/pulsar-client-go/pulsaradmin"
-	"github.com/apache/pulsar-client-go/pulsaradmin/pkg/admin"
-	adminauth "github.com/apache/pulsar-client-go/pulsaradmin/pkg/admin/auth"
 
-	"github.com/pulsarseek/pulsarseek/internal/durable"
-	"github.com/pulsarseek/pulsarseek/internal/redirect"
+	"github.com/pulsarseek/pulsarseek/direct"
+	"github.com/pulsarseek/pulsarseek/subscription"
 )
 
 // adminDialPatience lets a port that drops packets fail within 3 seconds.
@@ -113,8 +111,11 @@ func (s Settings) adminClient(provider auth.Provider, config *tls.Config) (pulsa
 		// It is not quoted, because what is wrong with it may be a password or a token.
 		return nil, errors.New("--admin-url (or webServiceUrl) is not an admin URL: write http://host:8080 or https://host:8443")
 	}
-	return admin.NewPulsarClientWithAuthProvider(&pulsaradmin.Config{WebServiceURL: strings.TrimRight(first, "/")},
-		adminauth.NewDefaultProvider(durable.Transport{Next: s.adminTransport(provider, config)}))
+	return subscription.NewAdminWith(subscription.AdminOptions{
+		URL:       strings.TrimRight(first, "/"),
+		Transport: s.adminTransport(provider, config),
+		Anonymous: s.AdminWithheld != "" || provider == nil,
+	})
 }
 
 // adminTransport sends the credentials, unless they are withheld from the admin URL.
@@ -127,7 +128,7 @@ func (s Settings) adminTransport(provider auth.Provider, config *tls.Config) htt
 	if s.AdminWithheld != "" || provider == nil {
 		return transport
 	}
-	return redirect.Guard(signed{provider, transport})
+	return signed{provider, transport}
 }
 
 // GuardSignIn keeps an OAuth2 client secret from following its issuer's redirect to plain text or to
@@ -135,7 +136,7 @@ func (s Settings) adminTransport(provider auth.Provider, config *tls.Config) htt
 // other place to check. Call it before any request is made.
 func GuardSignIn() {
 	http.DefaultTransport.(*http.Transport).Proxy = func(request *http.Request) (*url.URL, error) {
-		if err := redirect.Check(request); err != nil && request.Method == http.MethodPost {
+		if err := direct.CheckRedirect(request); err != nil && request.Method == http.MethodPost {
 			return nil, err
 		}
 		return http.ProxyFromEnvironment(request)
