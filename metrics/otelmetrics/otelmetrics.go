@@ -6,11 +6,9 @@
 package otelmetrics
 
 import (
-	"context"
 	"errors"
 	"fmt"
 
-	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
 
 	"github.com/pulsarseek/pulsarseek/metrics/internal/meter"
@@ -19,56 +17,24 @@ import (
 	"github.com/pulsarseek/pulsarseek/table"
 )
 
-const scope = "github.com/pulsarseek/pulsarseek"
-
 // Instruments measure one reader or view. Make them with New. They are safe for
 // concurrent use.
 type Instruments struct {
-	meter        meter.Meter
-	registration metric.Registration
+	name  string
+	meter meter.Meter
+	group *group
 }
 
-// New registers instruments whose readings carry name as their "name" attribute.
+// New registers instruments whose readings carry name as their "name" attribute. Close them when done.
 func New(provider metric.MeterProvider, name string) (*Instruments, error) {
 	if provider == nil {
 		return nil, errors.New("otelmetrics: the provider is nil: pass otel.GetMeterProvider() for the global one")
 	}
-	source := provider.Meter(scope)
-	instruments := map[*meter.Metric]metric.Float64Observable{}
-	var all []metric.Observable
-	for _, m := range meter.Metrics {
-		instrument, err := create(source, m)
-		if err != nil {
-			return nil, fmt.Errorf("otelmetrics: creating %s: %w", m.Name, err)
-		}
-		instruments[m], all = instrument, append(all, instrument)
-	}
-	var (
-		i   Instruments
-		err error
-	)
-	i.registration, err = source.RegisterCallback(func(_ context.Context, observer metric.Observer) error {
-		i.meter.Collect(func(m *meter.Metric, value float64, labels ...string) {
-			attributes := []attribute.KeyValue{attribute.String(meter.NameLabel, name)}
-			for n, label := range labels {
-				attributes = append(attributes, attribute.String(m.Labels[n], label))
-			}
-			observer.ObserveFloat64(instruments[m], value, metric.WithAttributes(attributes...))
-		})
-		return nil
-	}, all...)
-	if err != nil {
+	i := &Instruments{name: name}
+	if err := join(provider, i); err != nil {
 		return nil, fmt.Errorf("otelmetrics: %w", err)
 	}
-	return &i, nil
-}
-
-func create(source metric.Meter, m *meter.Metric) (metric.Float64Observable, error) {
-	name, unit, help := "pulsarseek."+m.Name, metric.WithUnit(m.Unit), metric.WithDescription(m.Help)
-	if m.Counter {
-		return source.Float64ObservableCounter(name, unit, help)
-	}
-	return source.Float64ObservableGauge(name, unit, help)
+	return i, nil
 }
 
 // ReaderHooks returns the value for reader.Options.Hooks, in a projection's options too.
@@ -92,4 +58,4 @@ func (i *Instruments) WatchTable(t interface {
 func (i *Instruments) WatchProjection(p *projection.Projection) { i.meter.Projection.Store(p) }
 
 // Close ends the readings.
-func (i *Instruments) Close() error { return i.registration.Unregister() }
+func (i *Instruments) Close() error { return i.group.leave(i) }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"go.opentelemetry.io/otel/metric/noop"
 	sdk "go.opentelemetry.io/otel/sdk/metric"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 
@@ -77,4 +78,16 @@ func TestAReadersUnknownLagIsAbsent(t *testing.T) {
 func TestANilProviderIsRefused(t *testing.T) {
 	_, err := otelmetrics.New(nil, viewtest.Name)
 	assert.ErrorContains(t, err, "otel.GetMeterProvider")
+}
+
+func TestAProviderThatCannotBeComparedServesSeveralInstruments(t *testing.T) {
+	provider := struct {
+		noop.MeterProvider
+		_ func()
+	}{}
+	for _, name := range []string{"a", "b"} {
+		instruments, err := otelmetrics.New(provider, name)
+		require.NoError(t, err)
+		t.Cleanup(func() { assert.NoError(t, instruments.Close()) })
+	}
 }

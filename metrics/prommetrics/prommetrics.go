@@ -6,6 +6,7 @@
 package prommetrics
 
 import (
+	"context"
 	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -66,7 +67,7 @@ func (c *Collector) Describe(descs chan<- *prometheus.Desc) {
 
 // Collect implements prometheus.Collector.
 func (c *Collector) Collect(metrics chan<- prometheus.Metric) {
-	c.meter.Collect(func(metric *meter.Metric, value float64, labels ...string) {
+	emit := func(metric *meter.Metric, value float64, labels ...string) {
 		kind := prometheus.GaugeValue
 		if metric.Counter {
 			kind = prometheus.CounterValue
@@ -76,5 +77,8 @@ func (c *Collector) Collect(metrics chan<- prometheus.Metric) {
 			reading = prometheus.NewInvalidMetric(c.descs[metric], err)
 		}
 		metrics <- reading
-	})
+	}
+	// A scrape has no context. A registry calls its collectors side by side, so their waits do not add up.
+	c.meter.AskSubscription(context.Background(), emit)
+	c.meter.Collect(emit)
 }

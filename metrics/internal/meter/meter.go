@@ -93,16 +93,15 @@ func (m *Meter) ProjectionHooks() projection.Hooks {
 // Emit takes one reading, with the values of the metric's Labels.
 type Emit func(metric *Metric, value float64, labels ...string)
 
-// Collect emits all that is known. Only for a subscription does it ask the broker.
+// Collect emits all that is known without asking the broker. That leaves out the subscription.
 func (m *Meter) Collect(emit Emit) {
-	if s := m.Subscription.Load(); s != nil {
-		askSubscription(s, emit)
-	}
-	if p := m.Projection.Load(); p != nil {
+	p, t, r := m.Projection.Load(), m.Table.Load(), m.Reader.Load()
+	switch {
+	case p != nil:
 		m.keepOnly(collectProjection(p.Status(), emit))
-	} else if t := m.Table.Load(); t != nil {
+	case t != nil:
 		m.keepOnly(collectTable(*t, emit))
-	} else if r := m.Reader.Load(); r != nil {
+	case r != nil:
 		m.keepOnly(collectReader(r.Status(), emit))
 	}
 	for key, value := range m.partitions.Range {

@@ -19,9 +19,19 @@ var (
 	statusKnown    = &Metric{"subscription.up", "", false, nil, "1 if the broker answered for every partition in time, else 0."}
 )
 
-// askSubscription, unlike the rest of Collect, has to ask the broker.
-func askSubscription(s *subscription.Subscription, emit Emit) {
-	ctx, cancel := context.WithTimeout(context.Background(), statusPatience)
+// AskSubscription asks the broker about the subscription, if there is one, and emits what it learns.
+// It leaves half of the time to ctx's deadline for the export.
+func (m *Meter) AskSubscription(ctx context.Context, emit Emit) {
+	s := m.Subscription.Load()
+	if s == nil {
+		return
+	}
+	patience := statusPatience
+	deadline, bounded := ctx.Deadline()
+	if bounded {
+		patience = min(patience, time.Until(deadline)/2)
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	status, err := s.Status(ctx)
 	collectSubscription(status, err, emit)
