@@ -40,7 +40,7 @@ func (b *Broker) Append(partition string, entry Entry) ([]pulsar.MessageID, erro
 	if err != nil {
 		return nil, err
 	}
-	at, err := b.inner().Append(partition, encoded, false)
+	at, err := b.inner.Append(partition, encoded, false)
 	if err != nil {
 		return nil, err
 	}
@@ -129,7 +129,7 @@ func (b *Broker) AppendUndeliverable(partition string, kind Undeliverable) (puls
 	default:
 		return nil, fmt.Errorf("%d is no kind of undeliverable entry: use Marker, Filtered or AbandonedChunk", kind)
 	}
-	at, err := b.inner().Append(partition, entry, kind == Filtered)
+	at, err := b.inner.Append(partition, entry, kind == Filtered)
 	if err != nil {
 		return nil, err
 	}

@@ -32,7 +32,6 @@ import (
 
 	"github.com/apache/pulsar-client-go/pulsar"
 
-	"github.com/pulsarseek/pulsarseek/internal/hidden"
 	"github.com/pulsarseek/pulsarseek/internal/membroker"
 )
 
@@ -58,12 +57,8 @@ type Options struct {
 // A Broker is a running in-memory broker, from [New] or [Start]. It is safe for
 // concurrent use.
 type Broker struct {
-	engine //nolint:unused // hidden.In reaches it
+	inner *membroker.Broker
 }
-
-type engine = hidden.Field[*membroker.Broker] //nolint:unused // as its field
-
-func (b *Broker) inner() *membroker.Broker { return *hidden.In(b) }
 
 // TB is the part of testing.TB that New uses.
 type TB interface {
@@ -90,73 +85,74 @@ func Start(opts Options) (*Broker, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := new(Broker)
-	*hidden.In(b) = inner
-	return b, nil
+	return &Broker{inner}, nil
 }
 
 // URL is the value for pulsar.ClientOptions.URL. It never changes.
-func (b *Broker) URL() string { return b.inner().URL() }
+func (b *Broker) URL() string { return b.inner.URL() }
 
 // Close cuts all connections and frees the port. It may be called more than
 // once. Close clients first: the stock one waits for a broker that has gone.
-func (b *Broker) Close() { b.inner().Close() }
+func (b *Broker) Close() { b.inner.Close() }
 
 // DropConnections cuts every connection, losing what was not yet written to it.
 // Clients can reconnect at once.
-func (b *Broker) DropConnections() { b.inner().DropConnections() }
+func (b *Broker) DropConnections() { b.inner.DropConnections() }
 
 // Stall makes the broker fall silent until Resume, like a frozen process.
 // Connections stay open and new ones are accepted, but nothing is answered.
-func (b *Broker) Stall() { b.inner().SetStalled(true) }
+func (b *Broker) Stall() { b.inner.SetStalled(true) }
 
 // Resume ends a Stall. What clients sent meanwhile is then served.
-func (b *Broker) Resume() { b.inner().SetStalled(false) }
+func (b *Broker) Resume() { b.inner.SetStalled(false) }
 
 // Crash cuts every connection, and closes new ones until Restart. Messages and
 // durable subscriptions survive, and each partition gets a new, empty ledger.
-func (b *Broker) Crash() { b.inner().Crash() }
+func (b *Broker) Crash() { b.inner.Crash() }
 
 // Restart brings the broker back after a Crash. A running one crashes first.
-func (b *Broker) Restart() { b.inner().Restart() }
+func (b *Broker) Restart() { b.inner.Restart() }
 
 // CreateTopic creates a topic with up to 10,000 partitions, or a plain one with 0.
 func (b *Broker) CreateTopic(topic string, partitions int) error {
-	return b.inner().CreateTopic(topic, partitions)
+	return b.inner.CreateTopic(topic, partitions)
 }
 
 // GrowTopic adds partitions to a partitioned topic until it has total.
-func (b *Broker) GrowTopic(topic string, total int) error { return b.inner().GrowTopic(topic, total) }
+func (b *Broker) GrowTopic(topic string, total int) error { return b.inner.GrowTopic(topic, total) }
 
 // DeleteTopic deletes a topic with its subscriptions, and sends its clients away.
 // A stock client then creates it again, unless NoAutoCreate is set.
-func (b *Broker) DeleteTopic(topic string) error { return b.inner().DeleteTopic(topic) }
+func (b *Broker) DeleteTopic(topic string) error { return b.inner.DeleteTopic(topic) }
 
 // Unload does what moving a topic to another broker does: its producers and
 // consumers are told to reconnect, readers' cursors are forgotten, and a new
 // ledger is opened.
-func (b *Broker) Unload(topic string) error { return b.inner().Unload(topic) }
+func (b *Broker) Unload(topic string) error { return b.inner.Unload(topic) }
 
 // RollLedger closes the topic's ledger and opens a new one. Clients notice nothing.
 // An empty ledger stays open.
-func (b *Broker) RollLedger(topic string) error { return b.inner().RollLedger(topic) }
+func (b *Broker) RollLedger(topic string) error { return b.inner.RollLedger(topic) }
+
+// Ledgers lists the ledgers that a plain topic or one partition still has, the open one last.
+func (b *Broker) Ledgers(partition string) ([]int64, error) { return b.inner.Ledgers(partition) }
 
 // Trim does what retention does: it removes the closed ledgers, oldest first, up
 // to one that a durable subscription or the next compaction still needs. Readers
 // are not told. To remove everything, call RollLedger first.
-func (b *Broker) Trim(topic string) error { return b.inner().Trim(topic) }
+func (b *Broker) Trim(topic string) error { return b.inner.Trim(topic) }
 
 // TrimBefore is Trim for one partition, and stops at the ledger that holds id.
 func (b *Broker) TrimBefore(partition string, id pulsar.MessageID) error {
 	if id == nil {
 		return errors.New("the message ID is nil: give one, or use Trim")
 	}
-	return b.inner().TrimBefore(partition, id.LedgerID())
+	return b.inner.TrimBefore(partition, id.LedgerID())
 }
 
 // ClearBacklog does what an operator's clear-backlog or a TTL does: it moves every
 // subscription, also a reader's, past all that is stored. The messages stay.
-func (b *Broker) ClearBacklog(topic string) error { return b.inner().ClearBacklog(topic) }
+func (b *Broker) ClearBacklog(topic string) error { return b.inner.ClearBacklog(topic) }
 
 // Expire does what a TTL does: it moves every subscription of a plain topic or one
 // partition, also a reader's, past the entry that holds id. The messages stay.
@@ -164,21 +160,21 @@ func (b *Broker) Expire(partition string, id pulsar.MessageID) error {
 	if id == nil {
 		return errors.New("the message ID is nil: give one, or use ClearBacklog")
 	}
-	return b.inner().Expire(partition, membroker.ID{Ledger: id.LedgerID(), Entry: id.EntryID()})
+	return b.inner.Expire(partition, membroker.ID{Ledger: id.LedgerID(), Entry: id.EntryID()})
 }
 
 // DeleteIfInactive does what a broker does by default to a plain topic or one partition
 // with no subscription and no producer: it deletes it, with its messages. The next
 // producer or consumer that may create a topic brings it back empty.
 func (b *Broker) DeleteIfInactive(partition string) (deleted bool, err error) {
-	return b.inner().DeleteIfInactive(partition)
+	return b.inner.DeleteIfInactive(partition)
 }
 
 // Compact keeps only the newest message of each key for those who read
 // compacted. Messages without a key go, and so do keys whose newest payload is
 // empty. Other readers still see everything.
-func (b *Broker) Compact(topic string) error { return b.inner().Compact(topic) }
+func (b *Broker) Compact(topic string) error { return b.inner.Compact(topic) }
 
 // Terminate ends a topic for good. Producers are refused, and a consumer is told
 // when it has acknowledged the last message.
-func (b *Broker) Terminate(topic string) error { return b.inner().Terminate(topic) }
+func (b *Broker) Terminate(topic string) error { return b.inner.Terminate(topic) }

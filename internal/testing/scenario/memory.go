@@ -6,7 +6,6 @@ import (
 
 	"github.com/apache/pulsar-client-go/pulsar"
 
-	"github.com/pulsarseek/pulsarseek/internal/hidden"
 	"github.com/pulsarseek/pulsarseek/internal/testing/testbroker"
 	"github.com/pulsarseek/pulsarseek/pulsartest"
 )
@@ -56,7 +55,7 @@ func (c memoryControls) Expire(_ context.Context, partition string, ledger, entr
 }
 
 func (c memoryControls) Ledgers(_ context.Context, partition string) ([]int64, error) {
-	return (*hidden.In(c.b)).Ledgers(partition)
+	return c.b.Ledgers(partition)
 }
 
 func (c memoryControls) Sweep(_ context.Context, partition string) error { return c.b.Trim(partition) }
