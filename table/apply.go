@@ -220,9 +220,3 @@ func (t *Table[V]) tellFailure(failure *DecodeError) {
 	tell(t.opts.Hooks.Skipped, error(failure))
 	tell(t.opts.OnError, failure)
 }
-
-func tell[T any](hook func(T), value T) {
-	if hook != nil {
-		hook(value)
-	}
-}

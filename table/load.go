@@ -74,7 +74,7 @@ func (t *Table[V]) newLoad(from contents[V], store checkpoint.Store, wholeLog bo
 		Name: o.Name, Topics: o.Topics, Pattern: o.Pattern, MaxLag: o.MaxLag, Reader: o.Reader, Hooks: o.Hooks, Store: store,
 		HandleBatch: func(ctx context.Context, batch []reader.Message) error { return t.apply(ctx, l, batch) },
 		OnCaughtUp:  func(head position.Set) { t.show(l, mark.Set(head).Names()) },
-		Retry:       projection.Attempts(1), // only a callback that panics can fail
+		Retry:       projection.Attempts(1), // apply fails only when the load is ending
 	})
 	return l, err
 }

@@ -12,6 +12,8 @@ import (
 )
 
 // Options describe a table. Only Topics or Pattern is required.
+//
+// A panic in a callback or a hook ends only that call. The logger and Hooks.Failed hear of it, and the table goes on.
 type Options[V any] struct {
 	// Topics and Pattern are what to read, as in reader.Options. When one of the
 	// pattern's topics is deleted, its keys go too.
@@ -49,5 +51,6 @@ func (o Options[V]) withDefaults() Options[V] {
 	}
 	o.Reader.ReadCompacted, o.Reader.Logger = true, cmp.Or(o.Reader.Logger, slog.New(slog.DiscardHandler))
 	hidden.In(&o.Reader).Disposable = true
+	o.catchPanics()
 	return o
 }
