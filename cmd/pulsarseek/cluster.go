@@ -14,7 +14,6 @@ import (
 
 	"github.com/pulsarseek/pulsarseek/cmd/pulsarseek/internal/connect"
 	"github.com/pulsarseek/pulsarseek/direct"
-	"github.com/pulsarseek/pulsarseek/internal/redirect"
 	"github.com/pulsarseek/pulsarseek/position"
 	"github.com/pulsarseek/pulsarseek/reader"
 	"github.com/pulsarseek/pulsarseek/seek"
@@ -93,7 +92,7 @@ func (a *app) checkAdmin(ctx context.Context, admin pulsaradmin.Client, withheld
 	_, err := admin.Clusters().ListWithContext(ctx)
 	var refusal rest.Error
 	switch errors.As(err, &refusal); {
-	case errors.Is(err, redirect.ErrRefused):
+	case errors.Is(err, direct.ErrRedirect):
 		return fmt.Errorf("--admin-url (or webServiceUrl): %w", errors.Unwrap(err)) // without the address, which may have a query
 	case refusal.Code == http.StatusUnauthorized && withheld != "":
 		return fmt.Errorf("the admin API at --admin-url (or webServiceUrl) asks for credentials: %s", withheld)

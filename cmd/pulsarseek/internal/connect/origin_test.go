@@ -8,7 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/pulsarseek/pulsarseek/internal/redirect"
+	"github.com/pulsarseek/pulsarseek/direct"
 )
 
 type variables = map[string]string
@@ -135,7 +135,7 @@ func TestAdminRedirectTakesTheTokenToABrokerButNotOutOfTLS(t *testing.T) {
 	defer plain.Close()
 	token := Credentials{Token: "abc.def"}
 
-	require.ErrorIs(t, listTenants(t, Settings{URL: secure.URL, Credentials: token, TLS: TLS{Insecure: "true"}}), redirect.ErrRefused)
+	require.ErrorIs(t, listTenants(t, Settings{URL: secure.URL, Credentials: token, TLS: TLS{Insecure: "true"}}), direct.ErrRedirect)
 	require.Nil(t, heard.Load())
 
 	require.NoError(t, listTenants(t, Settings{URL: secure.URL, TLS: TLS{Insecure: "true"}}), "with nothing to leak")
