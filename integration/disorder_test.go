@@ -16,7 +16,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/pulsarseek/pulsarseek/internal/hidden"
 	"github.com/pulsarseek/pulsarseek/internal/testing/scenario"
 	"github.com/pulsarseek/pulsarseek/internal/testing/testbroker"
 	"github.com/pulsarseek/pulsarseek/internal/wire"
@@ -259,7 +258,7 @@ func TestAGapJustAfterTheEndOfARangeIsAnErrorAsItMayHoldSomeOfIt(t *testing.T) {
 			inRange := scribe(t, s, topic.name, scribeEntry(at(3), 100), scribeEntry(at(4), 101))
 			s.RollLedger(t, topic.name)
 			topic.write(t, s, at(20))
-			require.NoError(t, (*hidden.In(s.Memory)).SkipLedger(topic.name, inRange[0].LedgerID()))
+			require.NoError(t, s.Memory.SkipLedger(topic.name, inRange[0].LedgerID()))
 
 			r := openReplay(t, s, topic.name, reader.Options{Until: seek.Time(at(10))})
 			got, err := r.untilError()

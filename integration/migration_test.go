@@ -8,7 +8,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/pulsarseek/pulsarseek/internal/hidden"
 	"github.com/pulsarseek/pulsarseek/internal/testing/scenario"
 	"github.com/pulsarseek/pulsarseek/internal/testing/testbroker"
 	"github.com/pulsarseek/pulsarseek/internal/testing/viewtest"
@@ -32,7 +31,7 @@ func TestAMigratedTopicIsReadToItsEndAndThenSaysSo(t *testing.T) {
 	})
 	scenario.RunMemory(t, pulsartest.Options{}, func(t *testing.T, s *scenario.Stage) {
 		topic := s.Topic(t)
-		readAcrossMigration(t, s, topic, func() { require.NoError(t, (*hidden.In(s.Memory)).Migrate(topic, green)) })
+		readAcrossMigration(t, s, topic, func() { require.NoError(t, s.Memory.Migrate(topic, green)) })
 	})
 }
 

@@ -17,7 +17,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/pulsarseek/pulsarseek/internal/hidden"
 	"github.com/pulsarseek/pulsarseek/internal/testing/scenario"
 	"github.com/pulsarseek/pulsarseek/internal/testing/testbroker"
 	"github.com/pulsarseek/pulsarseek/internal/wire"
@@ -302,7 +301,7 @@ func TestALedgerThatTheBrokerSkipsIsAGapByTheIndex(t *testing.T) {
 	scenario.RunMemory(t, pulsartest.Options{EntryIndex: true}, func(t *testing.T, s *scenario.Stage) { // package cluster has the real one
 		topic := s.Topic(t)
 		before, skipped, after := ledgerOfFive(t, s, topic, 0), ledgerOfFive(t, s, topic, 5), ledgerOfFive(t, s, topic, 10)
-		require.NoError(t, (*hidden.In(s.Memory)).SkipLedger(topic, skipped[0].LedgerID()))
+		require.NoError(t, s.Memory.SkipLedger(topic, skipped[0].LedgerID()))
 		r := openReplay(t, s, topic, reader.Options{})
 		assert.Equal(t, []int{0, 1, 2, 3, 4, 10, 11, 12, 13, 14}, r.skippingLosses())
 		r.requireOneGap(false, before[4], after[0])

@@ -178,3 +178,12 @@ func (b *Broker) Compact(topic string) error { return b.inner.Compact(topic) }
 // Terminate ends a topic for good. Producers are refused, and a consumer is told
 // when it has acknowledged the last message.
 func (b *Broker) Terminate(topic string) error { return b.inner.Terminate(topic) }
+
+// Migrate does what a blue-green migration does: it ends a topic here, and sends its clients to the cluster at url.
+func (b *Broker) Migrate(topic, url string) error { return b.inner.Migrate(topic, url) }
+
+// SkipLedger does what a broker with autoSkipNonRecoverableData does to a ledger that the
+// bookies have lost: readers of the plain topic or partition pass over it, and are not told.
+func (b *Broker) SkipLedger(partition string, ledger int64) error {
+	return b.inner.SkipLedger(partition, ledger)
+}
