@@ -1,8 +1,8 @@
 // Package source is the seam between the reader's logic and whatever talks to
 // the broker. The stock client is one implementation and direct is the other.
 //
-// Nothing here retries: a call makes one attempt and obeys its context, and a
-// Stream that has failed is closed and replaced by its owner.
+// Waiting out a failure is the caller's job. A call obeys its context, and returns the error of
+// the broker or the connection. A Stream that has failed is closed and replaced by its owner.
 package source
 
 import (
@@ -63,8 +63,8 @@ type Source interface {
 // A Partition is safe for concurrent use, and may have several Streams at once.
 type Partition interface {
 	Sampler
-	// Open returns once the broker has accepted a new subscription. The context
-	// bounds the call, not the Stream.
+	// Open returns once the broker has accepted a new subscription, or has said that the
+	// partition is yet to be made. The context bounds the call, not the Stream.
 	Open(ctx context.Context, opts StreamOptions) (Stream, error)
 	// Last asks the broker, after the call began, for the last message that a
 	// Stream could be sent. It is "none" for an empty partition. Otherwise it has
@@ -108,8 +108,13 @@ type StreamOptions struct {
 	Budget *Budget
 }
 
-// A Stream delivers one partition in log order, over one subscription on one
-// connection. It never reconnects, repeats, or skips what the broker sent.
+// A Stream delivers one partition in log order. It never repeats or skips what the broker sent,
+// and it ends when the broker or the connection drops its subscription.
+//
+// A direct Stream may leave a subscription itself, and open another after the last entry that it
+// took: when its cursor was moved, an entry found no room, a damaged entry has spoilt the count of
+// permits, or it has given way on a topic that limits subscriptions. On a partition that
+// the broker has yet to make, it keeps trying to subscribe.
 type Stream interface {
 	// Read waits for the next Run. One goroutine calls it. Any error ends the
 	// Stream, the context's too. It is a bare io.EOF after the last entry of a
@@ -133,7 +138,7 @@ type Run struct {
 	// Replay and Missed are to Passed what they are to an Entry.
 	Replay mark.ID
 	Missed bool
-	// Interrupted says that the Stream has been without a subscription since the last Run.
+	// Interrupted says that the Stream has given way to another subscription since the last Run.
 	Interrupted bool
 	// Release, if set, is called once, when the reader holds none of the messages any more.
 	Release func()

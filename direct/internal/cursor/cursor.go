@@ -9,23 +9,16 @@ import (
 	"strings"
 
 	"github.com/pulsarseek/pulsarseek/direct/internal/link"
+	"github.com/pulsarseek/pulsarseek/direct/internal/tail"
 	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/source"
 	"github.com/pulsarseek/pulsarseek/internal/wire"
 )
 
-var errClosed = errors.New("the cursor is closed")
-
 type cursor struct {
-	opts source.CursorOptions
-	// index is the partition's, as IDs carry it.
-	index int32
-	conn  *link.Conn
-	id    uint64
-	// life ends, with the cause, when the consumer is detached.
-	life context.Context
-	end  context.CancelCauseFunc
+	opts     source.CursorOptions
+	consumer *link.Consumer
 }
 
 // Open is source.CursorProvider.OpenCursor.
@@ -45,27 +38,21 @@ func attach(ctx context.Context, pool *link.Pool, opts source.CursorOptions, cre
 	if err != nil {
 		return nil, err
 	}
-	c := &cursor{opts: opts, conn: conn, id: conn.NewID()}
-	c.index = opts.Partition.Index()
-	c.life, c.end = context.WithCancelCause(context.Background())
-	conn.Attach(c.id, c)
-	_, err = ask[*wire.Success](ctx, c, func(request uint64) wire.Command { return c.subscription(request, create) })
-	var refusal *source.Refusal
-	if errors.As(err, &refusal) {
-		conn.Detach(c.id)
-	}
-	if err != nil {
-		c.Close() // unless it has refused, the broker may yet accept the consumer
+	c := &cursor{opts: opts}
+	c.consumer = conn.NewConsumer(c)
+	if err := c.consumer.Subscribe(ctx, c.subscription(create)); err != nil {
 		return nil, err
 	}
 	return c, nil
 }
 
-func (c *cursor) subscription(request uint64, create bool) *wire.Subscribe {
+func (c *cursor) subscription(create bool) *wire.Subscribe {
 	m := &wire.Subscribe{
-		RequestID: request, ConsumerID: c.id, ConsumerName: c.opts.Consumer,
-		Topic: c.opts.Partition.String(), Subscription: c.opts.Subscription,
-		NonDurable: !c.opts.Durable, NoCreate: !create,
+		ConsumerName: c.opts.Consumer,
+		Topic:        c.opts.Partition.String(),
+		Subscription: c.opts.Subscription,
+		NonDurable:   !c.opts.Durable,
+		NoCreate:     !create,
 	}
 	if c.opts.Failover {
 		m.Kind = wire.Failover
@@ -77,8 +64,7 @@ func (c *cursor) subscription(request uint64, create bool) *wire.Subscribe {
 		m.Initial = wire.Earliest
 	}
 	if !c.opts.Durable {
-		from := entryID(c.opts.From)
-		m.Start = &from
+		m.Start = link.EntryID(tail.PlaceOf(c.opts.From))
 	}
 	return m
 }
@@ -113,94 +99,57 @@ func explain(err error) error {
 	return err
 }
 
-// ask is link.Call, given up when the consumer is detached. The broker does not answer
-// an Ack after that, nor a Subscribe to a topic that has been migrated.
-func ask[Reply wire.Command](ctx context.Context, c *cursor, build func(request uint64) wire.Command) (Reply, error) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	stop := context.AfterFunc(c.life, func() { cancel(c.Err()) })
-	defer stop()
-	return link.Call[Reply](ctx, c.conn, build)
-}
-
 func (c *cursor) Position(ctx context.Context) (source.CursorPosition, error) {
-	reply, err := ask[*wire.GetLastIDResponse](ctx, c, func(request uint64) wire.Command {
-		return &wire.GetLastID{ConsumerID: c.id, RequestID: request}
-	})
+	ctx, cancel := c.consumer.WhileAttached(ctx)
+	defer cancel()
+	answer, hasPassed, err := c.consumer.Position(ctx)
 	if err != nil {
 		return source.CursorPosition{}, err
 	}
-	if reply.MarkDelete == nil {
+	if !hasPassed {
 		return source.CursorPosition{}, fmt.Errorf("%w: it does not say where a subscription stands: upgrade the broker", source.ErrRejected)
 	}
-	position := source.CursorPosition{MarkDelete: c.entry(*reply.MarkDelete)}
-	if last := reply.Last; last.Ledger >= 0 && last.Entry >= 0 {
-		slot := max(last.BatchIndex, 0)
-		position.Last = c.entry(last).WithSlot(slot, slot+1)
-	}
-	return position, nil
+	index := c.opts.Partition.Index()
+	return source.CursorPosition{MarkDelete: answer.Passed.ID(index), Last: answer.LastID(index)}, nil
 }
 
 func (c *cursor) Backlog(ctx context.Context) (int64, error) {
-	reply, err := ask[*wire.ConsumerStatsResponse](ctx, c, func(request uint64) wire.Command {
-		return &wire.ConsumerStats{ConsumerID: c.id, RequestID: request}
-	})
-	if err != nil {
-		return 0, err
-	}
-	return int64(reply.Backlog), nil
+	ctx, cancel := c.consumer.WhileAttached(ctx)
+	defer cancel()
+	return c.consumer.Backlog(ctx)
 }
 
 func (c *cursor) Acknowledge(ctx context.Context, through mark.ID) error {
-	_, err := ask[*wire.AckResponse](ctx, c, func(request uint64) wire.Command {
-		return &wire.Ack{ConsumerID: c.id, RequestID: wire.Some(request), Kind: wire.Cumulative, IDs: []wire.MessageID{entryID(through)}}
-	})
-	return err
+	return c.consumer.AcknowledgeAndWait(ctx, tail.PlaceOf(through))
 }
 
-func (c *cursor) Permit(messages int) {
-	c.conn.Send(&wire.Flow{ConsumerID: c.id, Permits: uint32(messages)})
-}
+func (c *cursor) Permit(messages int) { c.consumer.Permit(uint32(messages)) }
 
 func (c *cursor) Seek(ctx context.Context, to mark.ID) error {
 	defer c.Close()
-	id := entryID(to)
-	// Not ask: the answer comes after the consumer has been dropped.
-	_, err := link.Call[*wire.Success](ctx, c.conn, func(request uint64) wire.Command {
-		return &wire.Seek{ConsumerID: c.id, RequestID: request, ID: &id}
-	})
-	return err
+	return c.consumer.Seek(ctx, &wire.Seek{ID: link.EntryID(tail.PlaceOf(to))})
 }
 
 func (c *cursor) Unsubscribe(ctx context.Context) error {
 	defer c.Close()
-	_, err := link.Call[*wire.Success](ctx, c.conn, func(request uint64) wire.Command {
-		return &wire.Unsubscribe{ConsumerID: c.id, RequestID: request}
-	})
-	return err
+	return c.consumer.Unsubscribe(ctx)
 }
 
-func (c *cursor) Err() error { return context.Cause(c.life) }
+func (c *cursor) Err() error { return c.consumer.Err() }
 
-func (c *cursor) Close() {
-	c.end(errClosed)
-	if c.conn.Detach(c.id) != nil {
-		c.conn.Send(&wire.CloseConsumer{ConsumerID: c.id, RequestID: c.conn.NewID()})
-	}
-}
+func (c *cursor) Close() { c.consumer.Close() }
 
 // The methods below make a cursor a link.Receiver and a link.Candidate.
 
 func (c *cursor) Receive(m *wire.Message, _ []byte) {
 	if c.opts.OnEntry != nil {
-		c.opts.OnEntry(c.entry(m.ID))
+		c.opts.OnEntry(link.PlaceOf(m.ID).ID(c.opts.Partition.Index()))
 	}
 }
 
 func (c *cursor) EndOfTopic() {}
 
 func (c *cursor) Detached(cause error) {
-	c.end(cause)
 	if c.opts.OnLost != nil {
 		c.opts.OnLost(cause)
 	}
@@ -210,18 +159,4 @@ func (c *cursor) Elected(active bool) {
 	if c.opts.OnActive != nil {
 		c.opts.OnActive(active)
 	}
-}
-
-func (c *cursor) entry(id wire.MessageID) mark.ID {
-	if id.Ledger < 0 {
-		return mark.ID{}
-	}
-	return mark.NewID(id.Ledger, id.Entry, mark.Whole, c.index)
-}
-
-func entryID(id mark.ID) wire.MessageID {
-	if id.IsZero() {
-		return wire.EntryID(-1, -1)
-	}
-	return wire.EntryID(id.Ledger(), id.Entry())
 }

@@ -52,7 +52,8 @@ func (a *account) admit(weight int64) (c charge, ok bool) {
 	default:
 		return c, false
 	}
-	if a.returnTicketLocked(); a.stopWaiting != nil {
+	a.returnTicketLocked()
+	if a.stopWaiting != nil {
 		a.stopWaiting()
 	}
 	a.kept, a.stopWaiting = a.kept.plus(c), nil
@@ -99,7 +100,8 @@ func (a *account) awaitTicket(ctx context.Context, weight int64) error {
 	wait, stop := context.WithCancel(ctx)
 	defer stop()
 	a.mu.Lock()
-	if a.stopWaiting = stop; a.kept != (charge{chunks: a.kept.chunks}) {
+	a.stopWaiting = stop
+	if a.kept != (charge{chunks: a.kept.chunks}) {
 		stop()
 	}
 	a.mu.Unlock()
@@ -109,7 +111,8 @@ func (a *account) awaitTicket(ctx context.Context, weight int64) error {
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.ticket = need; a.closed {
+	a.ticket = need
+	if a.closed {
 		a.returnTicketLocked()
 	}
 	return nil

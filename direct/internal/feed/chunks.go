@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/pulsarseek/pulsarseek/direct/internal/tail"
 	"github.com/pulsarseek/pulsarseek/internal/source"
 	"github.com/pulsarseek/pulsarseek/internal/wire"
 )
@@ -26,8 +27,8 @@ var errFirstChunkGone = errors.New("it ends a chunked message whose first chunk 
 // A partial is a chunked message whose last chunk is yet to come.
 type partial struct {
 	uuid      string
-	first     place // start if its first chunk is gone
-	next      int32 // the chunk that is due
+	first     tail.Place // Start if its first chunk is gone
+	next      int32      // the chunk that is due
 	published uint64
 	// data is nil if there was no room, or if the stream met the message halfway.
 	// The chunks are then read again when the last one comes.
@@ -51,14 +52,19 @@ func (p *partial) add(e *entry) bool {
 
 func (p *partial) keep(e *entry) { p.data = make([]byte, 0, int(e.ChunkedSize)+1) }
 
-// chunks are a stream's unfinished messages, in the order in which it met them.
-type chunks []*partial
+// chunks is what a stream knows of chunked messages.
+type chunks struct {
+	unfinished []*partial // in the order in which it met them
+	givenUp    []string   // the latest that were taken for abandoned
+	newest     uint64     // the latest publish time of the entries taken
+	resumed    bool       // the stream is no probe, and began at a given entry
+}
 
-// oldest is the first chunk of them all, or start.
-func (c chunks) oldest() place {
-	oldest := start
-	for _, p := range c {
-		if p.first != start && (oldest == start || p.first.before(oldest)) {
+// oldest is the first chunk of all that are unfinished, or Start.
+func (c *chunks) oldest() tail.Place {
+	oldest := tail.Start
+	for _, p := range c.unfinished {
+		if p.first != tail.Start && (oldest == tail.Start || p.first.Before(oldest)) {
 			oldest = p.first
 		}
 	}
@@ -66,7 +72,7 @@ func (c chunks) oldest() place {
 }
 
 func (s *stream) forget(abandoned func(*partial) bool) {
-	s.chunks = slices.DeleteFunc(s.chunks, func(p *partial) bool {
+	s.chunks.unfinished = slices.DeleteFunc(s.chunks.unfinished, func(p *partial) bool {
 		if !abandoned(p) {
 			return false
 		}
@@ -79,8 +85,8 @@ func (s *stream) forget(abandoned func(*partial) bool) {
 // speaks for them, so it falls to join to say if their beginning is gone by then.
 func (s *stream) giveUp(abandoned func(*partial) bool) {
 	s.forget(func(p *partial) bool {
-		if abandoned(p) && p.first != start {
-			s.givenUp = append(s.givenUp[max(len(s.givenUp)-maxGivenUp, 0):], p.uuid)
+		if abandoned(p) && p.first != tail.Start {
+			s.chunks.givenUp = append(s.chunks.givenUp[max(len(s.chunks.givenUp)-maxGivenUp, 0):], p.uuid)
 		}
 		return abandoned(p)
 	})
@@ -89,8 +95,8 @@ func (s *stream) giveUp(abandoned func(*partial) bool) {
 // expireChunks gives up on a message once the log has moved on by ChunkExpiry.
 // That loses nothing: should it be finished after all, join goes back for it.
 func (s *stream) expireChunks(e *entry) {
-	s.newest = max(s.newest, e.PublishTime)
-	if len(s.chunks) > 0 && e.err == nil {
+	s.chunks.newest = max(s.chunks.newest, e.PublishTime)
+	if len(s.chunks.unfinished) > 0 && e.err == nil {
 		s.giveUp(func(p *partial) bool {
 			return int64(e.PublishTime-p.published) > s.config.ChunkExpiry.Milliseconds()
 		})
@@ -111,27 +117,28 @@ func joinedWeight(e *entry) (int64, error) {
 
 // join takes a chunk. If that ends a message, e becomes the whole message, or
 // the reason why it cannot be read, and join returns its first chunk. Otherwise
-// it returns start.
-func (s *stream) join(e *entry) (place, error) {
+// it returns Start.
+func (s *stream) join(e *entry) (tail.Place, error) {
 	weight, tooLarge := joinedWeight(e)
 	p, err := s.partialOf(e)
 	if err != nil {
-		return start, err
+		return tail.Start, err
 	}
 	if e.Chunk.Value == 0 && tooLarge == nil {
-		var room bool
-		if p.charge, room = s.account.admitChunks(weight); room {
+		cost, admitted := s.account.admitChunks(weight)
+		if admitted {
+			p.charge = cost
 			p.keep(e)
 		}
 	}
 	if !p.add(e) {
-		return start, nil
+		return tail.Start, nil
 	}
 	cost := p.charge
 	p.charge = charge{}
 	s.forget(func(other *partial) bool { return other == p })
-	if p.first == start || tooLarge != nil {
-		if p.first != start {
+	if p.first == tail.Start || tooLarge != nil {
+		if p.first != tail.Start {
 			e.err = tooLarge
 		} else if s.compacted || s.wasGivenUp(p) {
 			e.err = errFirstChunkGone
@@ -143,11 +150,13 @@ func (s *stream) join(e *entry) (place, error) {
 	s.account.refund(e.charge)
 	e.charge, e.weight, e.Body = cost, weight, nil
 	if p.data == nil {
-		if e.charge, err = s.roomFor(weight); err != nil {
-			return start, err
+		e.charge, err = s.roomFor(weight)
+		if err != nil {
+			return tail.Start, err
 		}
-		if p, err = s.reread(e, p.first); p == nil {
-			return start, err
+		p, err = s.reread(e, p.first)
+		if p == nil {
+			return tail.Start, err
 		}
 	}
 	e.Body = p.data
@@ -161,24 +170,27 @@ func (s *stream) join(e *entry) (place, error) {
 func (s *stream) partialOf(e *entry) (*partial, error) {
 	same := func(p *partial) bool { return p.uuid == string(e.UUID) }
 	p := &partial{uuid: string(e.UUID), first: e.at, next: e.Chunk.Value, published: e.PublishTime}
-	if e.Chunk.Value == 0 {
+	known := slices.IndexFunc(s.chunks.unfinished, same)
+	switch {
+	case e.Chunk.Value == 0:
 		s.forget(same)
-	} else if at := slices.IndexFunc(s.chunks, same); at >= 0 {
-		return s.chunks[at], nil
-	} else {
-		var err error
-		if p.first, err = s.findFirstChunk(e); err != nil {
+	case known >= 0:
+		return s.chunks.unfinished[known], nil
+	default:
+		first, err := s.findFirstChunk(e)
+		if err != nil {
 			return nil, err
 		}
+		p.first = first
 	}
-	if len(s.chunks) >= s.config.MaxPendingChunks {
-		s.dropData(s.chunks[len(s.chunks)-s.config.MaxPendingChunks])
+	if len(s.chunks.unfinished) >= s.config.MaxPendingChunks {
+		s.dropData(s.chunks.unfinished[len(s.chunks.unfinished)-s.config.MaxPendingChunks])
 	}
-	if len(s.chunks) >= max(s.config.MaxPendingChunks, maxUnfinished) {
-		oldest := s.chunks[0]
+	if len(s.chunks.unfinished) >= max(s.config.MaxPendingChunks, maxUnfinished) {
+		oldest := s.chunks.unfinished[0]
 		s.giveUp(func(p *partial) bool { return p == oldest })
 	}
-	s.chunks = append(s.chunks, p)
+	s.chunks.unfinished = append(s.chunks.unfinished, p)
 	return p, nil
 }
 
@@ -192,31 +204,36 @@ func (s *stream) dropData(p *partial) {
 // the reader would have. If not, and its beginning is gone, the reader either began after
 // that or finds the gap by Entry.Replay.
 func (s *stream) wasGivenUp(p *partial) bool {
-	expired := int64(s.newest-p.published) > s.config.ChunkExpiry.Milliseconds()
-	return s.resumed && expired || slices.Contains(s.givenUp, p.uuid)
+	expired := int64(s.chunks.newest-p.published) > s.config.ChunkExpiry.Milliseconds()
+	return s.chunks.resumed && expired || slices.Contains(s.chunks.givenUp, p.uuid)
 }
 
 // roomFor charges for a message that has to be read again. If it must wait, it
 // first lets go of the entries behind it, which may hold the very room it needs.
 func (s *stream) roomFor(weight int64) (charge, error) {
-	if cost, ok := s.account.admitChunks(weight); ok {
+	cost, admitted := s.account.admitChunks(weight)
+	if !admitted {
+		cost, admitted = s.account.admit(weight)
+	}
+	if admitted {
 		return cost, nil
 	}
-	if cost, ok := s.account.admit(weight); ok {
-		return cost, nil
-	}
+	s.tail.Replace()
 	s.unsubscribe()
-	if err := s.makeRoom(weight); err != nil {
+	if err := s.awaitEmpty(); err != nil {
 		return charge{}, err
 	}
-	cost, _ := s.account.admit(weight) // it fails only once the stream is closed
+	if err := s.account.awaitTicket(s.life, weight); err != nil {
+		return charge{}, err
+	}
+	cost, _ = s.account.admit(weight) // it fails only once the stream is closed
 	return cost, s.resubscribe(s.life)
 }
 
 // reread returns the message whose last chunk is last, or nil if it had already
 // ended at an earlier copy of that chunk. If the chunks have gone meanwhile it
 // ends the stream, so that the reader goes back to Entry.Replay and finds the gap.
-func (s *stream) reread(last *entry, first place) (*partial, error) {
+func (s *stream) reread(last *entry, first tail.Place) (*partial, error) {
 	again, err := s.scan(s.life, first, false)
 	if err != nil {
 		return nil, err
@@ -229,11 +246,12 @@ func (s *stream) reread(last *entry, first place) (*partial, error) {
 		if err != nil {
 			return nil, err
 		}
-		if e == nil || last.at.before(e.at) {
+		if e == nil || last.at.Before(e.at) {
 			// Trimming may have overtaken the scan. Only if the beginning is
 			// still there now did the producer leave a chunk out.
 			again.close()
-			if e, err = s.peek(s.life, first, first, false); e != nil || err != nil {
+			e, err = s.peek(s.life, first, first, false)
+			if e != nil || err != nil {
 				return nil, err
 			}
 			return nil, source.ErrReplace
@@ -260,38 +278,38 @@ func (s *stream) reread(last *entry, first place) (*partial, error) {
 }
 
 // findFirstChunk looks for the beginning of the message that e belongs to, in
-// ever longer stretches before it. It returns start if that is gone. It looks in
+// ever longer stretches before it. It returns Start if that is gone. It looks in
 // the original log, as compaction keeps only a message's last chunk.
-func (s *stream) findFirstChunk(e *entry) (place, error) {
+func (s *stream) findFirstChunk(e *entry) (tail.Place, error) {
 	searched := e.at // nothing from here on is the first chunk
 	entries, ledgers := 2*int64(max(e.Chunk.Value, 1)), int64(1)
-	for from := e.at; from != start; {
+	for from := e.at; from != tail.Start; {
 		switch {
-		case from.entry > 0:
-			from.entry, entries = max(from.entry-entries, 0), entries*4
-		case from.ledger > 0:
+		case from.Entry > 0:
+			from.Entry, entries = max(from.Entry-entries, 0), entries*4
+		case from.Ledger > 0:
 			// A ledger that is not this partition's stands for the next one that is.
-			from.ledger, ledgers = max(from.ledger-ledgers, 0), ledgers*2
+			from.Ledger, ledgers = max(from.Ledger-ledgers, 0), ledgers*2
 		default:
-			from = start
+			from = tail.Start
 		}
 		stretch, err := s.searchChunks(e, from, searched)
-		if err != nil || stretch.first != start || stretch.older {
+		if err != nil || stretch.first != tail.Start || stretch.older {
 			return stretch.first, err
 		}
 		searched = stretch.begins
 	}
-	return start, nil
+	return tail.Start, nil
 }
 
 type stretch struct {
-	begins place
-	first  place // the last first chunk of the message in it, or start
-	older  bool  // whether it holds what the same producer sent well before the message
+	begins tail.Place
+	first  tail.Place // the last first chunk of the message in it, or Start
+	older  bool       // whether it holds what the same producer sent well before the message
 }
 
-func (s *stream) searchChunks(of *entry, from, until place) (stretch, error) {
-	found := stretch{begins: until, first: start}
+func (s *stream) searchChunks(of *entry, from, until tail.Place) (stretch, error) {
+	found := stretch{begins: until, first: tail.Start}
 	again, err := s.scan(s.life, from, false)
 	if err != nil {
 		return found, err
@@ -299,15 +317,18 @@ func (s *stream) searchChunks(of *entry, from, until place) (stretch, error) {
 	defer again.close()
 	for {
 		e, err := again.next(s.life, until)
-		if e == nil || !e.at.before(until) {
+		if e == nil || !e.at.Before(until) {
 			return found, err
 		}
 		if found.begins == until {
 			found.begins = e.at
 		}
 		// Another producer's times say nothing: its clock may be slow, or it may be a replicator.
-		found.older = found.older || e.err == nil && bytes.Equal(e.Producer, of.Producer) &&
-			e.SequenceID < of.SequenceID && int64(of.PublishTime-e.PublishTime) > sendAllowance.Milliseconds()
+		sameProducer := e.err == nil && bytes.Equal(e.Producer, of.Producer)
+		wellBefore := e.SequenceID < of.SequenceID && int64(of.PublishTime-e.PublishTime) > sendAllowance.Milliseconds()
+		if sameProducer && wellBefore {
+			found.older = true
+		}
 		if e.isChunk() && e.Chunk.Value == 0 && bytes.Equal(e.UUID, of.UUID) {
 			found.first = e.at
 		}

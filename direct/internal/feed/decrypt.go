@@ -131,7 +131,9 @@ func (d *decrypter) decrypt(how *wire.Encryption, sealed []byte) (body []byte, e
 }
 
 // feedsViewFromCopy reports whether what the stream delivers is taken for the newest value of every key.
-func (s *stream) feedsViewFromCopy() bool { return s.compacted && s.config.SnapshotOnly && !s.probe }
+func (s *stream) feedsViewFromCopy() bool {
+	return s.compacted && s.config.SnapshotOnly && !s.tail.IsProbe()
+}
 
 func mixesKeys(batch []pulsar.Message) bool {
 	batch = slices.DeleteFunc(slices.Clone(batch), func(m pulsar.Message) bool { return m == nil })

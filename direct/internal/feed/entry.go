@@ -1,14 +1,14 @@
 package feed
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"sync/atomic"
 
 	"github.com/apache/pulsar-client-go/pulsar"
 
-	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/direct/internal/link"
+	"github.com/pulsarseek/pulsarseek/direct/internal/tail"
 	"github.com/pulsarseek/pulsarseek/internal/source"
 	"github.com/pulsarseek/pulsarseek/internal/wire"
 )
@@ -24,51 +24,12 @@ const (
 	messageOverhead = 48
 )
 
-// A place is an entry's position in the log.
-type place struct{ ledger, entry int64 }
-
-// start stands before every entry. As a place to read from, it is the earliest.
-var start = place{-1, -1}
-
-func placeOf(id mark.ID) place {
-	if id.IsZero() {
-		return start
-	}
-	return place{id.Ledger(), id.Entry()}
-}
-
-func (p place) before(q place) bool {
-	return cmp.Or(cmp.Compare(p.ledger, q.ledger), cmp.Compare(p.entry, q.entry)) < 0
-}
-
-// next is where to read from in order to get what follows p.
-func (p place) next() place {
-	if p == start {
-		return start
-	}
-	return place{p.ledger, p.entry + 1}
-}
-
-func earlier(p, q place) place {
-	if p.before(q) {
-		return p
-	}
-	return q
-}
-
-func later(p, q place) place {
-	if p.before(q) {
-		return q
-	}
-	return p
-}
-
 // An entry is one stored entry. Once it has been unpacked, its messages share it
 // and only its properties change.
 type entry struct {
 	wire.Entry
 	origin       *origin
-	at           place
+	at           tail.Place
 	redeliveries uint32
 	slots        int32  // the permits that it used
 	weight       int64  // of its messages, once unpacked
@@ -84,11 +45,14 @@ type entry struct {
 }
 
 func newEntry(o *origin, m *wire.Message, payload []byte) *entry {
-	e := &entry{origin: o, at: place{m.ID.Ledger, m.ID.Entry}, redeliveries: m.Redeliveries}
-	if e.err = e.Decode(payload); e.err != nil {
+	e := &entry{origin: o, at: link.PlaceOf(m.ID), redeliveries: m.Redeliveries}
+	e.err = e.Decode(payload)
+	if e.err != nil {
 		e.Entry = wire.Entry{} // a damaged time could end a range, or hide the error
-	} else if at := slices.IndexFunc(e.Properties, func(p wire.Property) bool { return string(p.Key) == source.FormatProperty }); at >= 0 {
-		e.err = source.CheckFormat(string(e.Properties[at].Value))
+	}
+	format := slices.IndexFunc(e.Properties, func(p wire.Property) bool { return string(p.Key) == source.FormatProperty })
+	if format >= 0 {
+		e.err = source.CheckFormat(string(e.Properties[format].Value))
 	}
 	e.slots = max(e.BatchSize.Value, 1)
 	e.weigh(len(payload))

@@ -5,29 +5,9 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
-	"pgregory.net/rapid"
 
-	_ "github.com/pulsarseek/pulsarseek/internal/testing/seeded"
 	"github.com/pulsarseek/pulsarseek/internal/wire"
 )
-
-// The broker here reads as the real one does: as many entries as it has permits.
-func TestWhatPermitsBringFitsTheRoom(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		slots := rapid.Int64Range(1, 1000).Draw(t, "slots")
-		weight := slots * rapid.Int64Range(100, 5000).Draw(t, "weight of a message")
-		room := rapid.Int64Range(0, nearWindow).Draw(t, "room")
-		var p pace
-		p.expect(weight, int32(slots))
-		var sent int64
-		for permits := p.permits(room); permits > 0; {
-			entries := min(permits, burstEntries, max(burstBytes/weight, 1))
-			permits, sent = permits-entries*slots, sent+entries*weight
-		}
-		require.LessOrEqual(t, sent, room)
-		require.Equal(t, room >= weight, sent > 0)
-	})
-}
 
 func TestOverheadsCoverTheStructs(t *testing.T) {
 	require.LessOrEqual(t, int(reflect.TypeFor[entry]().Size()), entryOverhead)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/pulsarseek/pulsarseek/direct/internal/link"
+	"github.com/pulsarseek/pulsarseek/direct/internal/tail"
 )
 
 // A broker with transactions remembers a topic's last message. If a compaction is asked for while
@@ -37,7 +38,7 @@ type load struct {
 }
 
 type hiddenHead struct {
-	last  place
+	last  tail.Place
 	slot  int32
 	found time.Time
 }
@@ -61,17 +62,17 @@ func (a *attachments) loadLocked(conn *link.Conn) *load {
 
 // askTrueEnd is sub.askEnd, with the head that the broker may be hiding.
 // With checkCopy it also doubts a compacted cursor's answer that names a message.
-func (p *partition) askTrueEnd(ctx context.Context, sub *subscription, checkCopy bool) (end, error) {
+func (p *partition) askTrueEnd(ctx context.Context, sub *subscription, checkCopy bool) (tail.Answer, error) {
 	l := sub.load.Load()
 	if l.truthful.Load() {
 		return sub.askEnd(ctx)
 	}
 	said, err := sub.askEnd(ctx)
 	if err != nil {
-		return end{}, err
+		return tail.Answer{}, err
 	}
-	named := said.last != start
-	neverWritten := sub.role == forStandby && sub.from == latest && said.passed.entry < 0
+	named := said.Last != tail.Start
+	neverWritten := sub.role == forStandby && sub.from == tail.Latest && said.Passed.Entry < 0
 	if named && !sub.compacted || !named && neverWritten {
 		l.truthful.Store(true)
 		return said, nil
@@ -91,7 +92,7 @@ func (p *partition) askTrueEnd(ctx context.Context, sub *subscription, checkCopy
 		}
 		head, err = p.findHidden(ctx, l, sub.compacted)
 		if err != nil {
-			return end{}, err
+			return tail.Answer{}, err
 		}
 		if l.truthful.Load() {
 			return p.askLastAgain(ctx, sub, said) // it may have become so by a write since the first answer
@@ -100,24 +101,24 @@ func (p *partition) askTrueEnd(ctx context.Context, sub *subscription, checkCopy
 		*l.hidden(sub.compacted) = head
 		l.mu.Unlock()
 	}
-	if said.last.before(head.last) {
-		said.last, said.slot = head.last, head.slot
+	if said.Last.Before(head.last) {
+		said.Last, said.Slot = head.last, head.slot
 	}
 	return said, nil
 }
 
 // askLastAgain renews an answer of sub, which is closed by now if it was made for one question.
-func (p *partition) askLastAgain(ctx context.Context, sub *subscription, said end) (end, error) {
+func (p *partition) askLastAgain(ctx context.Context, sub *subscription, said tail.Answer) (tail.Answer, error) {
 	if !sub.oneQuestion {
 		return sub.askEnd(ctx)
 	}
-	other := &subscription{from: latest, compacted: sub.compacted}
+	other := &subscription{from: tail.Latest, compacted: sub.compacted}
 	if err := p.subscribe(ctx, other); err != nil {
-		return end{}, err
+		return tail.Answer{}, err
 	}
 	defer other.close()
 	now, err := other.askEnd(ctx)
-	now.passed = said.passed
+	now.Passed = said.Passed
 	return now, err
 }
 
@@ -127,23 +128,23 @@ func (p *partition) findHidden(ctx context.Context, l *load, compacted bool) (hi
 	if errors.Is(err, errUnwritten) || errors.Is(err, link.ErrMigrated) {
 		err = nil // a migrated topic takes no cursor at its end
 	}
-	if first == start {
+	if first == tail.Start {
 		l.truthful.Store(err == nil)
-		return hiddenHead{last: start}, err
+		return hiddenHead{last: tail.Start}, err
 	}
 	// Markers may follow the last message, so go back in ever longer steps.
-	head := hiddenHead{last: start}
+	head := hiddenHead{last: tail.Start}
 	for from, step := confirmed, int64(8); ; step *= 8 {
 		err := p.readStored(ctx, from, confirmed, compacted, func(e *entry) bool {
 			head.last, head.slot = e.at, e.slots-1
 			return true
 		})
-		if err != nil || head.last != start || !first.before(from) {
+		if err != nil || head.last != tail.Start || !first.Before(from) {
 			head.found = time.Now()
 			return head, err
 		}
-		if from.entry > 0 {
-			from.entry = max(from.entry-step, 0)
+		if from.Entry > 0 {
+			from.Entry = max(from.Entry-step, 0)
 		} else {
 			from = first
 		}
@@ -151,15 +152,15 @@ func (p *partition) findHidden(ctx context.Context, l *load, compacted bool) (hi
 }
 
 // firstHidden returns the first entry that the broker sends although it names no last
-// message, or start if there is none. confirmed is the last entry that was written.
-func (p *partition) firstHidden(ctx context.Context) (first, confirmed place, err error) {
-	atEnd, err := p.askBareCursor(ctx, latest)
-	if err != nil || atEnd.last != start || atEnd.passed.entry < 0 {
-		return start, start, err
+// message, or Start if there is none. confirmed is the last entry that was written.
+func (p *partition) firstHidden(ctx context.Context) (first, confirmed tail.Place, err error) {
+	atEnd, err := p.askBareCursor(ctx, tail.Latest)
+	if err != nil || atEnd.Last != tail.Start || atEnd.Passed.Entry < 0 {
+		return tail.Start, tail.Start, err
 	}
-	first, confirmed = start, atEnd.passed
-	err = p.readStored(ctx, start, confirmed, false, func(e *entry) bool {
-		if !confirmed.before(e.at) { // a later one has only just been written, and the broker names it
+	first, confirmed = tail.Start, atEnd.Passed
+	err = p.readStored(ctx, tail.Start, confirmed, false, func(e *entry) bool {
+		if !confirmed.Before(e.at) { // a later one has only just been written, and the broker names it
 			first = e.at
 		}
 		return false
@@ -169,41 +170,47 @@ func (p *partition) firstHidden(ctx context.Context) (first, confirmed place, er
 
 // readStored shows visit the entries from from on, until it returns false. It ends when the cursor
 // has passed through, or after a silence. Unlike a scan, it has no use for the broker's last message.
-func (p *partition) readStored(ctx context.Context, from, through place, compacted bool, visit func(*entry) bool) error {
+func (p *partition) readStored(ctx context.Context, from, through tail.Place, compacted bool, visit func(*entry) bool) error {
 	sub := &subscription{from: from, compacted: compacted}
 	if err := p.subscribe(ctx, sub); err != nil {
 		return err
 	}
 	defer sub.close()
-	var pace pace
-	for heard, patience := time.Now(), firstPatience; ; {
-		e, state := sub.front()
-		if e != nil {
-			sub.pop()
-			if !visit(e) || !e.at.before(through) {
+	var pace tail.Pace
+	heard := time.Now()
+	patience := tail.FirstPatience
+	for {
+		status := sub.status()
+		if status.Queued > 0 {
+			e := sub.pop()
+			if !visit(e) || !e.at.Before(through) {
 				return nil
 			}
-			sub.acknowledge(e.at)
-			pace.observe(e)
+			sub.consumer.Acknowledge(e.at)
+			pace.Observe(e.weight, e.slots)
 			heard = time.Now()
 			continue
 		}
-		if state.err != nil {
-			return state.err
+		if status.Err != nil {
+			return status.Err
 		}
-		sub.grant(max(pace.permits(scanWindow), 1))
+		sub.grant(max(pace.Permits(scanWindow), 1))
 		select {
 		case <-sub.wake:
 			continue
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		case <-time.After(patience):
-			patience = min(2*patience, maxPatience)
+			patience = min(2*patience, tail.MaxPatience)
 		}
 		cursor, err := sub.askEnd(ctx)
-		over := !cursor.passed.before(through) || time.Since(heard) > hiddenPatience+4*sub.conn.RoundTrip()
-		if e, _ := sub.front(); err != nil || e == nil && over {
+		if err != nil {
 			return err
+		}
+		passed := !cursor.Passed.Before(through)
+		silent := time.Since(heard) > hiddenPatience+4*sub.conn().RoundTrip()
+		if (passed || silent) && sub.front() == nil {
+			return nil
 		}
 	}
 }

@@ -29,6 +29,17 @@ const (
 	forStandby
 )
 
+func (r role) givesWayTo(other role) bool {
+	switch r {
+	case forProbe:
+		return other == forScan
+	case forStream, forReturn:
+		return other <= forStream
+	default:
+		return false
+	}
+}
+
 // limitPatience bounds the wait for the partition's own probes.
 const limitPatience = 30 * time.Second
 
@@ -43,20 +54,29 @@ func (p *partition) attachInTurn(ctx context.Context, sub *subscription) error {
 		defer p.claims.Add(-1)
 	}
 	backoff := retry.Backoff{Min: 2 * time.Millisecond, Max: 100 * time.Millisecond, Jitter: true}
-	for began, lastOwn := time.Now(), time.Now(); ; {
-		if waits && p.limited.Load() && (p.claims.Load() > 0 || p.makeWay(sub.role)) {
-			if lastOwn = time.Now(); sub.role == forStandby && p.liveSubscription() != nil {
+	began := time.Now()
+	lastOwn := began // when one of the partition's own subscriptions was last in the way
+	for {
+		if waits && p.mustWait(sub.role) {
+			lastOwn = time.Now()
+			if sub.role == forStandby && p.liveSubscription() != nil {
 				return errNeedless
 			}
-		} else if err := p.attach(ctx, sub); !errors.Is(err, source.ErrLimit) {
+		} else {
+			err := p.attach(ctx, sub)
 			if err == nil {
 				p.note(sub)
 			}
-			return err
-		} else if p.limited.Store(true); !waits && p.makeWay(sub.role) && time.Since(began) < limitPatience {
-			lastOwn = time.Now()
-		} else if time.Since(lastOwn) > source.LimitGrace {
-			return err
+			if !errors.Is(err, source.ErrLimit) {
+				return err
+			}
+			p.limited.Store(true)
+			ownInTheWay := !waits && p.makeWay(sub.role)
+			if ownInTheWay && time.Since(began) < limitPatience {
+				lastOwn = time.Now()
+			} else if time.Since(lastOwn) > source.LimitGrace {
+				return err
+			}
 		}
 		if !backoff.Wait(ctx) {
 			return context.Cause(ctx)
@@ -64,12 +84,20 @@ func (p *partition) attachInTurn(ctx context.Context, sub *subscription) error {
 	}
 }
 
+// mustWait reports whether the topic has a limit, and another subscription is there or being made. It closes standbys.
+func (p *partition) mustWait(waiting role) bool {
+	if !p.limited.Load() {
+		return false
+	}
+	return p.claims.Load() > 0 || p.makeWay(waiting)
+}
+
 // note records a new subscription. Last can ask a stream's, which makes a standby needless.
 func (p *partition) note(sub *subscription) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.attached = slices.DeleteFunc(p.attached, (*subscription).isOver)
-	sub.load.Store(p.loadLocked(sub.conn))
+	sub.load.Store(p.loadLocked(sub.conn()))
 	if sub.role >= forStream {
 		p.dropStandbysLocked(false)
 	}
@@ -84,20 +112,9 @@ func (p *partition) makeWay(to role) bool {
 	found := len(p.attached) > 0
 	p.dropStandbysLocked(true)
 	for _, sub := range p.attached {
-		if stream := sub.role == forStream || sub.role == forReturn; stream && to <= forStream || sub.role == forProbe && to == forScan {
+		if sub.role.givesWayTo(to) {
 			sub.giveWay()
 		}
 	}
 	return found
-}
-
-// giveWay leaves the broker, and keeps the queue.
-func (s *subscription) giveWay() {
-	defer s.wake.raise()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if !s.closed {
-		s.state.gaveWay, s.closed = true, true
-		s.detach()
-	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/apache/pulsar-client-go/pulsar"
 
+	"github.com/pulsarseek/pulsarseek/direct/internal/tail"
 	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/wire"
@@ -21,12 +22,7 @@ type origin struct {
 	schemas *schemas
 }
 
-func (o *origin) id(p place) mark.ID {
-	if p == start {
-		return mark.ID{}
-	}
-	return mark.NewID(p.ledger, p.entry, mark.Whole, o.index)
-}
+func (o *origin) id(p tail.Place) mark.ID { return p.ID(o.index) }
 
 // A message is a view of its entry, which decodes each field when it is asked for.
 type message struct {

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/pulsarseek/pulsarseek/direct/internal/link"
+	"github.com/pulsarseek/pulsarseek/direct/internal/tail"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/source"
 	"github.com/pulsarseek/pulsarseek/internal/wire"
@@ -40,12 +41,12 @@ type partition struct {
 	closed bool
 	// asked is the last answer to Last. While that stays the same, so do the ends of an empty log.
 	asked answer
-	ends  *[2]place
+	ends  *[2]tail.Place
 }
 
 type answer struct {
 	sub *subscription
-	end
+	end tail.Answer
 }
 
 func (a *attachments) handle(compacted bool) *partition {
@@ -64,12 +65,15 @@ func (p *partition) subscribe(ctx context.Context, sub *subscription) error {
 		sub.wake = make(signal, 1)
 	}
 	err := p.attachInTurn(ctx, sub)
-	if errors.Is(err, source.ErrNotFound) {
-		if declared, askErr := p.isDeclared(ctx, p.name); askErr != nil {
-			return askErr
-		} else if declared {
-			return errUnwritten
-		}
+	if !errors.Is(err, source.ErrNotFound) {
+		return err
+	}
+	declared, askErr := p.isDeclared(ctx, p.name)
+	if askErr != nil {
+		return askErr
+	}
+	if declared {
+		return errUnwritten
 	}
 	return err
 }
@@ -80,7 +84,8 @@ func (p *partition) attach(ctx context.Context, sub *subscription) error {
 	p.mu.Unlock()
 	if conn != nil && conn.Err() == nil {
 		err := sub.attach(ctx, conn, &p.config)
-		if moved := link.Refused(err, wire.ServiceNotReady); !moved {
+		moved := link.Refused(err, wire.ServiceNotReady)
+		if !moved {
 			return p.noteOwner(conn, err)
 		}
 	}
@@ -95,7 +100,8 @@ func (p *partition) attach(ctx context.Context, sub *subscription) error {
 func (p *partition) noteOwner(conn *link.Conn, err error) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.owner = conn; err != nil && !errors.Is(err, source.ErrLimit) {
+	p.owner = conn
+	if err != nil && !errors.Is(err, source.ErrLimit) {
 		p.owner = nil
 	}
 	return err
@@ -124,8 +130,7 @@ func (p *partition) Terminated() bool {
 	if p.asked.sub == nil {
 		return false
 	}
-	_, state := p.asked.sub.front()
-	return state.terminated
+	return p.asked.sub.status().Terminated
 }
 
 func (p *partition) Ends(ctx context.Context) (first, confirmed mark.ID, err error) {
@@ -146,22 +151,22 @@ func (p *partition) Ends(ctx context.Context) (first, confirmed mark.ID, err err
 		p.mu.Unlock()
 	}
 	// The broker may have moved the first cursor on within its ledger before it was asked.
-	return p.id(place{ends[0].ledger, -1}), p.id(ends[1]), nil
+	return p.id(tail.At(ends[0].Ledger, -1)), p.id(ends[1]), nil
 }
 
 // askEnds says where the broker puts a cursor at the earliest, and then one at the latest. If entries
 // seem to lie between the two, it makes sure that no trim came between the questions.
-func (p *partition) askEnds(ctx context.Context) (*[2]place, error) {
-	first, err := p.askBareCursor(ctx, start)
+func (p *partition) askEnds(ctx context.Context) (*[2]tail.Place, error) {
+	first, err := p.askBareCursor(ctx, tail.Start)
 	for err == nil {
-		var last, firstAgain end
-		last, err = p.askBareCursor(ctx, latest)
-		if err != nil || !first.passed.before(last.passed) {
-			return &[2]place{first.passed, last.passed}, err
+		var last, firstAgain tail.Answer
+		last, err = p.askBareCursor(ctx, tail.Latest)
+		if err != nil || !first.Passed.Before(last.Passed) {
+			return &[2]tail.Place{first.Passed, last.Passed}, err
 		}
-		firstAgain, err = p.askBareCursor(ctx, start)
-		if firstAgain.passed.ledger == first.passed.ledger {
-			return &[2]place{first.passed, last.passed}, err
+		firstAgain, err = p.askBareCursor(ctx, tail.Start)
+		if firstAgain.Passed.Ledger == first.Passed.Ledger {
+			return &[2]tail.Place{first.Passed, last.Passed}, err
 		}
 		first = firstAgain
 	}
@@ -169,20 +174,20 @@ func (p *partition) askEnds(ctx context.Context) (*[2]place, error) {
 }
 
 // askCursor says where the broker puts a subscription that lasts only for the question.
-func (p *partition) askCursor(ctx context.Context, sub *subscription) (end, error) {
+func (p *partition) askCursor(ctx context.Context, sub *subscription) (tail.Answer, error) {
 	sub.oneQuestion = true
 	if err := p.subscribe(ctx, sub); err != nil {
-		return end{}, err
+		return tail.Answer{}, err
 	}
 	defer sub.close()
 	return p.askTrueEnd(ctx, sub, false)
 }
 
 // askBareCursor is askCursor with the broker's answer as it was given.
-func (p *partition) askBareCursor(ctx context.Context, from place) (end, error) {
+func (p *partition) askBareCursor(ctx context.Context, from tail.Place) (tail.Answer, error) {
 	sub := &subscription{from: from}
 	if err := p.subscribe(ctx, sub); err != nil {
-		return end{}, err
+		return tail.Answer{}, err
 	}
 	defer sub.close()
 	return sub.askEnd(ctx)
@@ -204,28 +209,30 @@ func (p *partition) Last(ctx context.Context) (mark.ID, error) {
 		if closed && !existed {
 			sub.close()
 		}
-		if now := (answer{sub, end}); now != p.asked { // trimming moves a cursor over what it has not read
+		now := answer{sub, end}
+		if now != p.asked { // trimming moves a cursor over what it has not read
 			p.asked, p.ends = now, nil
 		}
 		p.mu.Unlock()
 		if err == nil {
-			if end.last == start {
-				return mark.ID{}, nil
+			hasBacklog := end.Last != tail.Start && end.Passed.Before(end.Last)
+			if sub.role == forStandby && hasBacklog {
+				sub.consumer.Acknowledge(end.Last) // the broker tells of a termination only where there is no backlog
 			}
-			if sub.role == forStandby && end.passed.before(end.last) {
-				sub.acknowledge(end.last) // the broker tells of a termination only where there is no backlog
-			}
-			return p.id(end.last).WithSlot(end.slot, end.slot+1), nil
+			return end.LastID(p.index), nil
 		}
 		// The subscription's owner may have closed it meanwhile, which is no failure of this call.
-		if replaced := sub.isClosed() || existed && sub.isOver(); !replaced || closed || ctx.Err() != nil {
+		status := sub.status()
+		replaced := status.Closed || existed && status.Over
+		if !replaced || closed || ctx.Err() != nil {
 			return mark.ID{}, err
 		}
 	}
 }
 
 func (p *partition) anySubscription(ctx context.Context) (sub *subscription, existed bool, err error) {
-	if sub := p.liveSubscription(); sub != nil {
+	sub = p.liveSubscription()
+	if sub != nil {
 		return sub, true, nil
 	}
 	select {
@@ -234,17 +241,20 @@ func (p *partition) anySubscription(ctx context.Context) (sub *subscription, exi
 	case <-ctx.Done():
 		return nil, false, context.Cause(ctx)
 	}
-	if sub := p.liveSubscription(); sub != nil {
+	sub = p.liveSubscription()
+	if sub != nil {
 		return sub, true, nil
 	}
 	role := forStandby
-	if p.mu.Lock(); p.closed {
+	p.mu.Lock()
+	if p.closed {
 		role = forScan // which does not wait for a stream to end
 	}
 	p.mu.Unlock()
-	sub = &subscription{role: role, from: latest, compacted: p.compacted}
-	if err = p.subscribe(ctx, sub); errors.Is(err, link.ErrMigrated) {
-		sub = &subscription{role: role, from: start, compacted: p.compacted} // with a backlog it may stay
+	sub = &subscription{role: role, from: tail.Latest, compacted: p.compacted}
+	err = p.subscribe(ctx, sub)
+	if errors.Is(err, link.ErrMigrated) {
+		sub = &subscription{role: role, from: tail.Start, compacted: p.compacted} // with a backlog it may stay
 		err = p.subscribe(ctx, sub)
 	}
 	return sub, false, err

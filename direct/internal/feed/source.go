@@ -1,5 +1,5 @@
 // Package feed is the direct implementation of the source seam: it turns what a
-// broker sends over a link into the entries of one partition.
+// broker sends over a link into the entries of one partition. A stream's decisions are package tail's.
 package feed
 
 import (

@@ -3,63 +3,31 @@ package feed
 import (
 	"context"
 	"errors"
-	"fmt"
-	"io"
 	"sync"
 	"time"
 
-	"github.com/pulsarseek/pulsarseek/direct/internal/link"
+	"github.com/pulsarseek/pulsarseek/direct/internal/tail"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/source"
 )
 
-const (
-	runBytes    = 256 << 10
-	probeBudget = 2 * scanWindow
-	// maxAhead is how many entries are asked for before any has been weighed.
-	maxAhead = 32
-)
+const probeBudget = 2 * scanWindow
 
-// A stream has no goroutine of its own: Read does all the work. It moves to a new
-// cursor when the old one has run ahead of it, which leaves no trace in what it delivers.
+var errClosed = errors.New("the stream is closed")
+
+// A stream does the I/O that its Tail asks for. It has no goroutine of its own: Read does all the work.
 type stream struct {
 	*partition
 	life    context.Context
 	end     context.CancelCauseFunc
 	wake    signal
 	account *account
-	probe   bool
-	resumed bool // it is no probe, and begins at a given entry
 
 	// These are Read's.
-	// interrupted says that the subscription has given way to another since the last Run.
-	interrupted bool
-
-	seen     place // the last entry taken, or else the one before the first wanted
-	previous place // what seen was before that
-	begun    bool  // whether any has been taken
-	wanted   place // an entry that found no room and is to come again, or start
-	received place // the furthest entry that an earlier subscription of this stream was sent
-	acked    place
-	known    place  // the furthest head that the stream has asked for itself
-	proved   place  // nothing more will come up to here
-	reported place  // the last Run.Passed
-	deadTail bool   // the cursor may stand before entries that compaction has removed
-	stored   *place // the end of the original log, while a dead tail is being passed
-	sparse   bool
-	draining bool // the topic is terminated, and known is its end
-	holes    holes
-	pace     pace
-	window   window
-	busy     bool  // it has used up its permits, and has not been idle since
-	ahead    int64 // what is left of StreamOptions.Ahead
-	chunks   chunks
-	givenUp  []string // the latest chunked messages that were taken for abandoned
-	newest   uint64   // the latest publish time of the entries taken
-	names    producerNames
-	patience time.Duration
-	timer    *time.Timer
-	timing   bool
+	tail   tail.Tail
+	chunks chunks
+	names  producerNames
+	timer  *time.Timer
 
 	mu      sync.Mutex
 	sub     *subscription // nil while there is none; only Read sets it
@@ -68,66 +36,28 @@ type stream struct {
 
 func (p *partition) Open(ctx context.Context, opts source.StreamOptions) (source.Stream, error) {
 	budget := opts.Budget
-	if budget == nil {
+	probe := budget == nil
+	if probe {
 		budget = source.NewBudget(probeBudget, true)
 	}
+	from := tail.PlaceOf(opts.From)
+	config := tail.Config{Probe: probe, Compacted: p.compacted, OneEach: budget.OneEach, QueueSize: int64(p.config.QueueSize)}
 	s := &stream{
-		partition: p, wake: make(signal, 1), account: &account{budget: budget}, probe: opts.Budget == nil,
-		holes: holes{doubted: start}, previous: start, seen: start, wanted: start, received: start, known: start, proved: start, reported: start, patience: firstPatience, ahead: int64(opts.Ahead),
+		partition: p,
+		wake:      make(signal, 1),
+		account:   &account{budget: budget},
+		tail:      tail.New(config, from, opts.Ahead),
 	}
-	if from := placeOf(opts.From); from.ledger >= 0 {
-		s.seen = place{from.ledger, max(from.entry-1, -1)}
-		s.resumed = !s.probe && from.entry >= 0
-	}
+	s.chunks.resumed = !probe && from.Ledger >= 0 && from.Entry >= 0
 	s.life, s.end = context.WithCancelCause(p.pool.Life())
 	if err := s.resubscribe(ctx); err != nil {
 		s.Close()
 		return nil, err
 	}
 	if s.sub != nil {
-		s.sub.grant(min(max(s.ahead, 1), maxAhead))
+		s.sub.grant(s.tail.FirstPermits())
 	}
 	return s, nil
-}
-
-// resubscribe opens a cursor after the last entry taken, unless the partition is yet to be made.
-func (s *stream) resubscribe(ctx context.Context) error {
-	role := forStream
-	if s.probe {
-		role = forProbe
-	} else if s.sub != nil {
-		if _, state := s.sub.front(); state.gaveWay {
-			role = forReturn
-		}
-	}
-	s.unsubscribe()
-	sub := &subscription{role: role, from: s.seen.next(), compacted: s.compacted, account: s.account, wake: s.wake}
-	if err := s.subscribe(ctx, sub); errors.Is(err, errUnwritten) && !s.begun {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	s.acked, s.holes.cleared = s.seen, start
-	s.mayLag()
-	s.mu.Lock()
-	s.sub = sub
-	s.mu.Unlock()
-	if err := context.Cause(s.life); err != nil {
-		sub.close()
-		return err
-	}
-	return nil
-}
-
-func (s *stream) unsubscribe() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.sub != nil {
-		s.sub.close()
-		_, state := s.sub.front()
-		s.received = later(s.received, state.received)
-		s.sub = nil
-	}
 }
 
 func (s *stream) Close() {
@@ -143,7 +73,7 @@ func (s *stream) Close() {
 func (s *stream) Await(head mark.ID) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if placeOf(s.awaited).before(placeOf(head)) {
+	if tail.PlaceOf(s.awaited).Before(tail.PlaceOf(head)) {
 		s.awaited = head
 		s.wake.raise()
 	}
@@ -153,13 +83,14 @@ func (s *stream) Read(ctx context.Context) (source.Run, error) {
 	if err := ctx.Err(); err != nil {
 		s.end(err)
 	}
-	defer context.AfterFunc(ctx, func() { s.end(ctx.Err()) })()
+	stop := context.AfterFunc(ctx, func() { s.end(ctx.Err()) })
+	defer stop()
 	for {
-		run, err := s.step()
-		if cause := context.Cause(s.life); cause != nil {
-			err = cause
+		var run source.Run
+		if err := s.step(&run); err != nil {
+			s.tail.Failed(err, s.status())
 		}
-		if err != nil {
+		if err := s.failure(); err != nil {
 			if run.Release != nil {
 				run.Release()
 			}
@@ -168,164 +99,258 @@ func (s *stream) Read(ctx context.Context) (source.Run, error) {
 			return source.Run{}, err
 		}
 		if len(run.Entries) > 0 || !run.Passed.IsZero() {
-			run.Interrupted, s.interrupted = s.interrupted, false
+			run.Interrupted = s.tail.Interrupted()
 			return run, nil
 		}
 	}
 }
 
-// step makes a Run, or else does one thing that brings the next Run nearer.
-func (s *stream) step() (source.Run, error) {
-	var (
-		e     *entry
-		state subscriptionState
-	)
-	if s.sub != nil {
-		e, state = s.sub.front()
+// failure is why the stream has ended, or nil.
+func (s *stream) failure() error {
+	if err := context.Cause(s.life); err != nil {
+		return err
 	}
-	if e != nil {
-		s.patience, s.timing = firstPatience, false
-		if s.followsUncheckedHole(e) {
-			return source.Run{}, s.checkHole(e)
+	return s.tail.Err()
+}
+
+// step does the I/O of the Tail's state, and tells it the outcome unless that is an error. It may fill in run.
+func (s *stream) step(run *source.Run) error {
+	switch s.tail.State() {
+	case tail.Subscribing, tail.Refetching:
+		return s.resubscribe(s.life)
+	case tail.Reading:
+		return s.readQueue(run)
+	case tail.Granting:
+		s.obey(s.tail.Granted(s.measure()))
+	case tail.Waiting, tail.Unwritten:
+		return s.wait()
+	case tail.CheckingCursor, tail.Proving, tail.PassingRemoved, tail.Terminating, tail.CheckingRefused, tail.CheckingBacklog:
+		return s.askOwnCursor()
+	case tail.LookingIntoHole:
+		return s.lookIntoHole()
+	case tail.Confirming:
+		return s.peekAtUnsent()
+	case tail.FindingLogEnd:
+		return s.findLogEnd()
+	case tail.MakingRoom:
+		return s.makeRoom()
+	case tail.AwaitingTurn:
+		return s.awaitTurn(s.tail.EntryWeight())
+	case tail.Ended:
+	}
+	return nil
+}
+
+func (s *stream) status() tail.Status {
+	if s.sub == nil {
+		return tail.Status{}
+	}
+	return s.sub.status()
+}
+
+func (s *stream) obey(orders tail.Orders) {
+	if orders.Ack {
+		s.sub.consumer.Acknowledge(orders.Through)
+	}
+	if orders.Permits > 0 {
+		s.sub.grant(orders.Permits)
+	}
+	if orders.DropDemand {
+		s.account.share(0)
+	}
+}
+
+// resubscribe opens a cursor after the last entry taken, unless the partition is yet to be made.
+func (s *stream) resubscribe(ctx context.Context) error {
+	role := forStream
+	if s.tail.IsProbe() {
+		role = forProbe
+	} else if s.status().GaveWay {
+		role = forReturn
+	}
+	s.unsubscribe()
+	sub := &subscription{role: role, from: s.tail.Last().Next(), compacted: s.compacted, account: s.account, wake: s.wake}
+	err := s.subscribe(ctx, sub)
+	if errors.Is(err, errUnwritten) {
+		s.tail.NotMade(err)
+		return s.tail.Err()
+	}
+	if err != nil {
+		return err
+	}
+
+	s.mu.Lock()
+	s.sub = sub
+	s.mu.Unlock()
+	if err := context.Cause(s.life); err != nil {
+		sub.close() // Close may have come too early to see it
+		return err
+	}
+	s.tail.Subscribed()
+	return nil
+}
+
+func (s *stream) unsubscribe() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.sub != nil {
+		s.sub.close()
+		s.tail.Unsubscribed(s.sub.furthestReceived())
+		s.sub = nil
+	}
+}
+
+// readQueue makes a Run of the queue's entries, or of a head that is passed.
+func (s *stream) readQueue(run *source.Run) error {
+	status := s.status()
+	if status.Queued > 0 {
+		if !s.tail.MayTake(status, time.Now()) {
+			return nil
 		}
-		return s.takeRun(e)
+		return s.takeRun(run)
 	}
 
 	s.mu.Lock()
 	awaited := s.awaited
 	s.mu.Unlock()
-	head, through := placeOf(awaited), later(s.seen, s.proved)
-	if s.reported.before(head) && !through.before(head) && (!s.begun || s.seen.before(head)) {
-		s.reported = head
-		missed := s.wanted != start && !head.before(s.wanted)
-		if missed {
-			s.wanted = start
-		}
-		return source.Run{Passed: awaited, Replay: s.id(s.chunks.oldest()), Missed: missed}, nil
+	report := s.tail.Drained(status, tail.PlaceOf(awaited), len(s.chunks.unfinished) > 0)
+	if report.Passed {
+		*run = source.Run{Passed: awaited, Replay: s.id(s.chunks.oldest()), Missed: report.Missed}
 	}
-
-	var err error
-	switch {
-	case s.draining && !through.before(s.known):
-		err = io.EOF
-	case state.err != nil:
-		err = s.explainEnd(state.err)
-	case state.refused > 0:
-		if s.wanted == start {
-			s.wanted = state.refusedAt
-		}
-		err = s.fetchRefused(state.refused)
-	case state.gaveWay:
-		s.interrupted = true
-		err = s.resubscribe(s.life)
-	case state.miscounted:
-		err = s.resubscribe(s.life)
-	case state.terminated && !s.draining:
-		// The broker judges this by acknowledgements, and is early if the cursor was moved.
-		err = s.learnHead()
-		s.draining = err == nil && !s.sub.isOver()
-	default:
-		err = s.wait(later(head, s.known), state)
-		if s.sub != nil && s.sub.isUnloaded() {
-			err = nil // an unload also fails a second subscription's request, and the next step tells of the unload
-		}
-	}
-	return source.Run{}, err
+	return nil
 }
 
-// explainEnd returns the error of a stream whose subscription has ended and whose queue is empty.
-// It is source.ErrUnloaded only if Read has returned all that the broker ever sent.
-func (s *stream) explainEnd(cause error) error {
-	dropped := s.seen.before(s.received) || len(s.chunks) > 0
-	if dropped || !errors.Is(cause, link.ErrConsumerClosed) {
-		return cause
+// measure returns what a grant goes by. It takes the status first, so that an entry
+// which arrives meanwhile is counted twice and never left out.
+func (s *stream) measure() (tail.Status, tail.Room) {
+	status := s.sub.status()
+	room := tail.Room{Share: s.account.budget.OwnShare()}
+	room.Held, room.Empty = s.account.holding()
+	demand := s.tail.Demand(status, s.account.consumed(), s.sub.conn().RoundTrip())
+	if demand > 0 {
+		room.Share = s.account.share(demand)
 	}
-	return fmt.Errorf("%w, as it does when a topic is unloaded, moved or deleted", source.ErrUnloaded)
+	return status, room
 }
 
-// takeRun unpacks entries from e on. A chunk may have to wait, so it only ever begins a Run.
-func (s *stream) takeRun(e *entry) (run source.Run, err error) {
-	sub := s.sub
-	s.holes.lastTaken = time.Now()
-	var (
-		total  charge
-		weight int64
-	)
-	for e != nil && sub.pop() {
-		if s.begun && !s.seen.before(e.at) {
-			s.account.refund(e.charge) // the broker has rewound the cursor
-		} else {
-			taken, cost, err := s.take(e)
-			if err != nil {
-				return source.Run{}, err
-			}
-			run.Entries, total, weight = append(run.Entries, taken), total.plus(cost), weight+int64(taken.Bytes)
-		}
-		if e, _ = sub.front(); e != nil && (weight+e.weight > runBytes || e.isChunk() || s.followsUncheckedHole(e)) {
-			break
-		}
+func (s *stream) wait() error {
+	plan := s.tail.PlanWait(s.status())
+	if !plan.KeepRoom {
+		s.account.returnTicket()
 	}
-	if s.probe {
-		s.account.refund(total)
-		return run, nil
+	if plan.Restart > 0 {
+		s.restartTimer(plan.Restart)
 	}
-	if lent := s.account.lend(total); lent != (charge{}) {
-		account, wake := s.account, s.wake
-		run.Release = func() {
-			account.repay(lent)
-			wake.raise()
-		}
+	var silence <-chan time.Time
+	if plan.Timed {
+		silence = s.timer.C
 	}
-	s.topUp()
-	return run, nil
+	select {
+	case <-s.wake:
+		s.tail.Woken()
+	case <-silence:
+		s.obey(s.tail.Silent(s.status(), time.Now()))
+	case <-s.life.Done():
+		return context.Cause(s.life)
+	}
+	return nil
 }
 
-// take turns the next entry into what the reader sees, and returns what that is charged.
-func (s *stream) take(e *entry) (source.Entry, charge, error) {
-	s.sparse = s.sparse || e.TxnMost.Set || e.Marker.Set
-	s.previous, s.seen, s.begun = s.seen, e.at, true
-	s.pace.observe(e)
-	s.ahead--
-	s.expireChunks(e)
-
-	out := source.Entry{
-		ID: s.id(e.at), Published: int64(e.PublishTime), Sparse: s.sparse, Starved: e.starved,
-		Index: e.Broker.Index.Value, Indexed: e.Broker.Index.Set, Missed: s.wanted != start && s.wanted.before(e.at),
+func (s *stream) restartTimer(patience time.Duration) {
+	if s.sub != nil {
+		patience += 2 * s.sub.conn().RoundTrip()
 	}
-	out.HoleChecked = !s.probe && s.holes.doubted.before(e.at)
-	s.wanted = start
-	discarded, err := s.decrypter.open(s.life, e)
+	if s.timer == nil {
+		s.timer = time.NewTimer(patience)
+	} else {
+		s.timer.Reset(patience)
+	}
+}
+
+func (s *stream) askOwnCursor() error {
+	answer, err := s.askTrueEnd(s.life, s.sub, false)
 	if err != nil {
-		return out, charge{}, err
+		return err
 	}
-	if discarded || e.sealed {
-		out.Sealed = int(e.slots)
+	s.obey(s.tail.Answered(answer, s.status()))
+	return nil
+}
+
+// lookIntoHole has a second cursor find the first entry after the last one taken, and asks where that cursor stands.
+func (s *stream) lookIntoHole() error {
+	from, through := s.tail.Hole()
+	look, err := s.scan(s.life, from, s.compacted)
+	if err != nil {
+		return err
 	}
-	deliver := !e.Marker.Set && !discarded
-	if deliver && e.isChunk() {
-		first, err := s.join(e)
-		if err != nil {
-			return out, charge{}, err
+	defer look.close()
+	look.expect(2)
+	e, err := look.next(s.life, through)
+	for e != nil && !s.tail.Last().Before(e.at) {
+		e, err = look.next(s.life, through)
+	}
+	if err != nil {
+		return err
+	}
+	next := tail.Start
+	if e != nil {
+		next = e.at
+	}
+	answer, err := look.sub.askEnd(s.life)
+	if err != nil {
+		return err
+	}
+	s.tail.Looked(next, answer, s.status())
+	return nil
+}
+
+func (s *stream) peekAtUnsent() error {
+	from, through := s.tail.Unsent()
+	e, err := s.peek(s.life, from, through, s.compacted)
+	if err != nil {
+		return err
+	}
+	s.tail.Peeked(e != nil, s.status())
+	return nil
+}
+
+func (s *stream) findLogEnd() error {
+	answer, err := s.askBareCursor(s.life, tail.Latest)
+	if err != nil {
+		return err
+	}
+	s.tail.FoundLogEnd(answer.Last)
+	return nil
+}
+
+// makeRoom sets room aside for an entry that was refused.
+func (s *stream) makeRoom() error {
+	if err := s.awaitEmpty(); err != nil {
+		return err
+	}
+	return s.awaitTurn(s.status().Refused)
+}
+
+// awaitTurn sets some of the common room aside for the next entry.
+func (s *stream) awaitTurn(weight int64) error {
+	if err := s.account.awaitTicket(s.life, weight); err != nil {
+		return err
+	}
+	s.obey(s.tail.GotRoom(s.status()))
+	return nil
+}
+
+// awaitEmpty waits until the reader has released all entries. The stream must keep none.
+func (s *stream) awaitEmpty() error {
+	for {
+		_, empty := s.account.holding()
+		if empty {
+			return nil
 		}
-		if deliver = first != start; deliver {
-			out.ID = out.ID.WithFirstChunk(first.ledger, first.entry)
+		select {
+		case <-s.wake:
+		case <-s.life.Done():
+			return context.Cause(s.life)
 		}
 	}
-	if out.Err = e.err; deliver && out.Err == nil {
-		out.Messages, out.Err = e.unpack()
-		if s.feedsViewFromCopy() && e.Encrypted() && mixesKeys(out.Messages) {
-			out.Messages, out.Err = nil, errCompactedBlind
-		}
-		if out.Err == nil && e.hasSlots() {
-			out.ID = out.ID.WithSlot(0, e.slots)
-		}
-	}
-	s.addSequence(&out, e)
-	out.Replay = s.id(s.chunks.oldest())
-	if out.Messages == nil {
-		s.account.refund(e.charge)
-		return out, charge{}, nil
-	}
-	out.Bytes = int(e.weight)
-	return out, e.charge, nil
 }

@@ -3,20 +3,15 @@ package feed
 import (
 	"context"
 	"errors"
-	"math"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/pulsarseek/pulsarseek/direct/internal/link"
+	"github.com/pulsarseek/pulsarseek/direct/internal/tail"
 	"github.com/pulsarseek/pulsarseek/internal/source"
 	"github.com/pulsarseek/pulsarseek/internal/wire"
 )
-
-// latest, as a place to read from, is after all that has been written.
-var latest = place{math.MaxInt64, math.MaxInt64}
-
-var errClosed = errors.New("the stream is closed")
 
 // A signal wakes one waiter, and is never missed.
 type signal chan struct{}
@@ -32,7 +27,7 @@ func (s signal) raise() {
 // it. The connection fills the queue, and one goroutine empties it.
 type subscription struct {
 	name      string
-	from      place // inclusive
+	from      tail.Place // inclusive
 	compacted bool
 	role      role
 	// oneQuestion says that it is there only to be asked for its end, once.
@@ -40,77 +35,55 @@ type subscription struct {
 	account     *account // nil if permits alone bound the queue
 	wake        signal
 	origin      *origin
-	conn        *link.Conn
-	id          uint64
+	consumer    *link.Consumer
 	load        atomic.Pointer[load] // set once it is attached
 
-	mu     sync.Mutex
-	queue  []*entry
-	state  subscriptionState
-	grants grants
-	closed bool
-	// abort ends the wait for the answer to Subscribe, which a migrated topic never sends.
-	abort context.CancelCauseFunc
-}
-
-type subscriptionState struct {
-	permits int64 // granted and not yet used; negative after a large batch
-	queued  int64 // messages
+	mu      sync.Mutex
+	queue   []*entry
+	permits tail.Permits
 	// received is the furthest entry that has come, whether or not it was queued.
-	received place
-	// refused is the weight of an entry for which there was no room. The
-	// subscription has closed itself then, and the queue ends before that entry.
-	refused   int64
-	refusedAt place
-	// miscounted says that an entry was too damaged to show how many permits it
-	// used. The broker may be owed any number, so only a new cursor is sure to go on.
-	miscounted bool
-	gaveWay    bool // it has closed itself for the sake of another
-	terminated bool
-	err        error // why nothing more will be queued
+	received tail.Place
+	// noted is the status, but for the fields that statusLocked works out.
+	noted tail.Status
 }
 
+// attach may be called again if the broker has refused it.
 func (s *subscription) attach(ctx context.Context, conn *link.Conn, config *source.Config) error {
-	id := conn.NewID()
-	ctx, abort := context.WithCancelCause(ctx)
-	defer abort(nil)
 	s.mu.Lock()
-	s.conn, s.id, s.state, s.abort = conn, id, subscriptionState{received: start}, abort
-	s.grants = grants{}
+	s.consumer = conn.NewConsumer(s)
+	s.permits = tail.Permits{}
+	s.received = tail.Start
+	s.noted = tail.Status{Attached: true}
 	s.mu.Unlock()
-	from, initial := wire.EntryID(s.from.ledger, s.from.entry), wire.Latest
-	if s.from == start {
+
+	initial := wire.Latest
+	if s.from == tail.Start {
 		initial = wire.Earliest
 	}
-	conn.Attach(id, s)
-	_, err := link.Call[*wire.Success](ctx, conn, func(request uint64) wire.Command {
-		return &wire.Subscribe{
-			RequestID: request, ConsumerID: id, Topic: s.origin.name.String(), Subscription: s.name,
-			NonDurable: true, NoCreate: true, Start: &from, Initial: initial, ReadCompacted: s.compacted,
-			ConsumerName: config.Name, Properties: wire.Properties(config.Properties), Schema: declared(config.Schema),
-		}
+	return s.consumer.Subscribe(ctx, &wire.Subscribe{
+		Topic:         s.origin.name.String(),
+		Subscription:  s.name,
+		NonDurable:    true,
+		NoCreate:      true,
+		Start:         link.EntryID(s.from),
+		Initial:       initial,
+		ReadCompacted: s.compacted,
+		ConsumerName:  config.Name,
+		Properties:    wire.Properties(config.Properties),
+		Schema:        declared(config.Schema),
 	})
-	if refusal := (*source.Refusal)(nil); errors.As(err, &refusal) {
-		conn.Detach(id)
-	} else if err != nil {
-		s.detach() // the broker may yet accept it
-	}
-	return err
 }
 
-func (s *subscription) detach() {
-	if s.conn.Detach(s.id) != nil {
-		s.conn.Send(&wire.CloseConsumer{ConsumerID: s.id, RequestID: s.conn.NewID()})
-	}
-}
+func (s *subscription) conn() *link.Conn { return s.consumer.Conn() }
 
 // close drops the queue, and never blocks.
 func (s *subscription) close() {
 	s.mu.Lock()
 	queue := s.queue
-	s.queue, s.state.queued, s.closed = nil, 0, true
+	s.queue = nil
+	s.noted.Queued = 0
+	s.leaveLocked()
 	s.mu.Unlock()
-	s.detach()
 	if s.account != nil {
 		var total charge
 		for _, e := range queue {
@@ -120,23 +93,21 @@ func (s *subscription) close() {
 	}
 }
 
-func (s *subscription) isClosed() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.closed
+// leaveLocked leaves the broker, and keeps the queue.
+func (s *subscription) leaveLocked() {
+	s.noted.Closed = true
+	s.consumer.Close()
 }
 
-func (s *subscription) isOver() bool {
+// giveWay leaves the broker for the sake of another subscription.
+func (s *subscription) giveWay() {
+	defer s.wake.raise()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.closed || s.state.err != nil || s.conn.Err() != nil
-}
-
-// isUnloaded reports whether the broker has closed the subscription and kept the connection.
-func (s *subscription) isUnloaded() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return errors.Is(s.state.err, link.ErrConsumerClosed)
+	if !s.noted.Closed {
+		s.noted.GaveWay = true
+		s.leaveLocked()
+	}
 }
 
 func (s *subscription) Receive(m *wire.Message, payload []byte) {
@@ -144,116 +115,109 @@ func (s *subscription) Receive(m *wire.Message, payload []byte) {
 	defer s.wake.raise()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.state.received = later(s.state.received, e.at)
-	if s.closed {
+	s.received = tail.Later(s.received, e.at)
+	if s.noted.Closed {
 		return
 	}
 	if s.account != nil {
-		var admitted bool
-		if e.charge, admitted = s.account.admit(e.weight); !admitted {
+		cost, admitted := s.account.admit(e.weight)
+		if !admitted {
 			// Permits cannot be taken back, so this is the only way to stop the broker.
-			s.state.refused, s.state.refusedAt, s.closed = e.weight, e.at, true
-			s.detach()
+			s.noted.Refused = e.weight
+			s.noted.RefusedAt = e.at
+			s.leaveLocked()
 			return
 		}
+		e.charge = cost
 	}
 	s.queue = append(s.queue, e)
-	s.state.queued += int64(e.slots)
-	s.state.permits -= int64(e.slots)
-	s.state.miscounted = s.state.miscounted || e.err != nil && !errors.Is(e.err, source.ErrFormat)
-	e.starved = s.grants.spend(e.slots, s.conn.RoundTrip)
+	s.noted.Queued += int64(e.slots)
+	if e.err != nil && !errors.Is(e.err, source.ErrFormat) {
+		s.noted.Miscounted = true
+	}
+	e.starved = s.permits.Spend(e.slots, s.consumer.Age)
 }
 
 func (s *subscription) EndOfTopic() {
 	defer s.wake.raise()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.state.terminated = true
+	s.noted.Terminated = true
 }
 
 func (s *subscription) Detached(cause error) {
 	defer s.wake.raise()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.state.err = cause
-	if l := s.load.Load(); l != nil {
-		l.ended.Store(true)
+	s.noted.Err = cause
+	s.noted.Unloaded = errors.Is(cause, link.ErrConsumerClosed)
+	load := s.load.Load()
+	if load != nil {
+		load.ended.Store(true)
 	}
-	s.abort(cause)
 }
 
-// front returns the first entry of the queue, or nil, and the state at that moment.
-func (s *subscription) front() (*entry, subscriptionState) {
+func (s *subscription) status() tail.Status {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.statusLocked()
+}
+
+func (s *subscription) statusLocked() tail.Status {
+	status := s.noted
+	status.Permits = s.permits.Outstanding()
+	status.Over = status.Closed || status.Err != nil || s.conn().Err() != nil
+	if len(s.queue) > 0 {
+		status.Front = s.queue[0].at
+		status.Back = s.queue[len(s.queue)-1].at
+	}
+	return status
+}
+
+func (s *subscription) isOver() bool { return s.status().Over }
+
+func (s *subscription) furthestReceived() tail.Place {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.received
+}
+
+// front returns the first entry of the queue, or nil.
+func (s *subscription) front() *entry {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if len(s.queue) == 0 {
-		return nil, s.state
+		return nil
 	}
-	return s.queue[0], s.state
+	return s.queue[0]
 }
 
-// back is the last entry of the queue, or start.
-func (s *subscription) back() place {
+// pop removes the first entry of the queue and returns it, or else nil.
+func (s *subscription) pop() *entry {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if len(s.queue) == 0 {
-		return start
+		return nil
 	}
-	return s.queue[len(s.queue)-1].at
-}
-
-// pop removes the front, and reports whether close has not done so already.
-func (s *subscription) pop() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if len(s.queue) == 0 {
-		return false
-	}
-	s.state.queued -= int64(s.queue[0].slots)
-	s.queue[0], s.queue = nil, s.queue[1:]
-	return true
+	e := s.queue[0]
+	s.queue[0] = nil
+	s.queue = s.queue[1:]
+	s.noted.Queued -= int64(e.slots)
+	return e
 }
 
 // grant raises the outstanding permits to want.
 func (s *subscription) grant(want int64) {
 	s.mu.Lock()
-	more := min(want-s.state.permits, math.MaxInt32)
-	if more > 0 {
-		s.state.permits += more
-		s.grants.add(more, time.Now())
-	}
+	more := s.permits.Raise(want, time.Now())
 	s.mu.Unlock()
 	if more > 0 {
-		s.conn.Send(&wire.Flow{ConsumerID: s.id, Permits: uint32(more)})
+		s.consumer.Permit(more)
 	}
 }
 
-func (s *subscription) acknowledge(through place) {
-	s.conn.Send(&wire.Ack{ConsumerID: s.id, Kind: wire.Cumulative, IDs: []wire.MessageID{wire.EntryID(through.ledger, through.entry)}})
-}
-
-// An end is what the broker says of the end of the log, and of a cursor.
-type end struct {
-	last place // start if there is no message
-	slot int32
-	// passed is the mark-delete position: the cursor will read nothing up to it.
-	// It is start if the broker is too old to say.
-	passed place
-}
-
-func (s *subscription) askEnd(ctx context.Context) (end, error) {
-	reply, err := link.Call[*wire.GetLastIDResponse](ctx, s.conn, func(request uint64) wire.Command {
-		return &wire.GetLastID{ConsumerID: s.id, RequestID: request}
-	})
-	if err != nil {
-		return end{}, err
-	}
-	found := end{last: start, passed: start}
-	if id := reply.Last; id.Ledger >= 0 && id.Entry >= 0 {
-		found.last, found.slot = place{id.Ledger, id.Entry}, max(id.BatchIndex, 0)
-	}
-	if id := reply.MarkDelete; id != nil {
-		found.passed = place{id.Ledger, id.Entry}
-	}
-	return found, nil
+// askEnd asks for the last message, and where the cursor stands.
+func (s *subscription) askEnd(ctx context.Context) (tail.Answer, error) {
+	answer, _, err := s.consumer.Position(ctx)
+	return answer, err
 }

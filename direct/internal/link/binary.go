@@ -40,7 +40,7 @@ func (s binaryService) onHost(ctx context.Context, address string, request func(
 // ask is Call on one of the URL's hosts.
 func ask[Reply wire.Command](ctx context.Context, s binaryService, build func(id uint64) wire.Command) (reply Reply, err error) {
 	_, err = s.onAnyHost(ctx, func(ctx context.Context, conn *Conn) (err error) {
-		reply, err = Call[Reply](ctx, conn, build)
+		reply, err = call[Reply](ctx, conn, build)
 		return err
 	})
 	return reply, err
@@ -52,7 +52,7 @@ func (s binaryService) lookUp(ctx context.Context, partition layout.Name) (route
 		authoritative bool
 	)
 	request := func(ctx context.Context, conn *Conn) (err error) {
-		reply, err = Call[*wire.LookupResponse](ctx, conn, func(id uint64) wire.Command {
+		reply, err = call[*wire.LookupResponse](ctx, conn, func(id uint64) wire.Command {
 			return &wire.Lookup{
 				RequestID: id, Topic: partition.String(), Authoritative: authoritative,
 				Listener: s.pool.settings.ListenerName, Properties: wire.Properties(s.pool.settings.LookupProperties),

@@ -49,7 +49,7 @@ type Conn struct {
 	mu        sync.Mutex
 	outbox    []byte
 	requests  map[uint64]chan<- wire.Command
-	receivers map[uint64]Receiver
+	consumers map[uint64]*Consumer
 }
 
 func newConn(life context.Context, s *settings, to route, socket net.Conn) *Conn {
@@ -58,7 +58,7 @@ func newConn(life context.Context, s *settings, to route, socket net.Conn) *Conn
 		in:        wire.NewReader(watchedSocket{socket, 2 * s.KeepAliveInterval}),
 		writable:  make(chan struct{}, 1),
 		requests:  map[uint64]chan<- wire.Command{},
-		receivers: map[uint64]Receiver{},
+		consumers: map[uint64]*Consumer{},
 	}
 	c.life, c.close = context.WithCancelCause(life)
 	context.AfterFunc(c.life, func() { _ = socket.Close() })
@@ -71,11 +71,11 @@ func (c *Conn) Err() error { return context.Cause(c.life) }
 // RoundTrip is about the least time that a request has taken.
 func (c *Conn) RoundTrip() time.Duration { return time.Duration(c.roundTrip.Load()) }
 
-// NewID returns an unused request or consumer ID.
-func (c *Conn) NewID() uint64 { return c.lastID.Add(1) }
+// newID returns an unused request or consumer ID.
+func (c *Conn) newID() uint64 { return c.lastID.Add(1) }
 
-// Send queues a command and never blocks. Commands go out in order.
-func (c *Conn) Send(command wire.Command) {
+// send queues a command and never blocks. Commands go out in order.
+func (c *Conn) send(command wire.Command) {
 	if c.life.Err() != nil {
 		return
 	}
@@ -88,51 +88,52 @@ func (c *Conn) Send(command wire.Command) {
 	}
 }
 
-// Attach routes a consumer's traffic to r, until Detach or r.Detached.
-func (c *Conn) Attach(consumer uint64, r Receiver) {
+// attach routes a consumer's traffic to it, until detach or until it is dropped.
+func (c *Conn) attach(consumer *Consumer) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.receivers[consumer] = r
+	c.consumers[consumer.id] = consumer
 }
 
-// Detach ends Attach and returns the Receiver, or nil if it had ended. A call
-// of the Receiver may still be under way.
-func (c *Conn) Detach(consumer uint64) Receiver {
+// detach ends attach and returns the consumer, or nil if it had ended.
+func (c *Conn) detach(id uint64) *Consumer {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	r := c.receivers[consumer]
-	delete(c.receivers, consumer)
-	return r
+	consumer := c.consumers[id]
+	delete(c.consumers, id)
+	return consumer
 }
 
-// Call sends the request that build makes for an ID, and waits for its reply, at
+// call sends the request that build makes for an ID, and waits for its reply, at
 // most for the operation timeout. By then every Receiver has heard all that the
 // broker sent before the reply.
-func Call[Reply wire.Command](ctx context.Context, c *Conn, build func(id uint64) wire.Command) (Reply, error) {
+func call[Reply wire.Command](ctx context.Context, c *Conn, build func(id uint64) wire.Command) (Reply, error) {
 	var none Reply
 	if err := context.Cause(ctx); err != nil {
 		return none, err
 	}
-	id, answered := c.NewID(), make(chan wire.Command, 1)
+	id, answered := c.newID(), make(chan wire.Command, 1)
 	c.used.Store(true)
 	c.mu.Lock()
 	c.requests[id] = answered
 	c.mu.Unlock()
 	defer c.answer(id, nil)
 	began := time.Now()
-	c.Send(build(id))
+	c.send(build(id))
 
 	timeout := time.NewTimer(c.settings.OperationTimeout)
 	defer timeout.Stop()
 	select {
 	case answer := <-answered:
-		if took, least := time.Since(began), c.RoundTrip(); least == 0 || took < least {
+		took, least := time.Since(began), c.RoundTrip()
+		if least == 0 || took < least {
 			c.roundTrip.Store(int64(took))
 		}
 		if err := refusal(answer); err != nil {
 			return none, err
 		}
-		if reply, ok := answer.(Reply); ok {
+		reply, ok := answer.(Reply)
+		if ok {
 			return reply, nil
 		}
 		return none, fmt.Errorf("broker %v sent %T where %T was due", c.route, answer, none)
@@ -157,10 +158,15 @@ func (c *Conn) answer(id uint64, reply wire.Command) bool {
 	return open
 }
 
-func (c *Conn) receiver(consumer uint64) Receiver {
+// receiver returns nil for a consumer that has ended.
+func (c *Conn) receiver(id uint64) Receiver {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.receivers[consumer]
+	consumer := c.consumers[id]
+	if consumer == nil {
+		return nil
+	}
+	return consumer.receiver
 }
 
 func (c *Conn) lose(cause error) {
@@ -174,17 +180,18 @@ func (c *Conn) readLoop() {
 	var err error
 	for err == nil {
 		var command wire.Command
-		if command, err = c.in.Next(); err == nil {
+		command, err = c.in.Next()
+		if err == nil {
 			err = c.dispatch(command)
 		}
 	}
 	c.lose(err)
 	c.mu.Lock()
-	receivers := c.receivers
-	c.receivers = map[uint64]Receiver{}
+	consumers := c.consumers
+	c.consumers = map[uint64]*Consumer{}
 	c.mu.Unlock()
-	for _, r := range receivers {
-		r.Detached(c.Err())
+	for _, consumer := range consumers {
+		consumer.dropped(c.Err())
 	}
 }
 
@@ -194,7 +201,8 @@ var ErrConsumerClosed = errors.New("the broker closed the subscription, as it do
 func (c *Conn) dispatch(command wire.Command) error {
 	switch m := command.(type) {
 	case *wire.Message:
-		if r := c.receiver(m.ConsumerID); r != nil {
+		r := c.receiver(m.ConsumerID)
+		if r != nil {
 			payload, err := c.in.Payload()
 			if err != nil {
 				return err
@@ -202,24 +210,28 @@ func (c *Conn) dispatch(command wire.Command) error {
 			r.Receive(m, payload)
 		}
 	case *wire.EndOfTopic:
-		if r := c.receiver(m.ConsumerID); r != nil {
+		r := c.receiver(m.ConsumerID)
+		if r != nil {
 			r.EndOfTopic()
 		}
 	case *wire.ActiveConsumerChange:
-		if candidate, ok := c.receiver(m.ConsumerID).(Candidate); ok {
+		candidate, ok := c.receiver(m.ConsumerID).(Candidate)
+		if ok {
 			candidate.Elected(m.Active)
 		}
 	case *wire.CloseConsumer:
-		if r := c.Detach(m.ConsumerID); r != nil {
-			r.Detached(ErrConsumerClosed)
+		consumer := c.detach(m.ConsumerID)
+		if consumer != nil {
+			consumer.dropped(ErrConsumerClosed)
 		}
 	case *wire.TopicMigrated:
-		if r := c.Detach(m.ResourceID); r != nil {
-			r.Detached(fmt.Errorf("%w to the cluster at %q, where positions from this one mean nothing: read it there from the earliest",
+		consumer := c.detach(m.ResourceID)
+		if consumer != nil {
+			consumer.dropped(fmt.Errorf("%w to the cluster at %q, where positions from this one mean nothing: read it there from the earliest",
 				ErrMigrated, cmp.Or(m.URL, m.TLSURL)))
 		}
 	case *wire.Ping:
-		c.Send(&wire.Pong{})
+		c.send(&wire.Pong{})
 	case *wire.AuthChallenge:
 		go c.refreshCredentials() // a token supplier may block
 	case *wire.Error:
@@ -251,7 +263,7 @@ func (c *Conn) refreshCredentials() {
 	if response, err := c.authResponse(); err != nil {
 		c.lose(err)
 	} else {
-		c.Send(response)
+		c.send(response)
 	}
 }
 
@@ -267,12 +279,13 @@ func (c *Conn) writeLoop() {
 		case <-c.life.Done():
 			return
 		case now := <-ping.C:
+			limit := c.settings.ConnectionMaxIdleTime
 			if c.inUse() {
 				lastUsed = now
-			} else if limit := c.settings.ConnectionMaxIdleTime; limit > 0 && now.Sub(lastUsed) >= limit {
+			} else if limit > 0 && now.Sub(lastUsed) >= limit {
 				c.lose(errors.New("it was idle"))
 			}
-			c.Send(&wire.Ping{})
+			c.send(&wire.Ping{})
 		case <-c.writable:
 			c.mu.Lock()
 			out, c.outbox = c.outbox, out[:0]
@@ -291,7 +304,7 @@ func (c *Conn) writeLoop() {
 func (c *Conn) leave() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if len(c.receivers) == 0 {
+	if len(c.consumers) == 0 {
 		c.lose(errors.New("the broker is not ready"))
 	}
 }
@@ -299,5 +312,5 @@ func (c *Conn) leave() {
 func (c *Conn) inUse() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.used.Swap(false) || len(c.receivers)+len(c.requests) > 0
+	return c.used.Swap(false) || len(c.consumers)+len(c.requests) > 0
 }

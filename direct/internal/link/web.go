@@ -84,5 +84,5 @@ func (s webService) getSchema(ctx context.Context, request schemaRequest) (*wire
 	if err != nil {
 		return nil, err
 	}
-	return Call[*wire.GetSchemaResponse](ctx, conn, request.command)
+	return call[*wire.GetSchemaResponse](ctx, conn, request.command)
 }
