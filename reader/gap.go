@@ -98,7 +98,9 @@ func (r *Reader) fetch(ctx context.Context, name layout.Name, src source.Partiti
 			e.OldestLedger, _, err = log.Ends(ctx)
 		}
 	case loss.Hold:
-		e.Hold, err = r.opts.hold(ctx, name)
+		var hold position.Position
+		hold, err = r.opts.View.Hold(ctx, name.String())
+		e.Hold = mark.ID(hold)
 	case loss.Beheaded:
 		e.Beheaded, err = isBeheaded(ctx, src, e.Oldest.ID, e.Head)
 	case loss.Survivor:

@@ -9,6 +9,7 @@ import (
 	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/source"
+	"github.com/pulsarseek/pulsarseek/reader/internal/life"
 	"github.com/pulsarseek/pulsarseek/reader/internal/until"
 )
 
@@ -29,20 +30,24 @@ type generation struct {
 
 	partitions []*partition // in order; replaced, never changed in place
 	byKey      map[layout.Name]*partition
-	// forgotten is the furthest that any partition had got which was dropped as deleted.
-	forgotten mark.Cut
-	until     until.Range
-	turns     turns
-	rounds    rounds
+	// layout is that of the last whole listing.
+	layout layout.Layout
+	// unread are the partitions that are blocked, or that View.Admit has declined. It is replaced, never changed in place.
+	unread []layout.Name
+	// furthestEnd is the furthest that any partition had got which has ended.
+	furthestEnd mark.Cut
+	until       until.Range
+	turns       turns
+	rounds      rounds
 }
 
 func (r *Reader) newGeneration(from mark.Spec, ends until.Range, began time.Time) *generation {
 	g := &generation{
-		reader: r, from: from, began: began, until: ends, forgotten: mark.Start, byKey: map[layout.Name]*partition{},
+		reader: r, from: from, began: began, until: ends, furthestEnd: mark.Start, byKey: map[layout.Name]*partition{},
 		budget: source.NewBudget(r.opts.PrefetchBytes, r.opts.TimeOrder),
 	}
 	g.life, g.end = context.WithCancel(r.life)
-	g.rounds.listing.request = g.discover
+	g.rounds.listing.request = g.relist
 	if r.opts.TimeOrder {
 		g.turns.merge = &merge{}
 	}
@@ -66,7 +71,8 @@ func (g *generation) changed(p *partition) {
 		p.done.advance(p.cursor.Dequeued())
 	}
 	g.turns.place(p, p.standing())
-	if _, bytes := p.cursor.Queued(); p.feed.room != nil && bytes <= g.queueLimit()/2 {
+	_, bytes := p.cursor.Queued()
+	if p.feed.room != nil && bytes <= g.queueLimit()/2 {
 		close(p.feed.room)
 		p.feed.room = nil
 	}
@@ -74,15 +80,21 @@ func (g *generation) changed(p *partition) {
 }
 
 // expecting reports whether something is in hand, or known to be on its way.
-func (g *generation) expecting() bool { return g.turns.count[inHand]+g.turns.count[coming] > 0 }
+func (g *generation) expecting() bool {
+	return g.turns.count[life.InHand]+g.turns.count[life.Coming] > 0
+}
 
 // exhausted reports whether nothing more will ever be delivered.
 func (g *generation) exhausted() bool {
-	if g.expecting() || g.turns.count[level] > 0 {
+	if g.expecting() || g.turns.count[life.Level] > 0 {
 		return false
 	}
+	if g.until.Closed() {
+		return true
+	}
 	// A terminated topic gains no partitions.
-	return g.until.Closed() || g.turns.count[final] > 0 && g.turns.count[finished] == 0 && !g.reader.topics.HasPattern()
+	allTerminated := g.turns.count[life.Final] > 0 && g.turns.count[life.Finished] == 0 && len(g.unread) == 0
+	return allTerminated && !g.reader.topics.HasPattern()
 }
 
 // trouble is some reason why the reader is not getting on, or nil.

@@ -23,7 +23,8 @@ func (r *Reader) Head(ctx context.Context) (position.Set, error) {
 	var heads []mark.Progress
 	var fresh round
 	err := r.await(ctx, func(g *generation) (bool, error) {
-		if answered, err := fresh.answered(g, func(*partition) bool { return true }); !answered {
+		settled, err := fresh.settled(g, func(*partition) bool { return true })
+		if !settled {
 			return false, err
 		}
 		// A view may have lost deletions that no head shows, as the compacted copy ends before them.
@@ -31,7 +32,7 @@ func (r *Reader) Head(ctx context.Context) (position.Set, error) {
 			return false, nil
 		}
 		for _, p := range g.partitions {
-			if p.forgotten() {
+			if !p.inSets() {
 				continue
 			}
 			head, known := p.answer.head, p.cursor.Head()
@@ -52,25 +53,25 @@ func (r *Reader) Head(ctx context.Context) (position.Set, error) {
 
 // askHead is the request of p.heads.
 func (p *partition) askHead(ctx context.Context) (after func(), err error) {
-	if p.missing() {
+	if p.life.Missing() {
 		return nil, nil // to ask through a stock client would create it again
 	}
 	r, name, stream := p.gen.reader, p.name, p.feed.stream
 	polling, before := p.heads.answered < p.gen.rounds.polled, p.cursor.InBroker()
 	var a answer
 	r.unlocked(func() { a, err = r.askBroker(ctx, name) })
-	switch read := p.cursor.Ended() || p.feed.phase == terminated; {
+	switch read := p.cursor.Ended() || p.life.Complete(); {
 	case name != p.name:
 		return p.askHead(ctx)
-	case p.missing(), errors.Is(err, ErrNotFound) && (read || !r.topics.Names(name)):
+	case p.life.Missing(), errors.Is(err, ErrNotFound) && (read || !r.topics.Names(name)):
 		return nil, nil // either nothing more is wanted of it, or its pump tells of the gap
 	case err != nil:
 		return nil, topics.Named(name, err)
 	}
 	p.weigh(a, stream)
 	p.answered(a)
-	if p.feed.phase == terminated && p.cursor.Behind() {
-		p.revive(name)
+	if p.life.Complete() && p.cursor.Behind() {
+		p.comeBack(name)
 	}
 	p.followEmptyLog(a.emptyLog.Start)
 	p.gen.changed(p)
@@ -125,7 +126,7 @@ func (p *partition) weigh(a answer, stream source.Stream) {
 func (p *partition) followEmptyLog(start mark.ID) {
 	through := p.cursor.Received().Through
 	unmoved := through.IsZero() && start.Compare(p.watch.Anchor()) == 0
-	if start.IsZero() || unmoved || p.feed.phase != reading || p.cursor.Ended() {
+	if start.IsZero() || unmoved || !p.life.Follows() || p.cursor.Ended() {
 		return
 	}
 	p.cursor.SawHead(start, time.Time{})
@@ -138,7 +139,7 @@ func (p *partition) examineEmptied(ctx context.Context, a answer, stream source.
 	var suspect *loss.Evidence
 	err := p.examine(ctx, func() *loss.Evidence {
 		suspect = nil
-		if p.feed.phase == reading && !p.cursor.Ended() && !p.cursor.Behind() {
+		if p.life.Follows() && !p.cursor.Ended() && !p.cursor.Behind() {
 			suspect = p.watch.WhenEmptied(p.cursor.Received(), time.Now())
 		}
 		return suspect

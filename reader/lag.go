@@ -40,7 +40,7 @@ func (p *partition) status(now time.Time) PartitionStatus {
 		LastDelivered: position.Position(p.cursor.LastMessage()),
 		Head:          position.Position(p.cursor.Head()),
 		Lag:           p.lag(now),
-		Terminated:    p.feed.phase == terminated,
+		Terminated:    p.life.Complete(),
 		Err:           p.err(),
 	}
 	s.UnknownGaps, s.LostGaps = p.watch.Gaps()
@@ -65,7 +65,7 @@ func (p *partition) lag(now time.Time) (lag Lag) {
 	c := p.cursor
 	head, from, published := c.Head(), c.Dequeued().Cut(), c.Dequeued().Published()
 	fresh := now.Sub(p.answer.askedAt) < stalePolls*max(p.gen.reader.opts.PollInterval, time.Second)
-	current := p.feed.phase == terminated || p.feed.err == nil && fresh
+	current := p.life.Complete() || p.feed.err == nil && fresh
 	if !c.InHand() && !from.Before(head.After()) {
 		return Lag{hasTime: current, hasEntries: current, hasMessage: current}
 	}

@@ -4,6 +4,7 @@ import (
 	"container/heap"
 
 	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/reader/internal/life"
 )
 
 // A merge serves partitions by the publish time of what they have in hand.
@@ -47,9 +48,9 @@ func (m *merge) oldest(g *generation) *partition {
 	entry, _ := best.cursor.Front()
 	for best.cursor.Err() == nil {
 		switch {
-		case g.turns.count[coming] > 0:
+		case g.turns.count[life.Coming] > 0:
 			return nil
-		case g.turns.count[level] == 0 || !best.turn.cleared.Before(entry.After()):
+		case g.turns.count[life.Level] == 0 || !best.turn.cleared.Before(entry.After()):
 			return best
 		case m.round.gen == nil:
 			for _, p := range g.partitions {

@@ -25,14 +25,14 @@ func (r *Reader) HasNext(ctx context.Context) (has bool, err error) {
 		case p != nil:
 			has = p.cursor.Err() == nil
 			return true, p.cursor.Err()
-		case g.exhausted():
+		case g.exhausted() && !g.endIsDue():
 			return true, nil
 		case g.expecting():
 			return false, g.turns.merge.refusal()
 		}
 		// Every partition has received the last head that it saw. Once each has seen
 		// one that was asked for during this call, there was nothing more.
-		return fresh.answered(g, unfinished)
+		return fresh.settled(g, unfinished)
 	})
 	return has, err
 }
@@ -49,10 +49,16 @@ func (r *Reader) Next(ctx context.Context) (Message, error) {
 // hand. It returns messages or an error, never both. The messages are safe to
 // keep, and Position is then that of the last one. An empty buf is an error.
 func (r *Reader) NextBatch(ctx context.Context, buf []Message) (n int, err error) {
+	return r.NextBatchUpTo(ctx, buf, math.MaxInt64)
+}
+
+// NextBatchUpTo is NextBatch that stops filling buf once the payloads come to maxBytes.
+// The last message may go over that, and the first comes whatever maxBytes is.
+func (r *Reader) NextBatchUpTo(ctx context.Context, buf []Message, maxBytes int64) (n int, err error) {
 	if len(buf) == 0 {
 		return 0, errors.New("NextBatch needs room for a message: pass a buf whose length is 1 or more")
 	}
-	return r.nextRun(ctx, buf, math.MaxInt64)
+	return r.nextRun(ctx, buf, max(maxBytes, 1))
 }
 
 // TryNext returns the next message if it is in hand. It never waits, and leaves
@@ -63,7 +69,6 @@ func (r *Reader) TryNext() (m Message, ok bool) {
 	return run[0], ok
 }
 
-// nextRun is a runs.Func.
 func (r *Reader) nextRun(ctx context.Context, buf []Message, maxBytes int64) (int, error) {
 	for {
 		if ctx.Err() == nil {
@@ -84,6 +89,9 @@ func (r *Reader) awaitMessage(ctx context.Context) error {
 		switch p := g.pick(); {
 		case p != nil:
 			return true, p.cursor.Err()
+		case g.exhausted() && g.endIsDue():
+			_, err := again.settled(g, unfinished)
+			return false, err
 		case g.exhausted():
 			return true, io.EOF
 		case errors.Is(g.rounds.listing.err, ErrClosed):

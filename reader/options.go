@@ -82,6 +82,8 @@ type Options struct {
 	Logger *slog.Logger
 	// Hooks feed metrics.
 	Hooks Hooks
+	// View is for a reader that keeps a checkpoint, or builds state.
+	View View
 
 	forView //nolint:unused // hidden.In reaches it
 }

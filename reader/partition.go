@@ -9,6 +9,7 @@ import (
 	"github.com/pulsarseek/pulsarseek/internal/source"
 	"github.com/pulsarseek/pulsarseek/internal/topics"
 	"github.com/pulsarseek/pulsarseek/reader/internal/cursor"
+	"github.com/pulsarseek/pulsarseek/reader/internal/life"
 	"github.com/pulsarseek/pulsarseek/reader/internal/loss"
 	"github.com/pulsarseek/pulsarseek/reader/internal/until"
 )
@@ -20,10 +21,15 @@ type partition struct {
 	name layout.Name
 	done *tracker // nil without TrackDone
 
-	cursor *cursor.Cursor
-	watch  loss.Watch
-	feed   feed
-	turn   turn
+	life life.Life
+	// placed says that the cursor stands at a saved position or a resolved start, and not at a guess.
+	placed bool
+	// endsFirst is that of layout.Known. View.Admit took the partition as gone, which is no leave to read a new one.
+	endsFirst bool
+	cursor    *cursor.Cursor
+	watch     loss.Watch
+	feed      feed
+	turn      turn
 
 	heads   query
 	answer  answer
@@ -32,13 +38,12 @@ type partition struct {
 
 // A feed is the state of a partition's pump.
 type feed struct {
-	phase  phase
 	stream source.Stream // nil between streams
 	inCopy bool          // of the stream
 	// taking says that the pump has entries which are not in the queue yet, as it may be judging a gap before them.
 	taking bool
-	// unheard says that the start is to get its fingerprint from the stream's first entry.
-	unheard bool
+	// awaitsFingerprint says that the start is to get its fingerprint from the stream's first entry.
+	awaitsFingerprint bool
 	// expectsEntry says that the start has just found a message as the head, so that the stream will bring one.
 	expectsEntry bool
 	err          error         // why there is no stream
@@ -46,22 +51,6 @@ type feed struct {
 	// listedAs is the partition's name in the last listing, if that has it and came during the pump's attempt.
 	listedAs layout.Name
 }
-
-type phase int
-
-const (
-	// starting lasts until the start is resolved, and a gap there has been told.
-	starting phase = iota
-	// leaving lasts until a deletion has been told. It takes in no head, which could be that of a new topic.
-	leaving
-	// reading lasts across reconnects, and past the end of the range.
-	reading
-	terminated
-	// deleted may come back. It is dropped once all that it had is processed.
-	deleted
-	// failed is for an error that only a seek clears.
-	failed
-)
 
 // An answer is the broker's latest word on the head, which may be below an earlier one.
 type answer struct {
@@ -71,8 +60,8 @@ type answer struct {
 	emptyLog loss.Ends
 }
 
-// begin puts the partition at from, which the plan resolved to when the head was as given.
-func (p *partition) begin(plan *plan, from mark.Progress, bound until.Bound, head mark.ID) {
+// moveTo puts the partition at from, which the plan resolved to when the head was as given.
+func (p *partition) moveTo(plan *plan, from mark.Progress, bound until.Bound, head mark.ID) {
 	opts := p.gen.reader.opts
 	p.cursor = cursor.New(from, bound, opts.rule(p.gen.budget.Partitions()))
 	p.watch = loss.NewWatch(plan.from, from, head, plan.appeared, opts.mode)
@@ -81,26 +70,20 @@ func (p *partition) begin(plan *plan, from mark.Progress, bound until.Bound, hea
 	}
 }
 
-// missing reports whether the pump has found the partition deleted.
-func (p *partition) missing() bool { return p.feed.phase == leaving || p.feed.phase == deleted }
-
-// over reports whether nothing more will join the queue.
-func (p *partition) over() bool {
-	return p.feed.phase > reading || p.feed.phase == reading && p.cursor.Ended()
+// on is the only way in which the partition's state changes.
+func (p *partition) on(event life.Event) {
+	p.life.On(event)
+	p.gen.changed(p)
 }
 
-func (p *partition) standing() standing {
-	switch {
-	case p.cursor.InHand():
-		return inHand
-	case p.feed.phase == terminated:
-		return final
-	case p.over():
-		return finished
-	case p.feed.phase < reading || p.feed.taking || p.cursor.Behind():
-		return coming
+// over reports whether nothing more will join the queue.
+func (p *partition) over() bool { return p.life.Over(p.cursor.Ended()) }
+
+func (p *partition) standing() life.Standing {
+	if p.cursor.InHand() {
+		return life.InHand
 	}
-	return level
+	return p.life.Standing(p.cursor.Ended(), p.feed.taking || p.cursor.Behind())
 }
 
 // processed is the watermark's point.
@@ -111,9 +94,9 @@ func (p *partition) processed() cursor.Point {
 	return p.done.progress().floor
 }
 
-// forgotten reports whether a deleted partition is done with, and so has no place in a Set.
-func (p *partition) forgotten() bool {
-	return p.feed.phase == deleted && !p.cursor.InHand() && cursor.Compare(p.processed(), p.cursor.Dequeued()) >= 0
+// isProcessed reports whether all that has been received is processed, and each gap skipped.
+func (p *partition) isProcessed() bool {
+	return !p.cursor.InHand() && cursor.Compare(p.processed(), p.cursor.Dequeued()) >= 0
 }
 
 // err is why there is no stream, or no answer about the head.
@@ -129,17 +112,18 @@ func (p *partition) answered(a answer) {
 	// An empty log shows the reader level only if it has lost nothing after the reader's place.
 	hasHead := !a.head.IsZero() || p.watch.IsKeptBy(p.cursor.Received(), a.emptyLog.Start)
 	taken := !p.cursor.Behind() && !p.cursor.InHand() // what is in hand may leave the stream no room to ask for more
-	if hasHead && taken && p.feed.stream != nil && p.feed.inCopy == p.inCopy() {
+	hasRightStream := p.feed.stream != nil && p.feed.inCopy == p.inCopy()
+	if hasHead && taken && hasRightStream {
 		p.watch.Level(a.askedAt)
 	}
 	p.awaitHead()
 }
 
 func (p *partition) awaitHead() {
-	switch received := p.cursor.Received(); {
+	switch {
 	case p.feed.stream == nil:
 	case p.gen.reader.opts.mode.View && p.feed.inCopy:
-		p.feed.stream.Await(received.Snapshot)
+		p.feed.stream.Await(p.cursor.Received().Snapshot)
 	case p.cursor.Behind():
 		p.feed.stream.Await(p.cursor.InBroker())
 	}
@@ -147,9 +131,10 @@ func (p *partition) awaitHead() {
 
 // fail ends the partition with an error, behind what is in hand.
 func (p *partition) fail(err error) {
-	if p.feed.phase != failed {
-		p.feed.phase, p.feed.err = failed, topics.Named(p.name, err)
-		p.cursor.Fail(p.feed.err)
-		p.gen.changed(p)
+	if !p.life.Accepts(life.Failed) {
+		return
 	}
+	p.feed.err = topics.Named(p.name, err)
+	p.cursor.Fail(p.feed.err)
+	p.on(life.Failed)
 }

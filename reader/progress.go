@@ -29,7 +29,11 @@ func (r *Reader) snapshot(at func(*partition) cursor.Point) position.Set {
 	defer r.mu.Unlock()
 	parts := make([]mark.Progress, 0, len(r.gen.partitions))
 	for _, p := range r.gen.partitions {
-		if !p.depart() {
+		// A checkpoint would take a partition with no position for one that was seen empty.
+		isGuess := !p.placed && r.opts.View.Admit != nil
+		if !p.inSets() {
+			p.depart()
+		} else if !isGuess {
 			parts = append(parts, p.progress(at(p)))
 		}
 	}
@@ -40,15 +44,6 @@ func (p *partition) progress(at cursor.Point) mark.Progress {
 	progress := p.watch.Stamp(at.Progress(), p.cursor.Head(), p.cursor.First())
 	progress.Partition = p.name
 	return progress
-}
-
-// depart is forgotten, which also tells a view where the partition ended.
-func (p *partition) depart() bool {
-	gone := p.forgotten()
-	if tell := p.gen.reader.opts.departed; gone && tell != nil {
-		tell(p.progress(p.processed()))
-	}
-	return gone
 }
 
 // Done says that m has been processed. Messages may be done in any order. It
@@ -139,7 +134,7 @@ func (g *generation) clearTo(want mark.Progress, round *uint64) (bool, error) {
 	case p == nil && want.Through.IsZero():
 		return true, nil
 	case p == nil:
-	case !p.cursor.CanReach(want) || p.feed.phase == terminated && !p.cursor.Received().Covers(want):
+	case !p.cursor.CanReach(want) || p.life.Complete() && !p.cursor.Received().Covers(want):
 		return false, fmt.Errorf("%w: %s: position %s is past the end of what this reader reads", ErrBadTarget, p.name, want.Through)
 	case !p.cursor.Dequeued().Cut().Before(want.Needs()):
 		return true, nil
@@ -163,7 +158,8 @@ func (g *generation) clearTo(want mark.Progress, round *uint64) (bool, error) {
 	switch answered, err := news.result(*round); {
 	case !answered || p != nil:
 		return false, err
-	case g.reader.topics.Covers(want.Partition) && !g.forgotten.Before(want.Needs()):
+	case slices.Contains(g.unread, want.Partition):
+	case g.reader.topics.Covers(want.Partition) && !g.furthestEnd.Before(want.Needs()):
 		return true, nil // it was deleted, and processed as far as it could be
 	}
 	return false, fmt.Errorf("%w: this reader does not read %s, so it will never get there", ErrBadTarget, want.Partition)

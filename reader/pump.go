@@ -1,20 +1,20 @@
 package reader
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"time"
+
+	"github.com/apache/pulsar-client-go/pulsar/backoff"
 
 	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/retry"
 	"github.com/pulsarseek/pulsarseek/internal/source"
 	"github.com/pulsarseek/pulsarseek/internal/topics"
-	"github.com/pulsarseek/pulsarseek/position"
 	"github.com/pulsarseek/pulsarseek/reader/internal/cursor"
+	"github.com/pulsarseek/pulsarseek/reader/internal/life"
 	"github.com/pulsarseek/pulsarseek/reader/internal/loss"
 )
 
@@ -47,57 +47,88 @@ func (p *pump) run() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for {
-		before, known, began := p.cursor.Received().Through.After(), p.cursor.InBroker(), time.Now()
-		err := p.connect(ctx)
-		connected := err == nil
-		if connected {
-			err = p.drain(ctx, known)
-		}
-		p.watch.Left(absence(err, connected), time.Now()) // first, as a request for the head may be waiting for the close
-		p.closeStream()
-		lost, advanced := p.feed.err == nil, before.Before(p.cursor.Received().Through.After())
-		if ctx.Err() != nil || !p.streamOver(ctx, err, known) {
+		last := p.attempt(ctx)
+		if ctx.Err() != nil || !p.afterStream(ctx, last) {
 			return
 		}
-		r.unlocked(func() {
-			if advanced || connected && time.Since(began) > steadyLife {
-				policy.Reset()
-			}
-			switched := errors.Is(err, errSwitch)
-			replaced := switched || errors.Is(err, source.ErrReplace)
-			if !replaced {
-				r.topics.Recheck(p.name)
-				if r.opts.Logger.Warn("reconnecting", "partition", p.name, "cause", err); lost && r.opts.Hooks.Reconnecting != nil {
-					r.opts.Hooks.Reconnecting(p.name.String(), err)
-				}
-			}
-			switch {
-			case switched, replaced && advanced:
-			case errors.Is(err, source.ErrUnloaded) && r.topics.Direct:
-				// Come straight back, before messages can come and go. A stock client would create a topic that is being deleted.
-				retry.Sleep(ctx, policy.Next()-time.Since(began))
-			default:
-				retry.Sleep(ctx, policy.Next())
-			}
-		})
-		p.feed.listedAs, p.feed.expectsEntry = layout.Name{}, false
+		r.unlocked(func() { p.pause(ctx, last, policy) })
+		p.feed.listedAs = layout.Name{}
+		p.feed.expectsEntry = false
 	}
 }
 
-// connect does whatever is left to do before entries can come.
-func (p *pump) connect(ctx context.Context) (err error) {
-	if p.plan != nil && ctx.Err() == nil {
-		err = p.start(ctx)
+// An attempt is one stream's time, or the failure to open one.
+type attempt struct {
+	began time.Time
+	// headBefore is the newest head that was known when it began.
+	headBefore mark.ID
+	opened     bool
+	// advanced says that it has brought something new.
+	advanced bool
+	// wasHealthy says that the partition had no error before this one.
+	wasHealthy bool
+	// err is why it ended.
+	err error
+}
+
+// attempt opens a stream and reads it until it ends. It lets go of the lock to wait.
+func (p *pump) attempt(ctx context.Context) attempt {
+	a := attempt{began: time.Now(), headBefore: p.cursor.InBroker()}
+	before := p.cursor.Received().Through.After()
+	a.err = p.connect(ctx)
+	a.opened = a.err == nil
+	if a.opened {
+		a.err = p.drain(ctx, a.headBefore)
 	}
-	if err == nil && p.atStart != nil {
-		err = p.finishStart(ctx)
+	p.watch.Left(absence(a.err, a.opened), time.Now()) // first, as a request for the head may be waiting for the close
+	p.closeStream()
+	a.wasHealthy = p.feed.err == nil
+	a.advanced = before.Before(p.cursor.Received().Through.After())
+	return a
+}
+
+// pause tells of a lost stream, and waits until the next is due. It is called without the lock.
+func (p *pump) pause(ctx context.Context, last attempt, policy backoff.Policy) {
+	r := p.gen.reader
+	wasSteady := last.opened && time.Since(last.began) > steadyLife
+	if last.advanced || wasSteady {
+		policy.Reset()
+	}
+	switched := errors.Is(last.err, errSwitch)
+	replaced := errors.Is(last.err, source.ErrReplace)
+	if !switched && !replaced {
+		r.topics.Recheck(p.name)
+		r.opts.Logger.Warn("reconnecting", "partition", p.name, "cause", last.err)
+		if last.wasHealthy && r.opts.Hooks.Reconnecting != nil {
+			r.opts.Hooks.Reconnecting(p.name.String(), last.err)
+		}
 	}
 	switch {
-	case err != nil:
-		return err
-	case p.over() || ctx.Err() != nil:
+	case switched, replaced && last.advanced:
+	case errors.Is(last.err, source.ErrUnloaded) && r.topics.Direct:
+		// Come straight back, before messages can come and go. A stock client would create a topic that is being deleted.
+		retry.Sleep(ctx, policy.Next()-time.Since(last.began))
+	default:
+		retry.Sleep(ctx, policy.Next())
+	}
+}
+
+// connect does whatever is left to do before entries can come. It lets go of the lock for that.
+func (p *pump) connect(ctx context.Context) error {
+	if p.plan != nil && ctx.Err() == nil {
+		if err := p.start(ctx); err != nil {
+			return err
+		}
+	}
+	if p.atStart != nil {
+		if err := p.finishStart(ctx); err != nil {
+			return err
+		}
+	}
+	if p.over() || ctx.Err() != nil {
 		return errEnded
-	case p.feed.stream == nil:
+	}
+	if p.feed.stream == nil {
 		if err := p.subscribe(ctx, nil); err != nil {
 			return err
 		}
@@ -114,6 +145,7 @@ func (p *pump) connect(ctx context.Context) (err error) {
 	return nil
 }
 
+// subscribe lets go of the lock to open a stream, unless early, which may be nil, has the right one.
 func (p *pump) subscribe(ctx context.Context, early *earlyStream) (err error) {
 	from := p.cursor.Received()
 	if p.watch.Unchecked() {
@@ -122,32 +154,40 @@ func (p *pump) subscribe(ctx context.Context, early *earlyStream) (err error) {
 	var stream source.Stream
 	src, inCopy, opts := p.source(), p.inCopy(), p.streamOptions(from)
 	p.gen.reader.unlocked(func() {
-		if stream = early.take(opts); stream == nil {
+		stream = early.take(opts)
+		if stream == nil {
 			stream, err = src.Open(ctx, opts)
 		}
 	})
-	if err == nil {
-		p.feed.stream, p.feed.inCopy = stream, inCopy
-		p.watch.Returned(time.Now())
+	if err != nil {
+		return err
 	}
-	return err
+	p.feed.stream = stream
+	p.feed.inCopy = inCopy
+	p.watch.Returned(time.Now())
+	return nil
 }
 
 // streamOptions needs no lock.
 func (p *pump) streamOptions(received mark.Progress) source.StreamOptions {
 	opts := source.StreamOptions{Budget: p.gen.budget}
-	if through := received.Through; !through.IsZero() {
-		opts.From, opts.Replaying = cursor.ResumeFrom(received).WithPartition(0), !received.Replay.IsZero()
-		opts.Through = through
-		if through.EndsEntry() && through.Entry() >= 0 {
-			opts.Ahead = 2 // the first is a repeat
-		}
+	through := received.Through
+	if through.IsZero() {
+		return opts
+	}
+	opts.From = cursor.ResumeFrom(received).WithPartition(0)
+	opts.Replaying = !received.Replay.IsZero()
+	opts.Through = through
+	if through.EndsEntry() && through.Entry() >= 0 {
+		opts.Ahead = 2 // the first is a repeat
 	}
 	return opts
 }
 
+// closeStream lets go of the lock.
 func (p *pump) closeStream() {
-	if stream := p.feed.stream; stream != nil {
+	stream := p.feed.stream
+	if stream != nil {
 		p.feed.stream = nil
 		p.gen.reader.unlocked(stream.Close)
 	}
@@ -155,27 +195,34 @@ func (p *pump) closeStream() {
 
 // gone reports whether err is the end of a partition that is free to go.
 func (p *pump) gone(err error) bool {
-	return errors.Is(err, errGone) || errors.Is(err, ErrNotFound) && !p.gen.reader.topics.Names(p.name)
+	isFreeToGo := !p.gen.reader.topics.Names(p.name)
+	return errors.Is(err, errGone) || errors.Is(err, ErrNotFound) && isFreeToGo
 }
 
-// streamOver records why a stream ended, or did not open, and reports whether another is wanted.
-// known is the newest head from before the attempt.
-func (p *pump) streamOver(ctx context.Context, err error, known mark.ID) bool {
+// afterStream records why an attempt ended, and reports whether another is wanted.
+// It lets go of the lock to tell of a deletion.
+func (p *pump) afterStream(ctx context.Context, last attempt) (again bool) {
 	defer p.gen.changed(p.partition)
-	if p.denials++; !errors.Is(err, ErrDenied) {
+	err := last.err
+	if errors.Is(err, ErrDenied) {
+		p.denials++
+	} else {
 		p.denials = 0
 	}
+	mayBeLetInYet := p.denials > 0 && p.denials < minDenials
 	switch {
-	case p.feed.phase == failed, errors.Is(err, source.ErrReplace), errors.Is(err, errSwitch):
+	case !p.life.Accepts(life.Failed): // it has failed meanwhile, and keeps that error
+	case errors.Is(err, source.ErrReplace), errors.Is(err, errSwitch):
 	case errors.Is(err, errEnded):
 		p.feed.err = nil
 	case errors.Is(err, errTerminated):
-		p.feed.phase, p.feed.err = terminated, nil
-	case p.gone(err) && p.cursor.InBroker() != known: // that head may be newer than the error
+		p.feed.err = nil
+		p.on(life.Terminated)
+	case p.gone(err) && p.cursor.InBroker() != last.headBefore: // that head may be newer than the error
 	case p.gone(err):
 		p.leave(ctx)
 		return false
-	case source.Lasting(err) && (p.denials == 0 || p.denials >= minDenials):
+	case source.Lasting(err) && !mayBeLetInYet:
 		p.gen.reader.topics.Recheck(p.name)
 		p.fail(err)
 	default:
@@ -199,177 +246,75 @@ func absence(err error, opened bool) loss.Presence {
 	return loss.BrieflyAway
 }
 
-// leave tells that the partition was deleted, and passes what it had. It may be back by then.
+// leave lets go of the lock to tell that the partition was deleted, and passes what it had. It may be back by then.
 func (p *pump) leave(ctx context.Context) {
-	p.feed.phase = leaving
-	if p.examine(ctx, func() *loss.Evidence { return p.watch.WhenDeleted(p.cursor.Received(), time.Now()) }) != nil {
-		return
+	p.on(life.NotFound)
+	err := p.examine(ctx, func() *loss.Evidence { return p.watch.WhenDeleted(p.cursor.Received(), time.Now()) })
+	if err != nil {
+		return // the generation is over
 	}
-	p.feed.phase, p.feed.err = deleted, nil
+	p.feed.err = nil
 	p.cursor.Pass(p.cursor.InBroker(), mark.ID{})
-	if name := p.feed.listedAs; !name.IsZero() {
-		p.revive(name)
+	p.on(life.DeletionTold)
+	if !p.feed.listedAs.IsZero() {
+		p.comeBack(p.feed.listedAs)
 		p.gen.ask(&p.heads)
 	}
 }
 
-func (p *pump) drain(ctx context.Context, known mark.ID) (err error) {
-	r, stream := p.gen.reader, p.feed.stream
+// drain moves the stream's runs into the queue until either ends. It lets go of the lock to wait.
+func (p *pump) drain(ctx context.Context, headBefore mark.ID) error {
 	p.awaitHead()
-	for first := true; err == nil; {
-		if p.over() {
-			return errEnded
+	isFirst := true
+	for !p.over() {
+		run, err := p.read(ctx)
+		if err == io.EOF { //nolint:errorlint // a lost connection may wrap an EOF
+			return p.atEnd(ctx, headBefore)
 		}
-		if _, bytes := p.cursor.Queued(); bytes >= p.gen.queueLimit() {
-			p.feed.room = make(chan struct{})
-			p.watch.Paused()
+		if err != nil {
+			return err
 		}
-		var run source.Run
-		room := p.feed.room
-		r.unlocked(func() {
-			if room != nil {
-				waitOn(ctx, room)
-			}
-			if err = ctx.Err(); err == nil {
-				run, err = stream.Read(ctx)
-			}
-		})
-		switch err {
-		case nil:
-			err, first = p.take(ctx, run, first), first && len(run.Entries) == 0
-		case io.EOF: //nolint:errorlint // a lost connection may wrap an EOF
-			err = p.atEnd(ctx, known)
+		if err := p.take(ctx, run, isFirst); err != nil {
+			return err
 		}
+		isFirst = isFirst && len(run.Entries) == 0
 	}
-	return err
+	return errEnded
 }
 
-// atEnd is for the end of a terminated topic. A head that has come since known may be
-// that of a new topic of the same name, so it is left to another stream.
-func (p *pump) atEnd(ctx context.Context, known mark.ID) (err error) {
-	if head := p.cursor.InBroker(); head == known || !p.cursor.Behind() {
+// read lets go of the lock to wait for room in the queue, and then for a run.
+func (p *pump) read(ctx context.Context) (run source.Run, err error) {
+	_, queued := p.cursor.Queued()
+	if queued >= p.gen.queueLimit() {
+		p.feed.room = make(chan struct{})
+		p.watch.Paused()
+	}
+	stream, room := p.feed.stream, p.feed.room
+	p.gen.reader.unlocked(func() {
+		if room != nil {
+			waitOn(ctx, room)
+		}
+		err = ctx.Err()
+		if err == nil {
+			run, err = stream.Read(ctx)
+		}
+	})
+	return run, err
+}
+
+// atEnd is for the end of a terminated topic, and always returns an error. A head that has come
+// since headBefore may be that of a new topic of the same name, so it is left to another stream.
+func (p *pump) atEnd(ctx context.Context, headBefore mark.ID) error {
+	head := p.cursor.InBroker()
+	if head == headBefore || !p.cursor.Behind() {
 		// Retention may have been at work before the end too.
-		err = p.pass(ctx, head, p.cursor.Received().Replay, func() *loss.Evidence { return p.watch.AtEnd(p.cursor.Received(), head, p.cursor.Behind(), time.Now()) })
-	}
-	if p.cursor.Behind() {
-		return cmp.Or(err, source.ErrReplace)
-	}
-	return cmp.Or(err, errTerminated)
-}
-
-// take queues a run, which has the stream's first entry if first is set.
-func (p *pump) take(ctx context.Context, run source.Run, first bool) error {
-	p.feed.taking = true
-	defer func() {
-		p.feed.taking = false
-		if run.Release != nil {
-			p.cursor.ReleaseLater(run.Release)
-		}
-		p.gen.changed(p.partition)
-	}()
-	now := time.Now()
-	p.feed.unheard = false
-	if run.Interrupted {
-		p.watch.Interrupted(now)
-	}
-	for i := range run.Entries {
-		if err := p.takeEntry(ctx, &run.Entries[i], first && i == 0, now); err != nil {
-			p.noteUntaken(run.Entries[i:])
+		suspect := func() *loss.Evidence { return p.watch.AtEnd(p.cursor.Received(), head, p.cursor.Behind(), time.Now()) }
+		if err := p.pass(ctx, head, p.cursor.Received().Replay, suspect); err != nil {
 			return err
 		}
 	}
-	if run.Missed {
-		p.watch.Missed()
+	if p.cursor.Behind() {
+		return source.ErrReplace
 	}
-	// A stock stream shows no sequence IDs, so only a newer head can show that it has missed nothing.
-	if !p.gen.reader.topics.Direct && p.watch.Lagging() && !p.cursor.Behind() {
-		p.askHeadAgain()
-	}
-	if head := run.Passed; p.cursor.Received().Through.After().Before(head.After()) && !p.over() {
-		return p.pass(ctx, head, run.Replay, func() *loss.Evidence { return p.watch.BeforePass(p.cursor.Received(), head, now) })
-	}
-	if p.feed.inCopy != p.inCopy() {
-		return errSwitch
-	}
-	return nil
-}
-
-// noteUntaken keeps in mind a message that was sent and is dropped with its stream, in case the next stream finds it gone.
-func (p *pump) noteUntaken(entries []source.Entry) {
-	for _, e := range entries {
-		if e.Count() > 0 && !p.feed.inCopy {
-			p.watch.SawHead(e.ID, p.processed().Cut())
-			return
-		}
-	}
-}
-
-// pass moves on to a head that the stream will not deliver, once suspect has been settled.
-func (p *pump) pass(ctx context.Context, head, replay mark.ID, suspect func() *loss.Evidence) error {
-	err := p.examine(ctx, suspect)
-	if err == nil {
-		err = p.checkSource(head, replay, false)
-	}
-	switch {
-	case err != nil:
-		return err
-	case head.Entry() < 0 && !p.feed.inCopy:
-		p.cursor.PassEmptyLog(head)
-		p.watch.SawStored(p.cursor.Received(), head)
-		p.watch.Level(time.Now()) // a stream gets there only once it has permits, and the broker has nothing for them
-	default:
-		p.cursor.Pass(head, replay)
-	}
-	return nil
-}
-
-func (p *pump) takeEntry(ctx context.Context, e *source.Entry, first bool, now time.Time) (err error) {
-	if e.Missed {
-		p.watch.Missed()
-	}
-	switch {
-	case p.over():
-		return errEnded
-	case p.feed.inCopy != p.inCopy():
-		return errSwitch
-	case !p.cursor.Repeats(e):
-		err = p.examine(ctx, func() *loss.Evidence { return p.watch.BeforeEntry(p.cursor.Received(), e, now) })
-	case p.watch.Unchecked() && e.ID.Compare(p.cursor.Start().WithSlot(mark.Whole, 0)) < 0:
-		err = fmt.Errorf("%w: position %s is past the newest message, %s; check that it is from this topic, partition and cluster",
-			ErrBadTarget, p.cursor.Start(), e.ID)
-	}
-	if err == nil && first {
-		err = p.examine(ctx, func() *loss.Evidence { return p.watch.BeforeStream(p.cursor.Received(), e, now) })
-	}
-	if err != nil {
-		return err
-	} else if p.cursor.Repeats(e) {
-		p.takeRepeat(e, now)
-		return nil
-	}
-	if err := p.checkSource(e.ID, e.Replay, true); err != nil {
-		return err
-	}
-	if e.Err != nil {
-		e.Err = &UnreadableError{Partition: p.name.String(), Position: position.Position(e.ID.WithSlot(mark.Whole, 0)), Err: e.Err}
-	}
-	p.watch.Received(p.cursor.Received(), e)
-	if e.Starved {
-		p.watch.Starved(now)
-	}
-	p.cursor.Accept(e)
-	return nil
-}
-
-// takeRepeat is for an entry that a new stream has read again.
-func (p *pump) takeRepeat(e *source.Entry, now time.Time) {
-	// After an unload the entry's ledger is closed, so to wait there for permits only adds a moment to the handover.
-	if e.Starved && !p.watch.WasHandedOver() {
-		p.watch.Starved(now)
-	}
-	p.cursor.Recognise(e)
-	p.watch.SawStored(p.cursor.Received(), e.ID)
-	if e.Starved && !p.cursor.Behind() {
-		p.askHeadAgain() // the stream has granted more by now, so the answer can show that the reader is level
-	}
+	return errTerminated
 }

@@ -2,6 +2,7 @@ package reader
 
 import (
 	"context"
+	"slices"
 	"sync"
 
 	"github.com/apache/pulsar-client-go/pulsar"
@@ -20,9 +21,9 @@ type Reader struct {
 	topics *topics.Directory
 	life   context.Context
 	end    context.CancelFunc
-	// seeking holds a token while a Seek builds its generation, and telling while a
-	// gap is told. Both are taken before mu.
-	seeking, telling chan struct{}
+	// seeking holds a token while a Seek builds its generation, telling while a gap is told,
+	// and consulting during View.Admit and View.OnEnd. All are taken before mu.
+	seeking, telling, consulting chan struct{}
 
 	// mu guards all that changes in the reader, its generations and their partitions.
 	// Their methods are called with it, and let go of it only through unlocked.
@@ -57,17 +58,30 @@ func open(ctx context.Context, client pulsar.Client, s *settings) (*Reader, erro
 		return nil, err
 	}
 	s.mode.Direct = directory.Direct
-	r := &Reader{opts: s, owner: new(owner), topics: directory, seeking: make(chan struct{}, 1), telling: make(chan struct{}, 1)}
+	r := &Reader{
+		opts:       s,
+		owner:      new(owner),
+		topics:     directory,
+		seeking:    make(chan struct{}, 1),
+		telling:    make(chan struct{}, 1),
+		consulting: make(chan struct{}, 1),
+	}
 	r.runSource = r.nextRun
 	r.life, r.end = context.WithCancel(context.Background())
 	if err := r.moveTo(ctx, s.From); err != nil {
 		_ = r.Close()
 		return nil, err
 	}
-	if s.Pattern != "" && r.Position().Len() == 0 {
+	if s.Pattern != "" && r.matchesNothing() {
 		s.Logger.Info("no topic matches yet; Pattern is a regular expression, so write .* for *", "pattern", s.Pattern)
 	}
 	return r, nil
+}
+
+func (r *Reader) matchesNothing() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return len(r.gen.unread) == 0 && !slices.ContainsFunc(r.gen.partitions, func(p *partition) bool { return !p.life.Missing() })
 }
 
 // Close stops the reader and ends every call that waits with ErrClosed. It is

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/retry"
 	"github.com/pulsarseek/pulsarseek/internal/source"
 	"github.com/pulsarseek/pulsarseek/reader/internal/until"
@@ -127,7 +128,10 @@ type round struct {
 
 // unfinished includes a terminated topic that a pattern may find created anew.
 func unfinished(p *partition) bool {
-	return !p.over() || p.feed.phase == terminated && !p.cursor.Ended() && !p.gen.reader.topics.Names(p.name)
+	if !p.over() {
+		return true
+	}
+	return p.life.Complete() && !p.cursor.Ended() && !p.gen.reader.topics.Names(p.name)
 }
 
 // answered reports whether the listing has come, and the head of each partition
@@ -144,12 +148,24 @@ func (w *round) answered(g *generation, needed func(*partition) bool) (bool, err
 	}
 	for ; len(w.rest) > 0; w.rest = w.rest[1:] {
 		p := w.rest[0]
-		returning := p.feed.phase == leaving && !p.feed.listedAs.IsZero() // and to be asked once it is back
-		if answered, err := p.heads.result(w.number); (!answered || returning) && needed(p) {
+		answered, err := p.heads.result(w.number)
+		// One that is listed again while its deletion is being told is asked once it is back.
+		returning := p.life.Stage() == layout.Missing && !p.feed.listedAs.IsZero()
+		if (!answered || returning) && needed(p) {
 			return false, err
 		}
 	}
 	return true, nil
+}
+
+// settled is answered, but opens another round for as long as an end is due.
+func (w *round) settled(g *generation, needed func(*partition) bool) (bool, error) {
+	answered, err := w.answered(g, needed)
+	if !answered || !g.endIsDue() {
+		return answered, err
+	}
+	*w = round{}
+	return w.answered(g, needed)
 }
 
 // poll is a goroutine. It opens a round at each PollInterval, and as each time of

@@ -6,10 +6,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/retry"
 	"github.com/pulsarseek/pulsarseek/internal/topics"
+	"github.com/pulsarseek/pulsarseek/reader/internal/life"
 	"github.com/pulsarseek/pulsarseek/reader/internal/until"
 	"github.com/pulsarseek/pulsarseek/seek"
 )
@@ -27,7 +27,8 @@ func (r *Reader) Seek(ctx context.Context, to seek.Target) (err error) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	defer context.AfterFunc(r.life, stop)()
-	if err = errNoTarget; !to.IsZero() {
+	err = errNoTarget
+	if !to.IsZero() {
 		err = r.moveTo(ctx, to)
 	}
 	if err != nil && r.life.Err() != nil {
@@ -51,7 +52,7 @@ func (r *Reader) moveTo(ctx context.Context, to seek.Target) error {
 	}
 	if len(untold) > 0 && patient {
 		_ = r.await(ctx, func(now *generation) (bool, error) { // the seek has taken effect, whatever ends this
-			untold = slices.DeleteFunc(untold, func(p *partition) bool { return p.gen != now || p.feed.phase >= reading })
+			untold = slices.DeleteFunc(untold, func(p *partition) bool { return p.gen != now || !p.life.MayTell() })
 			return len(untold) == 0, nil
 		})
 	}
@@ -69,7 +70,7 @@ func (r *Reader) awaitFingerprints(ctx context.Context, patience time.Duration) 
 		if of == nil {
 			of, rest = now, now.partitions
 		}
-		for len(rest) > 0 && (!rest[0].feed.unheard || rest[0].feed.stream == nil) {
+		for len(rest) > 0 && (!rest[0].feed.awaitsFingerprint || rest[0].feed.stream == nil) {
 			rest = rest[1:]
 		}
 		return len(rest) == 0 || of != now, nil
@@ -85,14 +86,17 @@ func (r *Reader) replaceGeneration(ctx context.Context, to seek.Target) (untold 
 	if r.gen != nil {
 		ends, patience = r.gen.until, retry.Forever
 	}
-	names, plans, err := r.planAll(ctx, from)
+	roster, err := r.makeRoster(ctx, from)
 	if err != nil {
 		return nil, err
 	}
 	g := r.newGeneration(from, ends, began)
-	pumps, partitions := make([]*pump, len(names)), make([]*partition, len(names))
-	for i, name := range names {
-		pumps[i] = g.succeed(r.gen, name, plans[i])
+	g.layout = roster.layout
+	g.unread = roster.unread
+	pumps := make([]*pump, len(roster.plans))
+	partitions := make([]*partition, len(roster.plans))
+	for i, plan := range roster.plans {
+		pumps[i] = g.succeed(r.gen, plan)
 		partitions[i] = pumps[i].partition
 	}
 	g.setPartitions(partitions)
@@ -117,9 +121,9 @@ func (r *Reader) replaceGeneration(ctx context.Context, to seek.Target) (untold 
 		r.gen.end()
 	}
 	r.gen = g
-	g.listed(began)
+	g.closeRangeIfDue(began)
 	for _, p := range pumps {
-		if p.feed.phase < reading {
+		if p.life.MayTell() {
 			untold = append(untold, p.partition)
 		}
 		go p.run()
@@ -134,91 +138,34 @@ func (p *pump) startAside(ctx context.Context) error {
 	r := p.gen.reader
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if err := p.start(ctx); !p.gone(err) {
+	err := p.start(ctx)
+	if !p.gone(err) {
 		return err
 	}
-	p.plan.gone, p.feed.phase = true, leaving
+	p.plan.gone = true
+	p.on(life.NotFound)
 	return nil
 }
 
-// planAll lists the partitions for a generation, and gives each its plan.
-func (r *Reader) planAll(ctx context.Context, from mark.Spec) (names []layout.Name, plans []plan, err error) {
-	patience, closed := topics.FirstPatience, false
-	if r.gen != nil {
-		patience, closed = retry.Forever, r.gen.until.Closed()
-		for _, p := range r.gen.partitions {
-			if p.feed.phase != deleted {
-				names = append(names, p.name)
-			}
-		}
-	}
-	var gone, listed []layout.Name
-	if !closed || len(r.unlisted(from.Set, names)) > 0 {
-		if r.unlocked(func() { listed, err = r.topics.List(ctx, patience, from.Set) }); err != nil {
-			return nil, nil, err
-		}
-		if !closed {
-			names = listed
-		}
-		gone = r.unlisted(from.Set, slices.Concat(names, listed))
-	}
-	var ends []mark.Spec
-	if r.gen == nil {
-		if ends, err = assign(mark.Target(r.opts.Until).Spec(), names); err != nil {
-			return nil, nil, err
-		}
-	}
-	targets, err := assign(from, slices.Concat(names, gone))
-	saved := namesAndTopics(from.Set.Names())
-	for i, target := range targets {
-		plans = append(plans, plan{from: target, gone: i >= len(names)})
-		if from.Kind == mark.Resume && i < len(names) {
-			_, isSaved := from.Set.Get(names[i])
-			plans[i].appeared = !isSaved && r.isNewSince(saved, names[i])
-		}
-		if i < len(ends) {
-			plans[i].until = &ends[i]
-		}
-	}
-	return append(names, gone...), plans, err
-}
-
-// isNewSince reports whether a partition, if a saved Set lacks it, was made after that was saved.
-// Otherwise the Set was for fewer topics. saved has the Set's partitions and their topics.
-func (r *Reader) isNewSince(saved map[layout.Name]bool, name layout.Name) bool {
-	if len(saved) == 0 || r.opts.leftOut != nil && r.opts.leftOut(name) {
-		return false
-	}
-	return saved[name.Topic()] || !r.topics.Names(name) || r.opts.stateful
-}
-
-// unlisted returns the saved partitions that the reader would read, and that are not among names.
-func (r *Reader) unlisted(saved mark.Set, names []layout.Name) (gone []layout.Name) {
-	if saved.Len() == 0 {
-		return nil
-	}
-	listed := make(map[layout.Name]bool, len(names))
-	for _, name := range names {
-		listed[name.Key()] = true
-	}
-	return slices.DeleteFunc(saved.Names(), func(name layout.Name) bool { return listed[name.Key()] || !r.topics.Covers(name) })
-}
-
 // succeed is add, with what the generation before, if any, knew of the partition.
-func (g *generation) succeed(before *generation, name layout.Name, plan plan) *pump {
-	if before == nil || before.byKey[name.Key()] == nil {
-		return g.add(name, plan, g.until.ForNew(name))
+func (g *generation) succeed(before *generation, plan plan) *pump {
+	var old *partition
+	if before != nil {
+		old = before.byKey[plan.name.Key()]
 	}
-	old := before.byKey[name.Key()]
+	if old == nil {
+		return g.add(plan, g.until.ForNew(plan.name))
+	}
 	known, bound := old.answer, old.cursor.Bound()
 	if !known.head.IsZero() && !g.reader.opts.ReadCompacted {
 		known.head = old.cursor.Head()
 	}
 	byID := plan.from.Kind == mark.At || plan.from.Kind == mark.After
-	if byID && !known.head.IsZero() && plan.from.ID.Compare(known.head) <= 0 && !bound.Open() {
+	isWithinKnown := !known.head.IsZero() && plan.from.ID.Compare(known.head) <= 0
+	if byID && isWithinKnown && !bound.Open() {
 		plan.known = &known
 	}
-	p := g.add(name, plan, bound)
+	p := g.add(plan, bound)
 	p.storage = old.storage
 	return p
 }

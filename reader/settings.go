@@ -17,6 +17,7 @@ import (
 	"github.com/pulsarseek/pulsarseek/internal/retry"
 	"github.com/pulsarseek/pulsarseek/internal/source"
 	"github.com/pulsarseek/pulsarseek/internal/topics"
+	"github.com/pulsarseek/pulsarseek/position"
 	"github.com/pulsarseek/pulsarseek/reader/internal/loss"
 	"github.com/pulsarseek/pulsarseek/seek"
 )
@@ -30,12 +31,10 @@ const (
 // settings are Options after checking and defaulting.
 type settings struct {
 	Options
-	selection topics.Selection
+	selection layout.Selection
 	source    source.Config
 	mode      loss.Mode
 	departed  func(mark.Progress)
-	hold      func(ctx context.Context, partition layout.Name) (mark.ID, error)
-	stateful  bool
 	leftOut   func(partition layout.Name) bool
 	backoff   func() backoff.Policy
 }
@@ -51,12 +50,14 @@ func newSettings(opts Options) (*settings, error) {
 	case opts.PollInterval < 0:
 		return nil, fmt.Errorf("PollInterval is %s: give a positive interval, or 0 for the default", opts.PollInterval)
 	}
-	selection, err := topics.Select(opts.Topics, opts.Pattern)
+	selection, err := layout.Select(opts.Topics, opts.Pattern)
 	if err != nil {
 		return nil, err
 	}
-	view := *hidden.In(&opts)
-	selection.Optional = view.Optional
+	old := *hidden.In(&opts)
+	opts.View = withHidden(opts.View, old)
+	view := opts.View
+	selection.Optional = old.Optional
 	s := &settings{Options: opts, selection: selection, backoff: func() backoff.Policy { return retry.Broker() }}
 	if end, isTime := opts.Until.Time(); isTime && opts.UntilHead {
 		s.Until = seek.Target(mark.NewTarget(mark.Spec{Kind: mark.Latest, Time: end}))
@@ -73,13 +74,19 @@ func newSettings(opts Options) (*settings, error) {
 		Decryption:         opts.Decryption,
 		ReadCompacted:      opts.ReadCompacted,
 		SnapshotOnly:       opts.ReadCompacted && view.Stateful,
-		FetchSchema:        view.FetchSchema,
 		Logger:             s.Logger,
 	}
-	s.departed = view.Departed
-	s.hold = view.Hold
-	s.stateful = view.Stateful
-	s.leftOut = view.LeftOut
+	if view.FetchSchema != nil {
+		s.source.FetchSchema = func(partition layout.Name, attempt func(context.Context) error) error {
+			return view.FetchSchema(partition.String(), attempt)
+		}
+	}
+	s.departed = old.Departed
+	leftOut := map[layout.Name]bool{}
+	for _, name := range layout.OfAll(view.LeftOut) {
+		leftOut[name.Key()] = true
+	}
+	s.leftOut = func(name layout.Name) bool { return leftOut[name.Key()] || old.LeftOut != nil && old.LeftOut(name) }
 	s.mode = loss.Mode{
 		Compacted:  opts.ReadCompacted,
 		View:       s.source.SnapshotOnly,
@@ -88,6 +95,28 @@ func newSettings(opts Options) (*settings, error) {
 		Strict:     opts.StrictGaps,
 	}
 	return s, nil
+}
+
+// withHidden adds the hidden options to view.
+func withHidden(view View, old topics.View) View {
+	view.Stateful = view.Stateful || old.Stateful
+	view.WholeLog = view.WholeLog || old.WholeLog
+	view.Disposable = view.Disposable || old.Disposable
+	if old.Hold != nil {
+		view.Hold = func(ctx context.Context, partition string) (position.Position, error) {
+			id, err := old.Hold(ctx, layout.Of(partition))
+			return position.Position(id), err
+		}
+	}
+	if old.FetchSchema != nil {
+		view.FetchSchema = func(partition string, attempt func(context.Context) error) error {
+			return old.FetchSchema(layout.Of(partition), attempt)
+		}
+	}
+	if old.OnSnapshot != nil {
+		view.OnSnapshot = func(partition string, end position.Position) { old.OnSnapshot(layout.Of(partition), mark.ID(end)) }
+	}
+	return view
 }
 
 // skew is ClockSkew in whole milliseconds, as publish times are.

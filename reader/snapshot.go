@@ -6,10 +6,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/pulsarseek/pulsarseek/internal/hidden"
 	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/source"
+	"github.com/pulsarseek/pulsarseek/position"
 )
 
 // Compaction forgets deletions, so the compacted copy is safe only for a reader that has
@@ -71,10 +71,10 @@ func (l locator) snapshot(ctx context.Context, name layout.Name, through, head m
 	if !l.mode.View {
 		return l.plainSnapshot(ctx, name, head)
 	}
-	view := hidden.In(&l.Options)
+	view := l.View
 	end, err = l.viewSnapshot(ctx, name, through, head, view.WholeLog)
 	if err == nil && view.OnSnapshot != nil {
-		view.OnSnapshot(name, end)
+		view.OnSnapshot(name.String(), position.Position(end))
 	}
 	return end, err
 }

@@ -1,51 +1,37 @@
 package reader
 
-import "container/list"
+import (
+	"container/list"
 
-// A standing is what a partition has to offer to Next.
-type standing int
-
-const (
-	// absent is not in the generation.
-	absent standing = iota
-	// inHand has a message, or an error.
-	inHand
-	// coming is known to have more on its way.
-	coming
-	// level has received the last head that was seen.
-	level
-	// finished has ended its range, or was deleted.
-	finished
-	// final is at the end of a terminated topic.
-	final
+	"github.com/pulsarseek/pulsarseek/reader/internal/life"
 )
 
 // turns counts the partitions by standing, and orders those with something in hand.
 type turns struct {
-	count [final + 1]int
+	count [life.Standings]int
 	ready list.List // of *partition, which take turns
 	merge *merge    // in place of ready, for TimeOrder
 }
 
 // A turn is one partition's place in turns.
 type turn struct {
-	standing standing
+	standing life.Standing
 	rank     int // in generation.partitions
 	element  *list.Element
 	merging
 }
 
-func (t *turns) place(p *partition, now standing) {
+func (t *turns) place(p *partition, now life.Standing) {
 	was := p.turn.standing
 	p.turn.standing = now
 	t.count[was]--
 	t.count[now]++
 	switch {
 	case t.merge != nil:
-		t.merge.place(p, was == inHand, now == inHand)
-	case was != inHand && now == inHand:
+		t.merge.place(p, was == life.InHand, now == life.InHand)
+	case was != life.InHand && now == life.InHand:
 		p.turn.element = t.ready.PushBack(p)
-	case was == inHand && now != inHand:
+	case was == life.InHand && now != life.InHand:
 		t.ready.Remove(p.turn.element)
 	}
 }
@@ -54,7 +40,7 @@ func (t *turns) place(p *partition, now standing) {
 // stands until that partition has been served, so a true HasNext stays true.
 func (g *generation) pick() *partition {
 	switch t := &g.turns; {
-	case t.count[inHand] == 0:
+	case t.count[life.InHand] == 0:
 		return nil
 	case t.merge == nil:
 		return t.ready.Front().Value.(*partition)

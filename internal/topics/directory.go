@@ -46,7 +46,7 @@ func OpenPatience(ctx context.Context) time.Duration {
 
 // A Directory gives access to the partitions of a Selection. It is safe for concurrent use.
 type Directory struct {
-	Selection
+	layout.Selection
 	// Direct says that the client is from direct.NewClient, or wraps one.
 	Direct bool
 
@@ -85,7 +85,7 @@ func needsDirect(what string) error {
 }
 
 // Open touches no network. admin may be nil.
-func Open(client pulsar.Client, selection Selection, config source.Config, admin pulsaradmin.Client) (*Directory, error) {
+func Open(client pulsar.Client, selection layout.Selection, config source.Config, admin pulsaradmin.Client) (*Directory, error) {
 	if client == nil {
 		return nil, errNilClient
 	}
@@ -112,90 +112,6 @@ func Open(client pulsar.Client, selection Selection, config source.Config, admin
 	}
 	d.src = stock.New(client, config, d.stockAdmin())
 	return d, nil
-}
-
-// List returns all the partitions, in order, or the first failure. A topic that saved has may
-// have been deleted since, and then has none. A broker that answers "not yet" gets OpenPatience at least.
-func (d *Directory) List(ctx context.Context, patience time.Duration, saved mark.Set) (names []layout.Name, err error) {
-	attempt := func() (err error) {
-		names, err = d.list(ctx, func(i int, err error) error {
-			if i < len(d.names) && errors.Is(err, source.ErrNotFound) && slices.ContainsFunc(saved.Names(), func(name layout.Name) bool {
-				return name == d.names[i] || name.Topic() == d.names[i]
-			}) {
-				return nil
-			}
-			return err
-		})
-		return err
-	}
-	err = retry.For(ctx, patience, attempt)
-	if refusal := (*source.Refusal)(nil); errors.As(err, &refusal) && !retry.Permanent(err) && ctx.Err() == nil && patience > 0 {
-		err = retry.For(ctx, OpenPatience(ctx), attempt)
-	}
-	return names, err
-}
-
-// Discover is one attempt at List, in which a topic that fails leaves out only its
-// own partitions. A named topic that no longer exists has none, and is no failure.
-func (d *Directory) Discover(ctx context.Context) ([]layout.Name, error) {
-	failures := make([]error, len(d.names)+1)
-	names, _ := d.list(ctx, func(i int, err error) error {
-		if i == len(d.names) || !errors.Is(err, source.ErrNotFound) {
-			failures[i] = err
-		}
-		return nil
-	})
-	err := cmp.Or(failures...)
-	if err == nil {
-		d.keepOnly(names)
-	}
-	return names, err
-}
-
-// list asks about each name and then the pattern, whose outcomes it passes through check.
-func (d *Directory) list(ctx context.Context, check func(i int, err error) error) ([]layout.Name, error) {
-	found := make([][]layout.Name, len(d.names)+1)
-	err := Each(ctx, d.names, func(ctx context.Context, i int, topic layout.Name) (err error) {
-		found[i], err = d.partitionsOf(ctx, topic)
-		return check(i, Named(topic, err))
-	})
-	if p := d.pattern; p != nil && err == nil {
-		var all []layout.Name
-		all, err = d.src.Topics(ctx, p.namespace, p.local)
-		found[len(d.names)] = slices.DeleteFunc(all, func(name layout.Name) bool { return !p.matches(name) })
-		err = check(len(d.names), about("namespace "+p.namespace, err))
-	}
-	if err != nil {
-		return nil, err
-	}
-	names := slices.Concat(found...)
-	slices.SortFunc(names, layout.Name.Compare)
-	return slices.Compact(names), nil
-}
-
-func (d *Directory) partitionsOf(ctx context.Context, topic layout.Name) ([]layout.Name, error) {
-	d.mu.Lock()
-	plain := d.plain[topic]
-	d.mu.Unlock()
-	if plain {
-		return []layout.Name{topic}, nil
-	}
-	names, err := d.src.Partitions(ctx, topic)
-	if err != nil {
-		return nil, err
-	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.plain[topic] = len(names) == 1 && names[0] == topic
-	return names, nil
-}
-
-// Recheck has the next listing ask about a name that has lost its connection,
-// as it may have been created again with partitions.
-func (d *Directory) Recheck(name layout.Name) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	delete(d.plain, name)
 }
 
 // A handle has a log of its own only under Config.SnapshotOnly.

@@ -1,12 +1,10 @@
-package topics
+package layout
 
 import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-
-	"github.com/pulsarseek/pulsarseek/internal/layout"
 )
 
 func TestAPatternMatchesWholeTopicNames(t *testing.T) {
@@ -20,12 +18,12 @@ func TestAPatternMatchesWholeTopicNames(t *testing.T) {
 			"public/default/orders-eu2":            false,
 			"public/other/orders-eu":               false,
 		} {
-			assert.Equal(t, want, p.matches(layout.Of("persistent://"+name)), "%s against %s", text, name)
+			assert.Equal(t, want, p.matches(Of("persistent://"+name)), "%s against %s", text, name)
 		}
 	}
 	all, err := parsePattern(".*")
 	require.NoError(t, err)
-	assert.False(t, all.matches(layout.Of("persistent://public/default/__change_events")))
+	assert.False(t, all.matches(Of("persistent://public/default/__change_events")))
 }
 
 func TestASelectionTellsNamedPartitionsFromMatchedOnes(t *testing.T) {
@@ -38,7 +36,7 @@ func TestASelectionTellsNamedPartitionsFromMatchedOnes(t *testing.T) {
 		"refunds-partition-2":  {false, false},
 		"audit-eu-partition-0": {false, true},
 	} {
-		assert.Equal(t, want.named, s.Names(layout.Of("persistent://public/default/"+name)), name)
-		assert.Equal(t, want.covered, s.Covers(layout.Of("persistent://public/default/"+name)), name)
+		assert.Equal(t, want.named, s.Names(Of("persistent://public/default/"+name)), name)
+		assert.Equal(t, want.covered, s.Covers(Of("persistent://public/default/"+name)), name)
 	}
 }
