@@ -35,6 +35,10 @@ func (g *generation) add(plan plan, bound until.Bound) *pump {
 	from, isSaved := plan.from.Set.Get(plan.name)
 	from.Partition = plan.name
 	from.NotBefore = max(from.NotBefore, plan.from.Time.UnixMilli())
+	_, isFixed := bound.Last()
+	if plan.gone && isFixed && isEntry(from.Head) {
+		bound = bound.Through(from.Head) // its gap is told whole, so to skip that must pass all of it
+	}
 	p.moveTo(&plan, from, bound, mark.ID{})
 	p.placed = isSaved
 	g.byKey[plan.name.Key()] = p
