@@ -9,6 +9,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/topics"
 )
 
@@ -130,10 +131,10 @@ func (r *Reader) tryRun(buf []Message, maxBytes int64) (n int) {
 // serve hands out what fits of p's next entry, and takes that off room. If it cannot, it puts the reason before the entry.
 func (g *generation) serve(p *partition, buf []Message, room *int64) (n int) {
 	next := p.cursor.Next()
-	var w *work
+	var entry mark.Entry = next.Entry()
 	if p.done != nil {
 		var err error
-		if w, err = p.done.begin(next); err != nil {
+		if entry, err = p.done.begin(next); err != nil {
 			p.cursor.Block(topics.Named(p.name, err))
 			g.changed(p)
 			return 0
@@ -142,7 +143,9 @@ func (g *generation) serve(p *partition, buf []Message, room *int64) (n int) {
 	slot, weigh := next.From, *room < math.MaxInt64
 	for ; slot < next.End() && n < len(buf) && *room > 0; slot++ {
 		if m := next.Message(slot); m != nil {
-			if buf[n], n = (Message{m, next.Slot(slot), w}), n+1; weigh {
+			buf[n] = Message(mark.NewMessage(m, entry, slot))
+			n++
+			if weigh {
 				*room -= int64(len(m.Payload()))
 			}
 		}

@@ -50,8 +50,10 @@ func (p *partition) progress(at cursor.Point) mark.Progress {
 // does nothing without TrackDone, nor for a Message that is zero, done already,
 // from another reader, or from before a Seek.
 func (r *Reader) Done(m Message) {
-	if m.work != nil && m.work.owner == r.owner {
-		m.work.finish(m.at.Index())
+	entry, slot := mark.Message(m).Place()
+	w, isTracked := entry.(*work)
+	if isTracked && w.owner == r.owner {
+		w.finish(slot)
 	}
 }
 

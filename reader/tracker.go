@@ -46,6 +46,7 @@ type owner struct{ _ byte }
 // A work is an entry that has been handed out, in part at least.
 type work struct {
 	*counter
+	cursor.Entry
 	ticket watermark.Ticket
 	end    mark.Cut
 	left   atomic.Int32
@@ -85,7 +86,7 @@ func (t *tracker) begin(next cursor.Slots) (*work, error) {
 		return w, nil
 	}
 	open, end := &openWork{Slots: next, first: [1]handing{{next.From, now}}}, next.After(next.End()-1)
-	w, open.handed = &work{counter: t.counter, end: end.Cut()}, open.first[:]
+	w, open.handed = &work{counter: t.counter, Entry: next.Entry(), end: end.Cut()}, open.first[:]
 	if w.done = w.few[:]; int(next.End()) > 64*len(w.few) {
 		w.done = make([]atomic.Uint64, next.End()/64+1)
 	}
@@ -175,7 +176,7 @@ func (t *tracker) status(s *PartitionStatus, dequeued mark.Cut) cursor.Point {
 		}
 		s.Unfinished = max(int(t.begun-t.finished.Load()), 1)
 		s.Oldest = &Unfinished{
-			Position: position.Position(p.oldest.Slot(p.slot).ID()), Key: p.oldest.Message(p.slot).Key(),
+			Position: position.Position(p.oldest.Entry().ID(p.slot)), Key: p.oldest.Message(p.slot).Key(),
 			Age: time.Since(epoch) - p.oldest.handed[at-1].at,
 		}
 	}

@@ -68,8 +68,8 @@ func (s Slots) Count() (n int32) {
 	return n
 }
 
-// Slot names one of them.
-func (s Slots) Slot(slot int32) Slot { return Slot{s.step, slot} }
+// Entry names them, and does not keep them in memory.
+func (s Slots) Entry() Entry { return Entry{s.step} }
 
 // Last is the cut after them all.
 func (s Slots) Last() mark.Cut { return s.cutAfter(s.End() - 1) }
@@ -86,14 +86,17 @@ func (s Slots) cutAfter(slot int32) mark.Cut {
 	return mark.Cut{Ledger: s.step.ledger, Entry: s.step.entry, Slot: slot}
 }
 
-// A Slot names a message, or none, in less room than its ID takes. It never changes.
+// An Entry names the messages of one entry, in less room than their IDs take. It never changes.
+type Entry struct{ step *step }
+
+// ID names the message in a slot.
+func (e Entry) ID(slot int32) mark.ID { return e.step.position(slot) }
+
+// A Slot names a message, or none. It never changes.
 type Slot struct {
 	step *step
 	slot int32
 }
-
-// Index is the place in the entry.
-func (s Slot) Index() int32 { return s.slot }
 
 // ID is zero for the zero Slot.
 func (s Slot) ID() mark.ID {
