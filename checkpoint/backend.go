@@ -21,6 +21,7 @@ type Backend interface {
 }
 
 // NewStore returns a Store that keeps each view's record as one value of b.
+// It is Durable.
 func NewStore(b Backend) Store { return backed{b} }
 
 type backed struct{ backend Backend }
@@ -43,7 +44,7 @@ func (s backed) Claim(ctx context.Context, view View, partitions []string, start
 	if err != nil {
 		return Record{}, nil, err
 	}
-	r, err := s.update(ctx, view.Name, Record{View: view, Set: start}, func(r *Record) error {
+	r, err := s.update(ctx, view.Name, &Record{View: view, Set: start}, func(r *Record) error {
 		if amendment != nil {
 			r.amend(view, *amendment)
 		}
@@ -56,7 +57,7 @@ func (s backed) Claim(ctx context.Context, view View, partitions []string, start
 }
 
 func (s backed) Save(ctx context.Context, name string, tokens Tokens, set position.Set) error {
-	_, err := s.update(ctx, name, Record{View: View{Name: name}}, func(r *Record) error {
+	_, err := s.update(ctx, name, &Record{View: View{Name: name}}, func(r *Record) error {
 		return r.save(tokens, set)
 	})
 	if errors.Is(err, errUnchanged) {
@@ -65,12 +66,21 @@ func (s backed) Save(ctx context.Context, name string, tokens Tokens, set positi
 	return err
 }
 
+func (s backed) Update(ctx context.Context, name string, change func(*Record) error) (Record, error) {
+	return s.update(ctx, name, nil, func(r *Record) error {
+		if err := change(r); err != nil {
+			return err
+		}
+		return r.checkChanged(name)
+	})
+}
+
 func (s backed) Rewind(ctx context.Context, view View, to position.Set) error {
 	view, err := view.canonical()
 	if err != nil {
 		return err
 	}
-	_, err = s.update(ctx, view.Name, Record{}, func(r *Record) error {
+	_, err = s.update(ctx, view.Name, &Record{}, func(r *Record) error {
 		*r = Record{View: view, Set: to}
 		return nil
 	})
@@ -86,13 +96,19 @@ func (s backed) Delete(ctx context.Context, name string) error {
 	})
 }
 
-// update applies change to the stored record, or to ifMissing, and stores the result.
-func (s backed) update(ctx context.Context, name string, ifMissing Record, change func(*Record) error) (Record, error) {
+func (backed) Durable() bool { return true }
+
+// update applies change to the stored record, and stores the result. If there is no
+// record it starts from ifMissing, or else fails with ErrNotFound.
+func (s backed) update(ctx context.Context, name string, ifMissing *Record, change func(*Record) error) (Record, error) {
 	var r Record
 	err := s.replace(ctx, name, func(old []byte) (next []byte, err error) {
-		if old == nil {
-			r = ifMissing
-		} else if r, err = decodeNamed(name, old); err != nil {
+		if old == nil && ifMissing != nil {
+			r = *ifMissing
+		} else {
+			r, err = decodeNamed(name, old)
+		}
+		if err != nil {
 			return nil, err
 		}
 		if err := change(&r); err != nil {
@@ -101,7 +117,10 @@ func (s backed) update(ctx context.Context, name string, ifMissing Record, chang
 		r.stamp()
 		return r.Encode()
 	})
-	return r, err
+	if err != nil {
+		return Record{}, err
+	}
+	return r, nil
 }
 
 // replace tries again for as long as other writers get in first.

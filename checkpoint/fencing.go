@@ -52,6 +52,28 @@ func (r *Record) claim(view View, tokens Tokens) error {
 		}
 	}
 	r.Tokens = next
+	if view.Reading != nil {
+		r.Reading = view.Reading
+	}
+	return nil
+}
+
+// checkChanged keeps an Update from storing a record that could not be loaded or saved to.
+func (r *Record) checkChanged(name string) error {
+	if r.Name != name {
+		return fmt.Errorf("an update cannot rename the view %q to %q: rewind the new name to its checkpoint instead", name, r.Name)
+	}
+	view, err := r.canonical()
+	if err != nil {
+		return err
+	}
+	r.View = view
+	for partition, token := range r.Tokens {
+		full, err := layout.Parse(partition)
+		if err != nil || full.String() != partition || token == "" {
+			return fmt.Errorf("an update has left a token for %q that no claim gave: only remove tokens", partition)
+		}
+	}
 	return nil
 }
 
@@ -72,33 +94,83 @@ func (r *Record) amend(view View, a mark.Amendment) {
 }
 
 func (r *Record) save(tokens Tokens, set position.Set) error {
-	inForce, held := r.Tokens.byKey(), tokens.byKey()
-	var lost []layout.Name
-	for partition, token := range tokens {
-		if token == "" || inForce[layout.Of(partition).Key()] != token {
-			lost = append(lost, layout.Of(partition))
+	lost, held := r.void(tokens), tokens.byKey()
+	for part := range mark.Set(set).All() {
+		_, hasToken := held[part.Partition.Key()]
+		if !hasToken {
+			lost = append(lost, part.Partition)
 		}
 	}
-	saved := mark.Set(r.Set)
-	parts := slices.Collect(saved.All())
-	for p := range mark.Set(set).All() {
-		if _, ok := held[p.Partition.Key()]; !ok {
-			lost = append(lost, p.Partition)
-		}
-		// At the same position the new evidence wins, so that Replay can move on.
-		if old, _ := saved.Get(p.Partition); p.Covers(old) {
-			parts = append(parts, p)
-		}
+	if err := r.fenceOut(lost); err != nil {
+		return err
 	}
-	if len(lost) > 0 {
-		slices.SortFunc(lost, layout.Name.Compare)
-		return &FencedError{Name: r.Name, Partitions: layout.Strings(lost)}
-	}
-	if len(parts) == saved.Len() {
+	advanced, isTaken := advance(mark.Set(r.Set), mark.Set(set))
+	if !isTaken {
 		return errUnchanged
 	}
-	r.Set = position.Set(mark.NewSet(parts...))
+	r.Set = position.Set(advanced)
 	return nil
+}
+
+// retire moves the staying partitions forward and takes the leaving ones out, if the tokens are in force.
+func (r *Record) retire(tokens Tokens, staying, leaving mark.Set) error {
+	saved, inForce := mark.Set(r.Set), r.Tokens.byKey()
+	hasLeft := func(partition layout.Name) bool {
+		_, isLeaving := leaving.Get(partition)
+		_, isSaved := saved.Get(partition)
+		return isLeaving && !isSaved && inForce[partition.Key()] == ""
+	}
+	if err := r.fenceOut(slices.DeleteFunc(r.void(tokens), hasLeft)); err != nil {
+		return err
+	}
+	leaves := func(partition layout.Name) bool {
+		reached, isLeaving := leaving.Get(partition)
+		stored, _ := saved.Get(partition)
+		return isLeaving && reached.Covers(stored)
+	}
+	kept := saved.Filter(func(part mark.Progress) bool { return !leaves(part.Partition) })
+	kept, _ = advance(kept, staying)
+	r.Set = position.Set(kept)
+	maps.DeleteFunc(r.Tokens, func(partition string, _ Token) bool { return leaves(layout.Of(partition)) })
+	return nil
+}
+
+// void returns the partitions whose tokens are not in force.
+func (r *Record) void(tokens Tokens) []layout.Name {
+	inForce := r.Tokens.byKey()
+	var lost []layout.Name
+	for name, token := range tokens {
+		partition := layout.Of(name)
+		if token == "" || inForce[partition.Key()] != token {
+			lost = append(lost, partition)
+		}
+	}
+	return lost
+}
+
+// fenceOut returns a *FencedError, or nil if no partition is lost.
+func (r *Record) fenceOut(lost []layout.Name) error {
+	if len(lost) == 0 {
+		return nil
+	}
+	slices.SortFunc(lost, layout.Name.Compare)
+	return &FencedError{Name: r.Name, Partitions: layout.Strings(lost)}
+}
+
+// advance returns saved with each partition of next that is not behind it, and whether there was one.
+// At the same position the evidence of next wins, so that Replay can move on.
+func advance(saved, next mark.Set) (advanced mark.Set, isTaken bool) {
+	parts := slices.Collect(saved.All())
+	for part := range next.All() {
+		old, _ := saved.Get(part.Partition)
+		if part.Covers(old) {
+			parts = append(parts, part)
+		}
+	}
+	if len(parts) == saved.Len() {
+		return saved, false
+	}
+	return mark.NewSet(parts...), true
 }
 
 func (r *Record) stamp() {

@@ -54,6 +54,12 @@ func (f *File) Save(ctx context.Context, name string, tokens Tokens, set positio
 	return f.named(NewStore(&f.file).Save(ctx, name, tokens, set))
 }
 
+// Update implements [Store].
+func (f *File) Update(ctx context.Context, name string, change func(*Record) error) (Record, error) {
+	r, err := NewStore(&f.file).Update(ctx, name, change)
+	return r, f.named(err)
+}
+
 // Rewind implements [Store].
 func (f *File) Rewind(ctx context.Context, view View, to position.Set) error {
 	return f.named(NewStore(&f.file).Rewind(ctx, view, to))
@@ -63,6 +69,9 @@ func (f *File) Rewind(ctx context.Context, view View, to position.Set) error {
 func (f *File) Delete(ctx context.Context, name string) error {
 	return f.named(NewStore(&f.file).Delete(ctx, name))
 }
+
+// Durable implements [Store]. It is true.
+func (*File) Durable() bool { return true }
 
 // Close releases the lock. Later changes fail with fs.ErrClosed; reading still works.
 func (f *File) Close() error { return f.named(f.file.close()) }

@@ -5,10 +5,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"github.com/pulsarseek/pulsarseek/checkpoint"
-	"github.com/pulsarseek/pulsarseek/position"
 )
 
 func TestAStoreInMemoryIsKnownThroughAWrapper(t *testing.T) {
@@ -16,14 +14,6 @@ func TestAStoreInMemoryIsKnownThroughAWrapper(t *testing.T) {
 	file := checkpoint.NewFile(filepath.Join(t.TempDir(), "view.json"))
 	t.Cleanup(func() { _ = file.Close() })
 
-	for store, want := range map[wrapper]bool{{checkpoint.NewMemory()}: true, {file}: false} {
-		inMemory, err := checkpoint.InMemory(t.Context(), store, "view")
-		require.NoError(t, err)
-		assert.Equal(t, want, inMemory, "with no record")
-
-		require.NoError(t, store.Rewind(t.Context(), checkpoint.View{Name: "view", Topics: []string{"orders"}}, position.Set{}))
-		inMemory, err = checkpoint.InMemory(t.Context(), store, "view")
-		require.NoError(t, err)
-		assert.Equal(t, want, inMemory, "with a record")
-	}
+	assert.False(t, wrapper{checkpoint.NewMemory()}.Durable())
+	assert.True(t, wrapper{file}.Durable())
 }

@@ -4,7 +4,8 @@
 // A writer first claims the partitions that it will process. That gives it the
 // checkpoint to resume from and a fencing token for each partition, and voids
 // the tokens of any earlier writer. It then saves its watermark, each time after
-// the work is durable. Package projection does all of this for you.
+// the work is durable. A [Tracker] keeps the tokens and knows what is saved, and
+// package projection does all of this for you.
 //
 // A checkpoint must not outlive its view, so choose the store by where the view
 // lives: [NewMemory] for a view in memory, [NewFile] for one on this machine's
@@ -34,13 +35,21 @@ type Store interface {
 	//
 	// If the view has no record, Claim creates one with start as its checkpoint.
 	// Otherwise start is ignored, and a record for other topics or another
-	// definition is ErrMismatch.
+	// definition is ErrMismatch. The record takes on the Reading of view, if it has one.
 	Claim(ctx context.Context, view View, partitions []string, start position.Set) (Record, Tokens, error)
 
 	// Save moves the partitions of set forward. One that is saved further already
 	// stays where it is. If any of the tokens is void, or a partition of set has no
 	// token, Save changes nothing and returns a *FencedError.
 	Save(ctx context.Context, name string, tokens Tokens, set position.Set) error
+
+	// Update calls change with the view's record and stores what it leaves there, as one
+	// step that no other change comes between. It returns the record as stored, or
+	// ErrNotFound. If change returns an error, Update stores nothing and returns that.
+	//
+	// change may be called again with a newer record, and must not call the store. It may
+	// change all but the name. Only the tokens that it removes become void.
+	Update(ctx context.Context, name string, change func(*Record) error) (Record, error)
 
 	// Rewind replaces the view's whole checkpoint with to, whether that is earlier
 	// or later, and voids every token. It takes on the topics and definition of
@@ -51,6 +60,9 @@ type Store interface {
 	// Delete removes a view's record, even a damaged one, and so voids every
 	// token. Deleting a record that does not exist is no error.
 	Delete(ctx context.Context, name string) error
+
+	// Durable reports whether the records outlast the process.
+	Durable() bool
 }
 
 // A Token proves a claim. Tokens are random and never come round again, so one

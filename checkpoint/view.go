@@ -26,8 +26,19 @@ type View struct {
 	// Definition is your own version of how the view is built. Change it when
 	// what has been built so far is no longer right.
 	Definition string `json:"definition"`
+	// Reading tells tools how the view reads, or is nil if that is not known.
+	// A difference in it is no mismatch.
+	Reading *Reading `json:"reading,omitempty"`
 
 	amendment
+}
+
+// Reading is what a tool must know to judge or move a checkpoint as its view would.
+type Reading struct {
+	// Compacted says that the view reads the compacted topic.
+	Compacted bool `json:"compacted"`
+	// Holds says that the view keeps a retention hold, where the broker allows one.
+	Holds bool `json:"holds"`
 }
 
 type amendment = hidden.Field[*mark.Amendment]

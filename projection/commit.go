@@ -6,17 +6,25 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/pulsarseek/pulsarseek/checkpoint"
 	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/retry"
-	"github.com/pulsarseek/pulsarseek/internal/txn"
 	"github.com/pulsarseek/pulsarseek/position"
 	"github.com/pulsarseek/pulsarseek/projection/internal/dispatch"
 	"github.com/pulsarseek/pulsarseek/reader"
 )
 
-// A TxHandler is a handler together with the transactions that it runs in. Package pgxstore makes one.
-type TxHandler txn.Handler
+var errTxEnded = retry.NewPermanent("HandleTx committed or rolled back its transaction, so the view may differ from its checkpoint: " +
+	"leave that to the projection, and rebuild the view")
+
+// blameHandler turns the error of a transaction that the handler has ended into one that says so.
+func (s *session) blameHandler(err error) error {
+	if err != nil && errors.Is(err, s.opts.HandleIn.ErrEnded) {
+		return errTxEnded
+	}
+	return err
+}
 
 // commit applies a batch and saves its partitions as of through, in one transaction.
 //
@@ -33,7 +41,7 @@ func (s *session) commit(ctx context.Context, batch []reader.Message, through ma
 	first, step := batch[0], len(batch)
 	failures := make([]int, len(batch)) // by where the failed call began
 	for {
-		tx, err := (*txn.Handler)(s.opts.HandleIn).Begin(ctx)
+		tx, err := s.opts.HandleIn.Begin(ctx)
 		if err != nil {
 			return s.concludeCommit(ctx, through, err, nil)
 		}
@@ -63,8 +71,7 @@ func (s *session) commit(ctx context.Context, batch []reader.Message, through ma
 // transact makes one attempt, calling the handler with step messages at a time.
 // It returns the handler's failure and where in batch that was, or else the
 // database's error.
-func (s *session) transact(ctx context.Context, tx txn.Transaction, batch []reader.Message, step int, through mark.Set) (at int, failure, err error) {
-	blame := (*txn.Handler)(s.opts.HandleIn).Blame
+func (s *session) transact(ctx context.Context, tx checkpoint.Tx, batch []reader.Message, step int, through mark.Set) (at int, failure, err error) {
 	handle := func(batch []reader.Message) (err error) {
 		defer catch(&err)
 		return tx.Handle(ctx, batch)
@@ -72,7 +79,7 @@ func (s *session) transact(ctx context.Context, tx txn.Transaction, batch []read
 	defer tx.Rollback(ctx) //nolint:errcheck // the outcome is known by then
 	for ; at < len(batch); at += step {
 		if failure := handle(batch[at : at+step : at+step]); failure != nil {
-			if err := blame(tx.Rollback(ctx)); err != nil {
+			if err := s.blameHandler(tx.Rollback(ctx)); err != nil {
 				// The connection is gone, so the message is not to blame, and must not be skipped.
 				return 0, nil, fmt.Errorf("%w, after the handler's error: %v", err, failure)
 			}
@@ -84,7 +91,7 @@ func (s *session) transact(ctx context.Context, tx txn.Transaction, batch []read
 	if err = tx.Store().Save(ctx, s.opts.Name, s.tokensOf(through), position.Set(through)); err == nil {
 		err = tx.Commit(ctx)
 	}
-	return 0, nil, blame(err)
+	return 0, nil, s.blameHandler(err)
 }
 
 // concludeCommit takes the database's word. first is the batch's, if a transaction began.

@@ -60,7 +60,8 @@ type Options struct {
 	// failing to commit, Retry applies, with three attempts at least, and then the run stops.
 	HandleTx func(ctx context.Context, tx *sql.Tx, batch []reader.Message) error
 	// HandleIn is HandleTx for another driver than database/sql: see package pgxstore.
-	HandleIn *TxHandler
+	// It names its store, so Store may be left unset.
+	HandleIn *checkpoint.TxHandler
 	// Flush makes durable what the handler has buffered. It runs before each save,
 	// while no handler does. An error fails that save, which is tried again, so
 	// Flush must keep what it could not write.
@@ -195,7 +196,11 @@ func (o Options) validate() error {
 		return errors.New("Options.Name is empty: name the view")
 	case len(o.Topics) == 0 && o.Pattern == "":
 		return errors.New("Options.Topics is empty: name a topic, or set Pattern")
-	case o.Store == nil:
+	case o.HandleIn != nil && (o.HandleIn.Store == nil || o.HandleIn.Begin == nil):
+		return errors.New("HandleIn lacks its Store or Begin: make it with a store's Handler method")
+	case o.HandleIn != nil && o.Store != nil && o.Store != o.HandleIn.Store:
+		return errors.New("HandleIn commits in another store than Options.Store: leave Store unset")
+	case o.Store == nil && o.HandleIn == nil:
 		return errors.New("Options.Store is nil: use checkpoint.NewMemory for a view in memory, checkpoint.NewFile for one on disk, or sqlstore")
 	case handlers != 1:
 		return errors.New("set exactly one of Handle, HandleBatch and HandleTx, or else HandleIn")
@@ -243,6 +248,7 @@ func (o Options) withDefaults() Options {
 		o.HandleIn = sqlHandler(o.Store.(sqlStore), o.HandleTx)
 	}
 	if o.HandleIn != nil {
+		o.Store = o.HandleIn.Store
 		// A checkpoint is one position a partition, so batches must commit in that order.
 		o.Order = ByPartition
 	}

@@ -6,29 +6,30 @@ import (
 
 	"github.com/pulsarseek/pulsarseek/checkpoint"
 	"github.com/pulsarseek/pulsarseek/internal/retry"
-	"github.com/pulsarseek/pulsarseek/internal/txn"
 	"github.com/pulsarseek/pulsarseek/reader"
 )
 
 // sqlStore is what HandleTx needs of a Store.
 type sqlStore interface {
+	checkpoint.Store
 	Begin(ctx context.Context) (*sql.Tx, error)
 	In(tx *sql.Tx) checkpoint.Store
 }
 
-// A sqlTransaction is a transaction of database/sql.
+// A sqlTransaction is a checkpoint.Tx of database/sql.
 type sqlTransaction struct {
 	tx     *sql.Tx
 	store  sqlStore
 	handle func(context.Context, *sql.Tx, []reader.Message) error
 }
 
-// sqlHandler is HandleTx as a TxHandler.
-func sqlHandler(store sqlStore, handle func(context.Context, *sql.Tx, []reader.Message) error) *TxHandler {
-	return (*TxHandler)(txn.NewHandler(func(ctx context.Context) (txn.Transaction, error) {
+// sqlHandler is HandleTx in the form of HandleIn.
+func sqlHandler(store sqlStore, handle func(context.Context, *sql.Tx, []reader.Message) error) *checkpoint.TxHandler {
+	begin := func(ctx context.Context) (checkpoint.Tx, error) {
 		tx, err := store.Begin(ctx)
 		return sqlTransaction{tx, store, handle}, err
-	}, sql.ErrTxDone))
+	}
+	return &checkpoint.TxHandler{Store: store, Begin: begin, ErrEnded: sql.ErrTxDone}
 }
 
 func (t sqlTransaction) Handle(ctx context.Context, batch []reader.Message) error {

@@ -8,7 +8,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/pulsarseek/pulsarseek/checkpoint"
-	"github.com/pulsarseek/pulsarseek/reader"
+	"github.com/pulsarseek/pulsarseek/position"
 )
 
 // A querier is a pool or a transaction, as package sqltable wants it.
@@ -51,14 +51,14 @@ type transaction struct{ querier[pgx.Tx] }
 func (t transaction) Commit(ctx context.Context) error   { return t.inner.Commit(ctx) }
 func (t transaction) Rollback(ctx context.Context) error { return t.inner.Rollback(ctx) }
 
-// A batchTransaction is a projection's.
+// A batchTransaction is a checkpoint.Tx.
 type batchTransaction struct {
 	transaction
 	store  *Store
-	handle func(context.Context, pgx.Tx, []reader.Message) error
+	handle func(context.Context, pgx.Tx, []position.Message) error
 }
 
-func (t batchTransaction) Handle(ctx context.Context, batch []reader.Message) error {
+func (t batchTransaction) Handle(ctx context.Context, batch []position.Message) error {
 	return t.handle(ctx, t.inner, batch)
 }
 

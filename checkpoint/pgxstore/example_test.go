@@ -17,7 +17,7 @@ import (
 func copyingView(pool *pgxpool.Pool) (projection.Options, error) {
 	store, err := pgxstore.New(pool, pgxstore.Options{})
 	opts := projection.Options{
-		Name: "history", Topics: []string{"prices"}, Store: store,
+		Name: "history", Topics: []string{"prices"},
 		HandleIn: store.Handler(func(ctx context.Context, tx pgx.Tx, batch []reader.Message) error {
 			_, err := tx.CopyFrom(ctx, pgx.Identifier{"prices"}, []string{"item", "price"},
 				pgx.CopyFromSlice(len(batch), func(i int) ([]any, error) {

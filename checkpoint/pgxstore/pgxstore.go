@@ -16,9 +16,7 @@ import (
 
 	"github.com/pulsarseek/pulsarseek/checkpoint"
 	"github.com/pulsarseek/pulsarseek/checkpoint/internal/sqltable"
-	"github.com/pulsarseek/pulsarseek/internal/txn"
-	"github.com/pulsarseek/pulsarseek/projection"
-	"github.com/pulsarseek/pulsarseek/reader"
+	"github.com/pulsarseek/pulsarseek/position"
 )
 
 // Options mean what they do in sqlstore.Options. The zero value works.
@@ -54,15 +52,18 @@ func New(pool *pgxpool.Pool, opts Options) (*Store, error) {
 // In returns the store as seen from inside tx, as sqlstore's In does.
 func (s *Store) In(tx pgx.Tx) checkpoint.Store { return s.table.In(transaction{querier[pgx.Tx]{tx}}) }
 
-// Handler returns the value for projection.Options.HandleIn, whose Store must be s.
+// Handler returns the value for projection.Options.HandleIn. It brings s along, so
+// Options.Store need not be set. A position.Message is a reader.Message.
+//
 // What handle writes through tx commits together with the checkpoint. It must not
 // end tx, and must close the rows and batch results that it opens.
-func (s *Store) Handler(handle func(ctx context.Context, tx pgx.Tx, batch []reader.Message) error) *projection.TxHandler {
+func (s *Store) Handler(handle func(ctx context.Context, tx pgx.Tx, batch []position.Message) error) *checkpoint.TxHandler {
 	if handle == nil {
 		return nil
 	}
-	return (*projection.TxHandler)(txn.NewHandler(func(ctx context.Context) (txn.Transaction, error) {
+	begin := func(ctx context.Context) (checkpoint.Tx, error) {
 		tx, err := s.table.Begin(ctx)
 		return batchTransaction{tx, s, handle}, err
-	}, pgx.ErrTxClosed))
+	}
+	return &checkpoint.TxHandler{Store: s, Begin: begin, ErrEnded: pgx.ErrTxClosed}
 }

@@ -64,3 +64,15 @@ func TestAHandlerThatEndsItsTransactionStopsTheRun(t *testing.T) {
 	opts.Store, opts.HandleIn = store, store.Handler(func(ctx context.Context, tx pgx.Tx, _ []reader.Message) error { return tx.Commit(ctx) })
 	assert.ErrorContains(t, viewtest.Start(t, client, opts).Result(t), "committed or rolled back")
 }
+
+func TestAHandlerOfAnotherStoreIsRefused(t *testing.T) {
+	client, stop := viewtest.Demo()
+	defer stop()
+	pool := open(t, testpg.URL(t))
+	opts, err := copyingView(pool)
+	require.NoError(t, err)
+	opts.Store, err = pgxstore.New(pool, pgxstore.Options{Table: "other"})
+	require.NoError(t, err)
+	_, err = projection.New(client, opts)
+	assert.ErrorContains(t, err, "another store than Options.Store")
+}

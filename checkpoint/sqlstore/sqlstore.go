@@ -116,6 +116,14 @@ func (s *Store) Save(ctx context.Context, name string, tokens checkpoint.Tokens,
 	return s.table.Save(ctx, name, tokens, set)
 }
 
+// Update implements checkpoint.Store. It waits for every open transaction that has saved for the view.
+func (s *Store) Update(ctx context.Context, name string, change func(*checkpoint.Record) error) (checkpoint.Record, error) {
+	return s.table.Update(ctx, name, change)
+}
+
+// Durable implements checkpoint.Store. It is true.
+func (*Store) Durable() bool { return true }
+
 // Rewind implements checkpoint.Store.
 func (s *Store) Rewind(ctx context.Context, view checkpoint.View, to position.Set) error {
 	return s.table.Rewind(ctx, view, to)

@@ -214,6 +214,8 @@ func endedContextChangesNothing(f fixture) {
 	_, _, err = f.store.Claim(ctx, view(), partitions(0), position.Set{})
 	require.ErrorIs(f, err, context.Canceled)
 	require.ErrorIs(f, f.store.Save(ctx, name, tokens, entries{0: 9}.set()), context.Canceled)
+	_, err = f.store.Update(ctx, name, moveTo(entries{0: 9}))
+	require.ErrorIs(f, err, context.Canceled)
 	require.ErrorIs(f, f.store.Rewind(ctx, view(), position.Set{}), context.Canceled)
 	require.ErrorIs(f, f.store.Delete(ctx, name), context.Canceled)
 	require.NoError(f, f.save(tokens, entries{0: 1}))

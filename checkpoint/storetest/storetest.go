@@ -6,8 +6,9 @@
 //		})
 //	}
 //
-// It covers round trips, fencing, shared views, rewinding, deleting, concurrent
-// use and contexts. It cannot tell whether a change would survive a power cut.
+// It covers round trips, fencing, shared views, updating, rewinding, deleting,
+// concurrent use and contexts, which is all that a projection asks of its Store. It
+// cannot tell whether a change would survive a power cut.
 package storetest
 
 import (
@@ -39,6 +40,10 @@ func Run(t *testing.T, open func(t *testing.T) checkpoint.Store) {
 		{"PlainTopicIsItsPartitionZero", plainTopicIsItsPartitionZero},
 		{"AnotherViewIsRefused", anotherViewIsRefused},
 		{"RewindReplacesAndFences", rewindReplacesAndFences},
+		{"UpdateStoresWhatChangeLeaves", updateStoresWhatChangeLeaves},
+		{"UpdateChangesTheTopics", updateChangesTheTopics},
+		{"FailedUpdateChangesNothing", failedUpdateChangesNothing},
+		{"ReadingIsKeptAndIsNoMismatch", readingIsKeptAndIsNoMismatch},
 		{"DeleteFencesForGood", deleteFencesForGood},
 		{"NamesAreTextAndStayApart", namesAreTextAndStayApart},
 		{"BadInputIsRefused", badInputIsRefused},
@@ -46,6 +51,7 @@ func Run(t *testing.T, open func(t *testing.T) checkpoint.Store) {
 		{"ManyPartitions", manyPartitions},
 		{"ConcurrentOwnersLoseNoSave", concurrentOwnersLoseNoSave},
 		{"ConcurrentClaimsLeaveOneOwner", concurrentClaimsLeaveOneOwner},
+		{"UpdatesAndSavesLoseNothing", updatesAndSavesLoseNothing},
 		{"ClaimSeesEveryAcceptedSave", claimSeesEveryAcceptedSave},
 	} {
 		t.Run(c.name, func(t *testing.T) { c.check(fixture{t, open(t)}) })

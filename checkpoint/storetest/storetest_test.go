@@ -67,13 +67,40 @@ func (s hidesFencing) Save(ctx context.Context, name string, tokens checkpoint.T
 	return nil
 }
 
+// updatesInTwoSteps lets other changes come between its load and its write.
+type updatesInTwoSteps struct{ checkpoint.Store }
+
+func (s updatesInTwoSteps) Update(ctx context.Context, name string, change func(*checkpoint.Record) error) (checkpoint.Record, error) {
+	loaded, err := s.Load(ctx, name)
+	if err != nil {
+		return loaded, err
+	}
+	time.Sleep(time.Millisecond) // as a network would, so that writers overlap
+	return s.Store.Update(ctx, name, func(r *checkpoint.Record) error {
+		*r = loaded
+		return change(r)
+	})
+}
+
+type dropsReading struct{ checkpoint.Store }
+
+func (s dropsReading) Claim(ctx context.Context, view checkpoint.View, partitions []string, start position.Set) (checkpoint.Record, checkpoint.Tokens, error) {
+	view.Reading = nil
+	return s.Store.Claim(ctx, view, partitions, start)
+}
+
 // TestSuite passes, unless TestSuiteFailsBrokenStores runs it with a fault.
 func TestSuite(t *testing.T) {
 	fault := os.Getenv(envFault)
 	storetest.Run(t, func(*testing.T) checkpoint.Store {
 		store := checkpoint.NewStore(&faulty{fault: fault, values: map[string][]byte{}})
-		if fault == "hides fencing" {
+		switch fault {
+		case "hides fencing":
 			return hidesFencing{store}
+		case "updates in two steps":
+			return updatesInTwoSteps{store}
+		case "drops the reading":
+			return dropsReading{store}
 		}
 		return store
 	})
@@ -81,11 +108,13 @@ func TestSuite(t *testing.T) {
 
 func TestSuiteFailsBrokenStores(t *testing.T) {
 	for fault, check := range map[string]string{
-		"never compares":    "ConcurrentOwnersLoseNoSave",
-		"never deletes":     "DeleteFencesForGood",
-		"cuts values short": "ManyPartitions",
-		"folds case":        "NamesAreTextAndStayApart",
-		"hides fencing":     "ClaimFencesTheEarlierOwner",
+		"never compares":       "ConcurrentOwnersLoseNoSave",
+		"never deletes":        "DeleteFencesForGood",
+		"cuts values short":    "ManyPartitions",
+		"folds case":           "NamesAreTextAndStayApart",
+		"updates in two steps": "UpdatesAndSavesLoseNothing",
+		"drops the reading":    "ReadingIsKeptAndIsNoMismatch",
+		"hides fencing":        "ClaimFencesTheEarlierOwner",
 	} {
 		t.Run(fault, func(t *testing.T) {
 			child := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^TestSuite$/^"+check+"$")

@@ -17,7 +17,8 @@ import (
 type rows map[string]string
 
 // header is the part of the row that lists a view's partitions, so that a row
-// which goes missing cannot pass for a partition that was never read.
+// which goes missing cannot pass for a partition that was never read. That row
+// alone has the view's Reading.
 const header = ""
 
 // viewRows is a checkpoint.Backend for one operation. The rows that the
@@ -97,7 +98,7 @@ func split(r checkpoint.Record) map[string]partition {
 
 // record is whole, cut down to p.
 func (p partition) record(whole checkpoint.Record) checkpoint.Record {
-	whole.Set, whole.Tokens = position.Set{}, nil
+	whole.Set, whole.Tokens, whole.Reading = position.Set{}, nil, nil
 	if !p.progress.Partition.IsZero() {
 		whole.Set = position.Set(mark.NewSet(p.progress))
 	}
@@ -110,10 +111,11 @@ func (p partition) record(whole checkpoint.Record) checkpoint.Record {
 // join makes one record of a view's rows, stamped as the newest of them is.
 func join(name string, fetched rows, partial bool) (checkpoint.Record, error) {
 	var (
-		joined checkpoint.Record
-		saved  []mark.Progress
-		listed map[string]partition
-		tokens = checkpoint.Tokens{}
+		joined  checkpoint.Record
+		saved   []mark.Progress
+		listed  map[string]partition
+		reading *checkpoint.Reading
+		tokens  = checkpoint.Tokens{}
 	)
 	for i, part := range slices.Sorted(maps.Keys(fetched)) {
 		r, err := checkpoint.Decode([]byte(fetched[part]))
@@ -128,7 +130,7 @@ func join(name string, fetched rows, partial bool) (checkpoint.Record, error) {
 		}
 		held := split(r)
 		if part == header {
-			listed = held
+			listed, reading = held, r.Reading
 			continue
 		}
 		if _, own := held[part]; !own || len(held) != 1 {
@@ -145,7 +147,7 @@ func join(name string, fetched rows, partial bool) (checkpoint.Record, error) {
 			return joined, damagedRow(part, "is missing")
 		}
 	}
-	joined.Set, joined.Tokens = position.Set(mark.NewSet(saved...)), tokens
+	joined.Set, joined.Tokens, joined.Reading = position.Set(mark.NewSet(saved...)), tokens, reading
 	return joined, nil
 }
 

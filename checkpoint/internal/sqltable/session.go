@@ -63,6 +63,16 @@ func (s session) partitions(partitions []string) *viewRows {
 	}}
 }
 
+func (s session) Update(ctx context.Context, name string, change func(*checkpoint.Record) error) (checkpoint.Record, error) {
+	v := &viewRows{session: s, fetch: func(ctx context.Context, name string) (rows, error) {
+		return s.lockAll(ctx, name, false)
+	}}
+	r, err := checkpoint.NewStore(v).Update(ctx, name, change)
+	return r, s.noting(err)
+}
+
+func (session) Durable() bool { return true }
+
 func (s session) Rewind(ctx context.Context, view checkpoint.View, to position.Set) error {
 	v := &viewRows{session: s, fetch: func(ctx context.Context, name string) (rows, error) {
 		return s.lockAll(ctx, name, true)

@@ -109,6 +109,19 @@ func (s *Store[T]) Save(ctx context.Context, name string, tokens checkpoint.Toke
 	return s.transact(ctx, func(in session) error { return in.Save(ctx, name, tokens, set) })
 }
 
+func (s *Store[T]) Update(ctx context.Context, name string, change func(*checkpoint.Record) error) (r checkpoint.Record, err error) {
+	err = s.transact(ctx, func(in session) error {
+		r, err = in.Update(ctx, name, change)
+		return err
+	})
+	if err != nil {
+		return checkpoint.Record{}, err
+	}
+	return r, nil
+}
+
+func (*Store[T]) Durable() bool { return true }
+
 func (s *Store[T]) Rewind(ctx context.Context, view checkpoint.View, to position.Set) error {
 	return s.transact(ctx, func(in session) error { return in.Rewind(ctx, view, to) })
 }
