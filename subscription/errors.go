@@ -39,7 +39,8 @@ func (e *RefusedError) Error() string {
 	for _, h := range e.Hazards[:min(len(e.Hazards), maxNamed)] {
 		reasons = append(reasons, h.String())
 	}
-	if more := len(e.Hazards) - maxNamed; more > 0 {
+	more := len(e.Hazards) - maxNamed
+	if more > 0 {
 		reasons = append(reasons, fmt.Sprintf("There are %d more reasons", more))
 	}
 	return fmt.Sprintf("the seek is refused, and nothing was moved. %s. Options.Force goes ahead all the same", strings.Join(reasons, ". "))
@@ -77,7 +78,8 @@ func (e *SeekError) Error() string {
 	for before := range mark.Set(e.Before).All() {
 		name := before.Partition
 		target, _ := e.target.Get(name)
-		switch was, is := describe(before.Through), describe(target.Through); {
+		was, is := describe(before.Through), describe(target.Through)
+		switch {
 		case slices.Contains(e.Moved, name.String()):
 			fmt.Fprintf(&text, "; %s has moved from %s to %s", name, was, is)
 		case slices.Contains(e.Unknown, name.String()):

@@ -27,7 +27,8 @@ func (l look) position() mark.Progress { return l.Position(l.partition, l.head) 
 
 func (s *Subscription) look(ctx context.Context, partition layout.Name) (l look, err error) {
 	l.partition = partition
-	if l.Cursor, err = s.cursor(ctx, partition); err == nil {
+	l.Cursor, err = s.cursor(ctx, partition)
+	if err == nil {
 		l.head, err = s.head(ctx, partition)
 	}
 	return l, err

@@ -46,7 +46,8 @@ func (s *Subscription) Seek(ctx context.Context, to seek.Target) error {
 		if err != nil {
 			return err
 		}
-		if hazards := hazardsOf(plans); len(hazards) > 0 && !s.opts.Force {
+		hazards := hazardsOf(plans)
+		if len(hazards) > 0 && !s.opts.Force {
 			return &RefusedError{Hazards: hazards}
 		}
 		resets := make([]*reset, len(plans))
@@ -164,7 +165,8 @@ func (s *Subscription) putBack(ctx context.Context, resets []*reset) *SeekError 
 	defer done()
 	_ = topics.Each(late, resets, func(ctx context.Context, _ int, r *reset) error {
 		if r.state == uncertain {
-			if now, err := s.admin.Cursor(ctx, r.partition, s.opts.Name); err == nil {
+			now, err := s.admin.Cursor(ctx, r.partition, s.opts.Name)
+			if err == nil {
 				r.state = r.judge(now)
 			}
 		}
@@ -173,7 +175,8 @@ func (s *Subscription) putBack(ctx context.Context, resets []*reset) *SeekError 
 	failure := new(SeekError)
 	lists := map[state]*[]string{uncertain: &failure.Unknown, moved: &failure.Moved, restored: &failure.Restored}
 	for _, r := range resets {
-		if list := lists[r.state]; list != nil {
+		list := lists[r.state]
+		if list != nil {
 			*list = append(*list, r.partition.String())
 		}
 	}
@@ -201,7 +204,8 @@ func (r *reset) judge(now entries.Cursor) state {
 func (s *Subscription) tell(p plan) {
 	log := s.opts.Logger.With("subscription", s.opts.Name, "partition", p.partition)
 	log.Info("moved the subscription", "from", describe(p.before.Through), "to", describe(p.place.Through), "early", p.landing.Early)
-	if n := p.Singles().Len(); n > 0 {
+	n := p.Singles().Len()
+	if n > 0 {
 		log.Warn("the seek has forgotten single acknowledgements", "entries", n)
 	}
 	for _, h := range p.hazards {

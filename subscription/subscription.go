@@ -115,7 +115,8 @@ func (s *Subscription) checkCluster(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if i := slices.IndexFunc(heads, func(head mark.ID) bool { return !head.IsZero() }); i >= 0 {
+		i := slices.IndexFunc(heads, func(head mark.ID) bool { return !head.IsZero() })
+		if i >= 0 {
 			return s.checkHead(ctx, names[i], heads[i])
 		}
 	}
@@ -160,7 +161,8 @@ func (s *Subscription) Position(ctx context.Context) (set position.Set, err erro
 func (s *Subscription) resumable(ctx context.Context, l look) mark.Progress {
 	if len(l.Stored) == 0 {
 		// A partition that never had an entry has no place. As in a reader's position, its head is the start of its ledger.
-		if storage, _ := s.topics.Storage(ctx, l.partition, true); storage.Untrimmed {
+		storage, _ := s.topics.Storage(ctx, l.partition, true)
+		if storage.Untrimmed {
 			return mark.Progress{Partition: l.partition, Head: l.Confirmed.In(l.partition)}
 		}
 	}
@@ -176,12 +178,14 @@ func (s *Subscription) call(ctx context.Context, do func(context.Context) error)
 	defer stop()
 	defer context.AfterFunc(s.life, stop)()
 	err := do(ctx)
-	if failed := (*SeekError)(nil); err != nil && s.life.Err() != nil {
-		if !errors.As(err, &failed) {
-			return ErrClosed
-		}
-		failed.Err = ErrClosed
+	if err == nil || s.life.Err() == nil {
+		return err
 	}
+	var failed *SeekError
+	if !errors.As(err, &failed) {
+		return ErrClosed
+	}
+	failed.Err = ErrClosed // the rest of it still says where each partition stands
 	return err
 }
 

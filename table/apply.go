@@ -29,13 +29,14 @@ func (t *Table[V]) apply(ctx context.Context, l *load[V], batch []reader.Message
 		l.startRouting()
 	}
 	for _, m := range batch {
-		if l.routing != nil && m.Key() != "" && !l.routing.fits(layout.Of(m.Topic()), m.Key()) {
+		partition := l.partitionOf(m)
+		if l.routing != nil && m.Key() != "" && !l.routing.fits(partition, m.Key()) {
 			l.stop(errKeysMoved)
 		}
 		if l.running.Err() != nil {
 			return nil // no later load goes on from this one
 		}
-		if err := t.applyMessage(ctx, l, m); err != nil {
+		if err := t.applyMessage(ctx, l, partition, m); err != nil {
 			return err
 		}
 	}
@@ -45,9 +46,9 @@ func (t *Table[V]) apply(ctx context.Context, l *load[V], batch []reader.Message
 	return nil
 }
 
-func (t *Table[V]) applyMessage(ctx context.Context, l *load[V], m reader.Message) error {
+func (t *Table[V]) applyMessage(ctx context.Context, l *load[V], partition layout.Name, m reader.Message) error {
 	key, id := m.Key(), mark.ID(m.Position())
-	at := stamp{origin: l.originOf(layout.Of(m.Topic()), id), published: m.PublishTime().UnixMilli()}
+	at := stamp{origin: l.originOf(partition, id), published: m.PublishTime().UnixMilli()}
 	if at.repeats(id, at.published) {
 		t.write(l, func() { l.confirm(key, at.origin) })
 		return nil
@@ -81,6 +82,14 @@ func (t *Table[V]) applyMessage(ctx context.Context, l *load[V], m reader.Messag
 		}
 	}
 	return nil
+}
+
+// partitionOf parses a name only when it differs from the last message's.
+func (l *load[V]) partitionOf(m reader.Message) layout.Name {
+	if l.last != nil && l.last.partition.String() == m.Topic() {
+		return l.last.partition
+	}
+	return layout.Of(m.Topic())
 }
 
 func (l *load[V]) originOf(partition layout.Name, id mark.ID) *origin {
@@ -130,7 +139,8 @@ func (t *Table[V]) rememberDeletion(l *load[V], key string, at stamp) {
 
 // sweep forgets the deletions that every partition has been read beyond.
 func (l *load[V]) sweep() {
-	if asOf := l.view.Status().AsOf; !asOf.IsZero() {
+	asOf := l.view.Status().AsOf
+	if !asOf.IsZero() {
 		l.forgetDeletions(asOf.UnixMilli())
 	}
 	l.sweepAt = max(2*len(l.deleted), minSweep)
@@ -190,12 +200,14 @@ func (t *Table[V]) show(l *load[V], partitions []layout.Name) {
 	t.mu.Unlock()
 	if t.opts.OnChange != nil {
 		for key := range old.values {
-			if _, kept := l.values[key]; !kept {
+			_, kept := l.values[key]
+			if !kept {
 				t.tellChange(l, key)
 			}
 		}
 		for key, now := range l.values {
-			if was, had := old.values[key]; !had || !reflect.DeepEqual(was.value, now.value) {
+			was, had := old.values[key]
+			if !had || !reflect.DeepEqual(was.value, now.value) {
 				t.tellChange(l, key)
 			}
 		}

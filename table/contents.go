@@ -43,7 +43,12 @@ type breach struct {
 // begin takes in the first message of a pass.
 func (p *pass) begin(ledger int64, inCopy bool) {
 	p.firstLedger, p.compacted = ledger, inCopy
-	if b := p.breach; b != nil && (ledger <= b.ledger || b.fromStart && inCopy) {
+	if p.breach == nil {
+		return
+	}
+	stillStored := ledger <= p.breach.ledger
+	copySuffices := p.breach.fromStart && inCopy
+	if stillStored || copySuffices {
 		p.breach = nil
 	}
 }
@@ -157,7 +162,8 @@ func (c *contents[V]) confirm(key string, from *origin) {
 }
 
 func confirmIn[T any](entries map[string]entry[T], key string, from *origin) {
-	if e, ok := entries[key]; ok && e.partition == from.partition && e.pass != from.pass {
+	e, ok := entries[key]
+	if ok && e.partition == from.partition && e.pass != from.pass {
 		e.origin = from
 		entries[key] = e
 	}
@@ -165,14 +171,17 @@ func confirmIn[T any](entries map[string]entry[T], key string, from *origin) {
 
 // admits reports whether a message is newer than what is known of its key.
 func (c *contents[V]) admits(key string, s stamp) bool {
-	if old, ok := c.values[key]; ok {
-		return s.replaces(old.stamp)
+	value, ok := c.values[key]
+	if ok {
+		return s.replaces(value.stamp)
 	}
-	if old, ok := c.undecodable[key]; ok {
-		return s.replaces(old.stamp)
+	failure, ok := c.undecodable[key]
+	if ok {
+		return s.replaces(failure.stamp)
 	}
-	if old, ok := c.deleted[key]; ok {
-		return s.replaces(old.stamp)
+	deletion, ok := c.deleted[key]
+	if ok {
+		return s.replaces(deletion.stamp)
 	}
 	return true
 }
@@ -210,7 +219,8 @@ func (c *contents[V]) settle(gone func(partition layout.Name) bool) (removed []s
 	maps.DeleteFunc(c.passes, func(_ layout.Name, p *pass) bool { return gone(p.partition) })
 	maps.DeleteFunc(c.undecodable, func(_ string, e entry[*DecodeError]) bool { return !c.confirmed(e.stamp) })
 	for key, e := range c.values {
-		switch now := c.passes[e.partition.Key()]; {
+		now := c.passes[e.partition.Key()]
+		switch {
 		case now == e.pass:
 		case now == nil, e.compacted, now.firstLedger <= e.ledger: // retention has not taken it
 			delete(c.values, key)
@@ -221,7 +231,8 @@ func (c *contents[V]) settle(gone func(partition layout.Name) bool) (removed []s
 	}
 	c.loss = nil
 	for _, key := range slices.SortedFunc(maps.Keys(c.passes), layout.Name.Compare) {
-		if b := c.passes[key].breach; b != nil {
+		b := c.passes[key].breach
+		if b != nil {
 			b.fromStart = false // a later compaction comes too late
 			c.loss = cmp.Or(c.loss, b.cause)
 		}

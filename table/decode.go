@@ -31,7 +31,8 @@ func (e *DecodeError) Unwrap() error { return e.Err }
 
 func (t *Table[V]) decode(m reader.Message) (value V, err error) {
 	defer func() {
-		if cause := recover(); cause != nil {
+		cause := recover()
+		if cause != nil {
 			err = fmt.Errorf("panic: %v", cause)
 		}
 	}()
@@ -39,13 +40,16 @@ func (t *Table[V]) decode(m reader.Message) (value V, err error) {
 }
 
 func defaultDecoder[V any]() func(reader.Message) (V, error) {
-	if decode, ok := any(decodeString).(func(reader.Message) (V, error)); ok {
+	decode, ok := any(decodeString).(func(reader.Message) (V, error))
+	if ok {
 		return decode
 	}
-	if decode, ok := any(decodeBytes).(func(reader.Message) (V, error)); ok {
+	decode, ok = any(decodeBytes).(func(reader.Message) (V, error))
+	if ok {
 		return decode
 	}
-	if kind := reflect.TypeFor[V](); kind.Kind() == reflect.Pointer {
+	kind := reflect.TypeFor[V]()
+	if kind.Kind() == reflect.Pointer {
 		// A protobuf schema wants the message itself, and not a pointer to that.
 		return func(m reader.Message) (V, error) {
 			value := reflect.New(kind.Elem()).Convert(kind).Interface().(V)

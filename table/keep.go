@@ -28,7 +28,8 @@ var errKeysMoved = errors.New("keys may have moved among the partitions")
 func (t *Table[V]) keep(first *load[V]) {
 	defer close(t.ended)
 	defer t.end()
-	if l, cause := t.open(first); l != nil {
+	l, cause := t.open(first)
+	if l != nil {
 		t.reload(l, cause)
 	}
 }

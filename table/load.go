@@ -167,7 +167,8 @@ func (l *load[V]) wait(ctx context.Context, wait func(*projection.Projection, co
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(l.over, cancel)()
-	if err := wait(l.view, ctx); err == nil || l.over.Err() == nil {
+	err := wait(l.view, ctx)
+	if err == nil || l.over.Err() == nil {
 		return err
 	}
 	return projection.ErrStopped

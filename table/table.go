@@ -77,7 +77,8 @@ func Open[V any](ctx context.Context, client pulsar.Client, opts Options[V]) (*T
 	t.shown, t.latest = &load[V]{}, first
 	go t.keep(first)
 	if err := t.await(ctx, (*projection.Projection).WaitCaughtUp); err != nil {
-		if _ = t.Close(); errors.Is(err, projection.ErrStopped) {
+		_ = t.Close()
+		if errors.Is(err, projection.ErrStopped) {
 			err = t.err
 		}
 		return nil, fmt.Errorf("opening the table: %w", err)
@@ -153,7 +154,9 @@ func (t *Table[V]) await(ctx context.Context, wait func(*projection.Projection, 
 			return because(projection.ErrStopped, cause)
 		case waited != latest:
 			err := latest.wait(ctx, wait)
-			if waited, reached = latest, err == nil; !reached && !errors.Is(err, projection.ErrStopped) {
+			waited = latest
+			reached = err == nil
+			if !reached && !errors.Is(err, projection.ErrStopped) {
 				return because(err, cause)
 			}
 			continue

@@ -128,11 +128,13 @@ func (m *Meter) keepOnly(listed map[string]bool) {
 	now := time.Now()
 	for partition, value := range m.partitions.Range {
 		missed := &value.(*partitionCounts).missed
-		if since := missed.Load(); listed[partition.(string)] {
+		since := missed.Load()
+		switch {
+		case listed[partition.(string)]:
 			missed.Store(nil)
-		} else if since == nil {
+		case since == nil:
 			missed.Store(&now)
-		} else if now.Sub(*since) > keepGone {
+		case now.Sub(*since) > keepGone:
 			m.partitions.Delete(partition)
 		}
 	}
@@ -175,19 +177,22 @@ func collectState(partition string, asOf time.Time, ended bool, emit Emit) {
 }
 
 func collectWork(partition string, lag reader.Lag, count int, oldest *reader.Unfinished, emit Emit) {
-	if age, known := lag.Time(); known {
+	age, known := lag.Time()
+	if known {
 		emit(lagTime, age.Seconds(), partition)
 	}
-	if n, known := lag.Entries(); known {
-		emit(lagEntries, float64(n), partition)
+	entries, known := lag.Entries()
+	if known {
+		emit(lagEntries, float64(entries), partition)
 	}
-	if n, known := lag.Messages(); known {
+	n, known := lag.Messages()
+	if known {
 		emit(lagMessages, float64(n), partition)
 	}
-	var age time.Duration
+	var waited time.Duration
 	if oldest != nil {
-		age = oldest.Age
+		waited = oldest.Age
 	}
 	emit(unfinished, float64(count), partition)
-	emit(oldestAge, age.Seconds(), partition)
+	emit(oldestAge, waited.Seconds(), partition)
 }

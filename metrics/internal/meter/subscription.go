@@ -52,7 +52,8 @@ func collectSubscription(status subscription.Status, err error, emit Emit) {
 			emit(consumers, float64(p.Consumers), p.Partition)
 		}
 		if p.Oldest != nil {
-			if age, known := p.Oldest.Age(); known {
+			age, known := p.Oldest.Age()
+			if known {
 				emit(backlogAge, age.Seconds(), p.Partition)
 			}
 		} else if p.Backlog.Messages == 0 && p.Backlog.Precision == subscription.Exact {
