@@ -175,7 +175,7 @@ func (p *partition) conclude(ctx context.Context, f *finding) (current bool, err
 		} else {
 			p.cursor.PassGap(f.Through, created, stop)
 		}
-		if f.evidence.Reading.Exposed {
+		if f.evidence.Reading.MayMissDeletion {
 			p.cursor.Snapshot(mark.Later(p.cursor.InBroker(), f.Before), 0, nil) // one report stands for all that is there now
 		}
 		p.gen.changed(p)

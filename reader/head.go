@@ -77,7 +77,7 @@ func (p *partition) askHead(ctx context.Context) (after func(), err error) {
 	p.gen.changed(p)
 
 	switch _, countable := p.storage.EntriesBetween(p.cursor.Dequeued().Cut(), p.cursor.Head()); {
-	case a.head.IsZero() || r.opts.ReadCompacted && p.watch.WasAway() || p.watch.OwesSearch():
+	case a.head.IsZero() || r.opts.ReadCompacted && p.watch.WasAway() || p.watch.NeedsDeletionSearch():
 		err = p.examineEmptied(ctx, a, stream)
 	case a.head.Ledger() < before.Ledger() && !r.opts.ReadCompacted:
 		err = fmt.Errorf("%w: the last message was %s and is now %s, so this is not the log that was being read; "+

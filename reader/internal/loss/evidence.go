@@ -118,7 +118,7 @@ type Mode struct {
 	Direct bool
 	// With Compacted, View says that the original log is read after the starting snapshot.
 	Compacted, View bool
-	// Disposable is that of topics.View.
+	// Disposable is that of reader.View.
 	Disposable bool
 	// Held says that the reader is a view's, and can ask where its hold stands.
 	Held bool
@@ -143,8 +143,8 @@ type Reading struct {
 	BeforeStart bool
 	// InCopy says that what follows From is read from the compacted copy.
 	InCopy bool
-	// Exposed says that a reader of the compacted copy has messages whose deletion it could have missed.
-	Exposed bool
+	// MayMissDeletion says that compaction may have removed a deletion before a plain reader of the copy got to it.
+	MayMissDeletion bool
 }
 
 // An Origin says where reading has to begin in a partition that has given no message.
@@ -159,9 +159,13 @@ const (
 	Appeared
 )
 
-// prompt reports whether the reader was keeping up, and had a stream but for a handover.
+// wasLevel reports whether the reader had all that the broker had, and a stream but for a handover.
 // The broker sends such a reader each entry as it is written.
-func (r Reading) prompt() bool { return r.Presence <= HandedOver && !r.Lagging }
+func (r Reading) wasLevel() bool { return r.Presence <= HandedOver && !r.Lagging }
+
+// keptUp reports whether the reader counts as having been sent each entry before retention
+// or compaction could take it. To have been idle proves that. To have been level is enough unless it is strict.
+func (r Reading) keptUp(mode Mode) bool { return r.Idle || !mode.Strict && r.wasLevel() }
 
 // Since is the place through which nothing is missing. It is zero if the reader has none.
 func (e *Evidence) Since() mark.ID { return mark.Later(e.From.Through, e.Anchor) }
@@ -228,7 +232,7 @@ func holds(stored mark.ID, ledger int64) bool {
 // mayLackLedger reports whether a whole ledger may lie between From and To. A broker with
 // autoSkipNonRecoverableData passes over one that it cannot read, and tells nobody.
 func (e *Evidence) mayLackLedger() bool {
-	if e.To == nil || e.Reading.InCopy || e.Reading.prompt() {
+	if e.To == nil || e.Reading.InCopy || e.Reading.wasLevel() {
 		return false
 	}
 	missing, known := e.missing()
@@ -329,7 +333,7 @@ func (e *Evidence) beginsWithMarkers() bool {
 
 // onlyMessages reports whether nothing hints that what is gone was markers or chunks.
 func (e *Evidence) onlyMessages() bool {
-	return !e.Reading.prompt() && !e.sparse() && !e.Since().IsZero()
+	return !e.Reading.wasLevel() && !e.sparse() && !e.Since().IsZero()
 }
 
 // missing counts the index values, or failing that the entries, that lie in the jump. There may be more.

@@ -162,7 +162,7 @@ func (e *Evidence) deleted() ruling {
 	switch {
 	case !e.Seen.IsZero():
 		return lost(reason)
-	case !e.Reading.prompt():
+	case !e.Reading.wasLevel():
 		return unknown(reason + ", and nothing shows whether it had more")
 	case e.Mode.Disposable && e.From.Published != 0:
 		return unknown(reason)
@@ -213,7 +213,7 @@ func (e *Evidence) underCompaction(r ruling) ruling {
 	switch {
 	case r.need != 0 || r.outcome == Skipped || r.outcome == Lost:
 		return r
-	case e.Reading.Exposed && r.outcome == Intact:
+	case e.Reading.MayMissDeletion && r.outcome == Intact:
 		return e.inTheCopy()
 	case !e.Mode.View:
 		return r
@@ -238,6 +238,7 @@ func (e *Evidence) underCompaction(r ruling) ruling {
 func (e *Evidence) inTheCopy() ruling {
 	base := mark.Later(e.From.Through, e.From.Snapshot)
 	first, last := e.Deletions.First, e.EmptyLog.Confirmed
+	endsAtBase := !last.IsZero() && last.Entry() >= 0 && last.Compare(base.WithSlot(mark.Whole, 0)) <= 0
 	switch {
 	case e.lacks(Deletions):
 		return ruling{need: Deletions}
@@ -247,9 +248,9 @@ func (e *Evidence) inTheCopy() ruling {
 		return intact
 	case first.IsZero() && e.lacks(EmptyLog):
 		return ruling{need: EmptyLog}
-	case first.IsZero() && !last.IsZero() && last.Entry() >= 0 && last.Compare(base.WithSlot(mark.Whole, 0)) <= 0:
-		return intact // the log ended there
-	case e.Reading.Idle || !e.Mode.Strict && e.Reading.prompt():
+	case first.IsZero() && endsAtBase:
+		return intact
+	case e.Reading.keptUp(e.Mode):
 		return intact // it has caught up, and the log is gone after every compaction
 	}
 	return unknown("the original log is no longer stored, so a deletion may have been missed")

@@ -66,7 +66,7 @@ func judged(t *testing.T, e Evidence) Verdict {
 func TestWhatAGapMeansUnderCompaction(t *testing.T) {
 	view := Mode{Direct: true, Compacted: true, View: true}
 	table := Mode{Direct: true, Compacted: true, View: true, Disposable: true}
-	exposed := Reading{Presence: Away, InCopy: true, Exposed: true}
+	overtaken := Reading{Presence: Away, InCopy: true, MayMissDeletion: true}
 	read := mark.Progress{Through: id(3, 9), Published: 1}
 	atEmptyLog := mark.Progress{Through: id(3, -1), Published: 1}
 	untouched := mark.Progress{Through: id(3, -1)}
@@ -85,11 +85,11 @@ func TestWhatAGapMeansUnderCompaction(t *testing.T) {
 		"it is gone under a hold":           {Evidence{From: atEmptyLog, To: next, Mode: view, Reading: away, Hold: id(8, -1)}, Intact},
 		"the copy has what the log had":     {Evidence{From: atEmptyLog, To: next, Mode: view, Reading: away, Hold: id(8, -1), Survivor: id(5, 0)}, Lost},
 		"a table's topic is deleted":        {Evidence{Question: Deleted, From: read, Mode: table}, Unknown},
-		"compaction has overtaken a reader": {Evidence{From: read, To: next, Following: kept, Reading: exposed, Deletions: DeletionSearch{First: id(3, 9), Removed: true}}, Unknown},
-		"its log cannot show that":          {Evidence{From: read, To: next, Following: kept, Reading: exposed, Deletions: DeletionSearch{First: id(8, 0)}}, Unknown},
-		"its log has no deletion":           {Evidence{From: read, To: next, Following: kept, Reading: exposed, Deletions: DeletionSearch{First: id(3, 9)}}, Intact},
-		"its log ended where it stands":     {Evidence{From: read, Head: id(3, 9), Reading: exposed, EmptyLog: emptiedAfter(3, 9)}, Intact},
-		"its log went on":                   {Evidence{From: read, Head: id(3, 9), Reading: exposed, EmptyLog: emptiedAfter(3, 10)}, Unknown},
+		"compaction has overtaken a reader": {Evidence{From: read, To: next, Following: kept, Reading: overtaken, Deletions: DeletionSearch{First: id(3, 9), Removed: true}}, Unknown},
+		"its log cannot show that":          {Evidence{From: read, To: next, Following: kept, Reading: overtaken, Deletions: DeletionSearch{First: id(8, 0)}}, Unknown},
+		"its log has no deletion":           {Evidence{From: read, To: next, Following: kept, Reading: overtaken, Deletions: DeletionSearch{First: id(3, 9)}}, Intact},
+		"its log ended where it stands":     {Evidence{From: read, Head: id(3, 9), Reading: overtaken, EmptyLog: emptiedAfter(3, 9)}, Intact},
+		"its log went on":                   {Evidence{From: read, Head: id(3, 9), Reading: overtaken, EmptyLog: emptiedAfter(3, 10)}, Unknown},
 	} {
 		t.Run(name, func(t *testing.T) {
 			v := judged(t, c.Evidence)

@@ -99,16 +99,17 @@ func (e *Evidence) seenIsGone() bool { return !e.Seen.IsZero() && !e.retains(e.S
 func (e *Evidence) withoutProof() ruling {
 	const reason = "what came before is no longer stored, and nothing shows whether there was more"
 	r := e.Reading
-	keptUp := r.prompt() || r.Presence <= HandedOver && e.Sequence == SequenceRunsOn
+	if e.Sequence == SequenceRunsOn {
+		r.Lagging = false // the producer's numbers show that to lag has cost none of its messages
+	}
+	hasPlace := r.Origin != Appeared && !e.Since().IsZero()
 	switch {
 	case e.seenIsGone():
 		return likely(fmt.Sprintf("message %s has not been read, and is not stored", e.Seen))
-	case r.Idle:
+	case r.Idle, hasPlace && r.keptUp(e.Mode):
 		return intact
 	case r.Origin == Appeared:
 		return e.fromTheOrigin()
-	case keptUp && !e.Mode.Strict && !e.Since().IsZero():
-		return intact
 	case e.Mode.Held && e.lacks(Hold):
 		return ruling{need: Hold}
 	case e.held():

@@ -11,19 +11,13 @@ import (
 
 func (w *Watch) ask(q Question, from mark.Progress, to *source.Entry, now time.Time) *Evidence {
 	e := &Evidence{Question: q, From: from, Anchor: w.anchor, To: to, Seen: w.seen(from.Through), Mode: w.mode}
-	e.Reading = Reading{
-		Presence:    w.absences.presence(now),
-		Lagging:     w.mayLag(),
-		Idle:        w.idle,
-		Missed:      w.missed,
-		SawTrimming: !w.trimmed.IsZero() && e.Since().Compare(w.trimmed) < 0,
-		Origin:      w.origin,
-		BeforeStart: from.PrecedesStart(now.UnixMilli()),
-		InCopy:      w.inCopy(from),
-		Exposed:     q == Jump && w.exposed(from, to),
-	}
+	e.Reading = w.reading(now)
+	e.Reading.SawTrimming = !w.trimmed.IsZero() && e.Since().Compare(w.trimmed) < 0
+	e.Reading.BeforeStart = from.PrecedesStart(now.UnixMilli())
+	e.Reading.InCopy = w.inCopy(from)
+	e.Reading.MayMissDeletion = q == Jump && w.mayMissDeletion(from, to, now)
 	// A reader that has watched a partition since it was empty gets its first message, wherever that is.
-	watched := e.Reading.prompt() && !w.missed
+	watched := e.Reading.wasLevel() && !w.missed
 	if w.mode.Strict {
 		watched = watched && e.Reading.Presence == Connected
 	}
@@ -36,19 +30,22 @@ func (w *Watch) ask(q Question, from mark.Progress, to *source.Entry, now time.T
 	return e
 }
 
+// reading has the part of a Reading that does not depend on a place.
+func (w *Watch) reading(now time.Time) Reading {
+	return Reading{Presence: w.absences.presence(now), Lagging: w.mayLag(), Idle: w.idle, Missed: w.missed, Origin: w.origin}
+}
+
 // inCopy reports whether what follows from is read through a compacted cursor.
 func (w *Watch) inCopy(from mark.Progress) bool {
 	return w.mode.Compacted && (!w.mode.View || from.InSnapshot())
 }
 
-// exposed reports whether compaction may have removed a deletion on the way from from to e, which may be nil.
-func (w *Watch) exposed(from mark.Progress, e *source.Entry) bool {
+// mayMissDeletion reports whether compaction may have removed a deletion on the way from from to e, which may be nil.
+func (w *Watch) mayMissDeletion(from mark.Progress, e *source.Entry, now time.Time) bool {
 	if !w.mode.Compacted || w.mode.View || from.Through.IsZero() {
 		return false
 	}
-	// A reader that keeps up is sent each entry before any compaction can take it.
-	keepsUp := w.idle || !w.mode.Strict && w.absences.worst <= HandedOver && !w.mayLag()
-	if keepsUp && !w.fellBehind {
+	if w.reading(now).keptUp(w.mode) && !w.fellBehind {
 		return false
 	}
 	if e == nil {
@@ -119,9 +116,9 @@ func (w *Watch) BeforeEntry(from mark.Progress, e *source.Entry, now time.Time) 
 			return w.ask(Beginning, from, e, now)
 		}
 	case w.follows(&from, e):
-		suspect = w.exposed(from, e)
+		suspect = w.mayMissDeletion(from, e, now)
 	case through.Ledger() == e.ID.Ledger():
-		suspect = w.suspectsHole(from, e)
+		suspect = w.suspectsHole(from, e, now)
 	default:
 		suspect = true
 	}
@@ -144,13 +141,13 @@ func (w *Watch) suspectsFirst(e *source.Entry) bool {
 }
 
 // suspectsHole is for entries that are left out within a ledger.
-func (w *Watch) suspectsHole(from mark.Progress, e *source.Entry) bool {
+func (w *Watch) suspectsHole(from mark.Progress, e *source.Entry, now time.Time) bool {
 	seen := w.seen(from.Through)
 	if !seen.IsZero() && seen.Compare(e.ID.FirstEntry()) < 0 {
 		return true
 	}
 	if w.inCopy(from) {
-		return w.exposed(from, e)
+		return w.mayMissDeletion(from, e, now)
 	}
 	return !e.HoleChecked
 }
@@ -184,7 +181,7 @@ func (w *Watch) BeforePass(from mark.Progress, head mark.ID, now time.Time) *Evi
 	e := w.ask(Jump, from, nil, now)
 	e.Passing = head
 	switch {
-	case e.Reading.InCopy && !e.Reading.Exposed:
+	case e.Reading.InCopy && !e.Reading.MayMissDeletion:
 		return nil
 	case e.Since().IsZero() && e.Seen.IsZero() && !w.WasAway() && !w.missed:
 		return nil

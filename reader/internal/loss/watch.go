@@ -209,8 +209,9 @@ func (w *Watch) setLagging(lagging bool) {
 // mayBeOvertaken reports whether compaction may have got ahead of a plain reader of the copy while it lagged.
 func (w *Watch) mayBeOvertaken() bool { return w.mode.Compacted && !w.mode.View && w.fellBehind }
 
-// OwesSearch reports whether such a reader has caught up, so that no entry may come to show what it has missed.
-func (w *Watch) OwesSearch() bool { return w.mayBeOvertaken() && w.idle }
+// NeedsDeletionSearch reports whether a reader that compaction may have overtaken has caught up.
+// No entry may then come to show a deletion that it has missed.
+func (w *Watch) NeedsDeletionSearch() bool { return w.mayBeOvertaken() && w.idle }
 
 // Level records that the stream has brought all that the broker had when it was asked, and that all of it has been taken.
 func (w *Watch) Level(askedAt time.Time) {
@@ -295,7 +296,8 @@ func (w *Watch) Record(e *Evidence, v Verdict) {
 	if e.Question == StartTime {
 		w.oldest = e.Oldest.ID
 	}
-	if atTheEnd := e.To == nil && e.Passing.IsZero(); atTheEnd && e.Reading.Exposed {
+	atTheEnd := e.To == nil && e.Passing.IsZero()
+	if atTheEnd && e.Reading.MayMissDeletion {
 		w.fellBehind = w.mayLag()
 	}
 	switch {

@@ -152,7 +152,7 @@ func TestAReaderIsPromptOnlyWhileItKeepsUpAndIsNotCutOff(t *testing.T) {
 		{"it is cut off", leave(BrieflyAway, 0), false},
 	} {
 		step.event()
-		assert.Equal(t, step.want, w.BeforePass(plain, none, now).Reading.prompt(), step.name)
+		assert.Equal(t, step.want, w.BeforePass(plain, none, now).Reading.wasLevel(), step.name)
 	}
 }
 
@@ -194,7 +194,7 @@ func TestASavedPositionKeepsTheOldestHeadAheadOfIt(t *testing.T) {
 	assert.Len(t, w.heads, maxHeads)
 }
 
-func TestASavedEmptyPartitionOwesItsFirstMessage(t *testing.T) {
+func TestASavedEmptyPartitionIsDueItsFirstMessage(t *testing.T) {
 	w := NewWatch(mark.Spec{}, mark.Progress{}, none, false, Mode{})
 	saved := w.Stamp(mark.Progress{}, id(8, 3), none)
 	require.True(t, saved.WasEmpty)
@@ -212,11 +212,11 @@ func TestACompactedReaderThatHasLaggedSearchesTheLogOnceItHasCaughtUp(t *testing
 	w.Starved(noon)
 	w.Received(plain, &last)
 	w.Level(noon)
-	assert.True(t, w.OwesSearch())
+	assert.True(t, w.NeedsDeletionSearch())
 	assert.NotNil(t, w.BeforeEntry(plain, &afterHole, noon), "a hole")
 	atTheEnd := w.WhenEmptied(plain, noon)
 	if assert.NotNil(t, atTheEnd, "the tail") {
-		assert.True(t, atTheEnd.Reading.Exposed)
+		assert.True(t, atTheEnd.Reading.MayMissDeletion)
 		w.Record(atTheEnd, Verdict{})
 	}
 	assert.Nil(t, w.WhenEmptied(plain, noon), "one search is enough")
