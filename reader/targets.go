@@ -65,7 +65,7 @@ func assignEach(target mark.Spec, partitions []layout.Name) ([]mark.Spec, error)
 		targets[others] = *target.Others
 	}
 	for given, spec := range target.Each {
-		name, err := layout.Parse(given)
+		name, err := layout.Accept(given)
 		if err != nil {
 			return nil, fmt.Errorf("%w: %w", ErrBadTarget, err)
 		}

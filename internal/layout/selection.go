@@ -17,12 +17,13 @@ type Selection struct {
 
 // Select checks the names and the pattern, which may be empty.
 func Select(typed []string, pattern string) (s Selection, err error) {
-	s.names, err = ParseAll(typed)
-	if err != nil {
-		return Selection{}, err
-	}
 	s.named = map[Name]bool{}
-	for _, name := range s.names {
+	for _, text := range typed {
+		name, err := Accept(text)
+		if err != nil {
+			return Selection{}, err
+		}
+		s.names = append(s.names, name)
 		s.named[name] = true
 	}
 	if pattern != "" {
@@ -79,7 +80,8 @@ func parsePattern(text string) (*pattern, error) {
 	p.local = strings.TrimPrefix(p.local, "^")
 	_, err := regexp.Compile(p.local)
 	if err == nil {
-		p.whole, err = regexp.Compile("^persistent://" + regexp.QuoteMeta(p.namespace) + "/(?:" + p.local + ")$")
+		// Under the flag s, a dot matches a newline too.
+		p.whole, err = regexp.Compile("^persistent://" + regexp.QuoteMeta(p.namespace) + "/(?s:" + p.local + ")$")
 	}
 	if err != nil {
 		return nil, fmt.Errorf("pattern %q must be a regular expression, such as orders-.*: %w", text, err)
