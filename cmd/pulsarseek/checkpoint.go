@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -91,6 +92,9 @@ func (a *app) printRecord(format reportFormat, record checkpoint.Record) error {
 	facts := [][]string{{"name:", record.Name}, {"topics:", strings.Join(record.Topics, ", ")}}
 	if record.Pattern != "" {
 		facts = append(facts, []string{"pattern:", record.Pattern})
+	}
+	if reading := record.Reading; reading != nil {
+		facts = append(facts, []string{"compacted:", strconv.FormatBool(reading.Compacted)}, []string{"holds:", strconv.FormatBool(reading.Holds)})
 	}
 	facts = append(facts, []string{"definition:", record.Definition},
 		[]string{"saved:", render.TimeOf(record.Time).String() + " by " + record.Writer + ", pulsarseek " + record.Library}, nil)

@@ -12,9 +12,11 @@ import (
 	"github.com/apache/pulsar-client-go/pulsaradmin"
 	"github.com/apache/pulsar-client-go/pulsaradmin/pkg/rest"
 
+	"github.com/pulsarseek/pulsarseek/checkpoint"
 	"github.com/pulsarseek/pulsarseek/cmd/pulsarseek/internal/connect"
 	"github.com/pulsarseek/pulsarseek/direct"
 	"github.com/pulsarseek/pulsarseek/position"
+	"github.com/pulsarseek/pulsarseek/projection"
 	"github.com/pulsarseek/pulsarseek/reader"
 	"github.com/pulsarseek/pulsarseek/seek"
 )
@@ -33,6 +35,7 @@ type cluster struct {
 	admin     pulsaradmin.Client // or nil
 	url       string
 	compacted bool // its readers read the compacted topic
+	forView   bool // they only start from it, as a view does
 }
 
 // connect checks the settings. Only OAuth2 and the admin API touch the network here.
@@ -108,11 +111,25 @@ func (c *cluster) close() { c.client.Close() }
 
 func (c *cluster) open(ctx context.Context, opts reader.Options) (*reader.Reader, error) {
 	opts.Admin, opts.ReadCompacted = c.admin, c.compacted
+	opts.View.Stateful = c.forView
 	r, err := reader.Open(ctx, c.client, opts)
-	if err != nil && !errors.Is(err, reader.ErrBadTarget) {
-		err = fmt.Errorf("%s: %w", c.url, err)
+	return r, c.named(err)
+}
+
+// inspect looks at what the record's owner would meet if it resumed now.
+func (c *cluster) inspect(ctx context.Context, record checkpoint.Record, opts projection.InspectOptions) (projection.Inspection, error) {
+	opts.Reader = reader.Options{Admin: c.admin, ReadCompacted: c.compacted}
+	opts.Plain = ofCommand(record.Definition)
+	found, err := projection.Inspect(ctx, c.client, record, opts)
+	return found, c.named(err)
+}
+
+// named puts the cluster's URL before an error that may be the cluster's.
+func (c *cluster) named(err error) error {
+	if err == nil || errors.Is(err, reader.ErrBadTarget) {
+		return err
 	}
-	return r, err
+	return fmt.Errorf("%s: %w", c.url, err)
 }
 
 // resolve is reader.Resolve, also for a pattern and for the compacted topic.

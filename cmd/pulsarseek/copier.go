@@ -110,6 +110,9 @@ func (c *copier) run(ctx context.Context) (err error) {
 		}
 		err = unsent
 	}
+	if r, isReader := c.feed.(*reader.Reader); isReader && err == io.EOF { //nolint:errorlint // as above
+		_, _ = r.HasNext(ctx) // it tells the saver of a deleted partition whose last copy has only now been stored
+	}
 	err = c.finish(ctx, cmp.Or(stopSaving(), err))
 	return errors.Join(err, c.printCounts(time.Since(began)))
 }
@@ -167,7 +170,8 @@ func (c *copier) keepSaving(fail context.CancelCauseFunc) (stop func() error) {
 	go func() {
 		var err error
 		for c.saver != nil && err == nil && retry.Sleep(ctx, saveEvery) {
-			if err = c.saver.offer(c.feed.Watermark()); err != nil {
+			err = c.saver.offer()
+			if err != nil {
 				fail(err)
 			}
 		}

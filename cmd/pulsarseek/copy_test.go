@@ -307,7 +307,7 @@ func TestFarApartIDsCostNoScan(t *testing.T) {
 		return true
 	})
 	cmd := pulsarseek(t, proxy.URL, "read", topic, "--ids", "-")
-	cmd.Stdin = strings.NewReader(fmt.Sprintln(position.Of(ids[5999]), position.Of(ids[1]), position.Of(ids[3000])))
+	cmd.Stdin = strings.NewReader(fmt.Sprintf("%s\n%s\n%s\n", position.Of(ids[5999]), position.Of(ids[1]), position.Of(ids[3000])))
 	out, err := cmd.Output()
 	require.NoError(t, err)
 	require.Equal(t, []int{1, 3000, 5999}, numbersIn(t, string(out)))

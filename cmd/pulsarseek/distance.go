@@ -1,15 +1,11 @@
 package main
 
 import (
-	"context"
 	"fmt"
 	"time"
 
-	"github.com/pulsarseek/pulsarseek/reader"
+	"github.com/pulsarseek/pulsarseek/projection"
 )
-
-// maxCounted is the most messages of a partition that are read just to count them.
-const maxCounted = 10_000
 
 // A distance is how far a checkpoint is behind. A measure that is not known is nil.
 type distance struct {
@@ -18,26 +14,18 @@ type distance struct {
 	Messages *int64   `json:"messages"`
 }
 
-// measureDistance uses up a bounded reader whose lag is given. It counts the messages
-// itself, because whether the lag has their number depends on how far prefetch had come.
-func measureDistance(ctx context.Context, r *reader.Reader, lag reader.Lag) (d distance) {
-	if age, known := lag.Time(); known {
+func distanceOf(b projection.Backlog) distance {
+	var d distance
+	if age, known := b.Lag.Time(); known {
 		seconds := age.Seconds()
 		d.Seconds = &seconds
 	}
-	if entries, known := lag.Entries(); known {
+	if entries, known := b.Lag.Entries(); known {
 		d.Entries = &entries
 	}
-	var messages, bytes int64
-	for m, err := range r.All(ctx) {
-		if err != nil {
-			return d
-		}
-		if messages, bytes = messages+1, bytes+int64(len(m.Payload())); messages > maxCounted || bytes > probeBytes {
-			return d
-		}
+	if b.Counted {
+		d.Messages = &b.Messages
 	}
-	d.Messages = &messages
 	return d
 }
 

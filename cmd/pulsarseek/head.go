@@ -81,6 +81,7 @@ func (a *app) resolve(ctx context.Context, s *selection, args []string, target s
 	if err != nil {
 		return nil, position.Set{}, err
 	}
+	c.forView = s.forView
 	var places position.Set
 	of, err := s.narrow(ctx, c)
 	if err == nil {

@@ -6,16 +6,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/pulsarseek/pulsarseek/checkpoint"
-	"github.com/pulsarseek/pulsarseek/internal/hidden"
-	"github.com/pulsarseek/pulsarseek/internal/layout"
-	"github.com/pulsarseek/pulsarseek/internal/mark"
-	"github.com/pulsarseek/pulsarseek/position"
-	"github.com/pulsarseek/pulsarseek/reader"
-	"github.com/pulsarseek/pulsarseek/seek"
+	"github.com/pulsarseek/pulsarseek/projection"
 )
 
-const compactedUsage = "the checkpoint's owner reads the compacted topic"
+const compactedUsage = "the checkpoint's owner reads the compacted topic, if the checkpoint is too old to say"
 
 type lagRow struct {
 	place
@@ -25,8 +19,19 @@ type lagRow struct {
 	Lag      distance `json:"lag"`
 	// Gap is "lost", "unknown" or "none".
 	Gap string `json:"gap"`
+}
 
-	lost error
+func lagRowOf(b projection.Backlog) lagRow {
+	row := lagRow{place: placeOf(b.Partition), Saved: id{b.Saved}, Head: id{b.Head}, CaughtUp: b.CaughtUp, Lag: distanceOf(b)}
+	switch {
+	case b.Gap == nil:
+		row.Gap = "none"
+	case b.Gap.Lost:
+		row.Gap = "lost"
+	default:
+		row.Gap = "unknown"
+	}
+	return row
 }
 
 func (r lagRow) cells() []string {
@@ -59,62 +64,22 @@ if messages after it are or may be lost. To fail on lag, use wait.`,
 			return err
 		}
 		defer c.close()
-		head, err := c.resolve(ctx, topicsOf(record), seek.Latest())
+		found, err := c.inspect(ctx, record, projection.InspectOptions{Count: true})
 		if err != nil {
 			return err
 		}
-		rows, err := c.lags(ctx, record, head, true)
-		if err != nil {
-			return err
+		rows := make([]lagRow, len(found.Partitions))
+		for i, backlog := range found.Partitions {
+			rows[i] = lagRowOf(backlog)
 		}
-		return errors.Join(printRows(a, run.format, []string{"SAVED", "HEAD", "GAP", "LAG"}, rows), firstLoss(rows))
+		return errors.Join(printRows(a, run.format, []string{"SAVED", "HEAD", "GAP", "LAG"}, rows), firstGap(found.Partitions))
 	})
 }
 
-// lags looks, in each partition of head, at what a resume would get first. With
-// measure it reads on, to fill in Lag.
-func (c *cluster) lags(ctx context.Context, record checkpoint.Record, head position.Set, measure bool) ([]lagRow, error) {
-	return forEach(ctx, head.Partitions(), func(ctx context.Context, partition string) (lagRow, error) {
-		saved, _ := mark.Set(record.Set).Get(layout.Of(partition))
-		saved.Partition = layout.Of(partition)
-		row := lagRow{place: placeOf(partition), Saved: id{position.Position(saved.Through)}, Gap: "none"}
-		opts := reader.Options{
-			Topics: []string{partition}, PrefetchBytes: probeBytes,
-			From: seek.Resume(position.Set(mark.NewSet(saved))), Until: seek.Latest(),
-		}
-		if !ofCommand(record.Definition) {
-			view := hidden.In(&opts)
-			view.Stateful = true
-			view.Hold = func(ctx context.Context, _ layout.Name) (mark.ID, error) { return c.holdOf(ctx, record.Name, saved) }
-		}
-		r, err := c.open(ctx, opts)
-		if err != nil {
-			return row, err
-		}
-		defer r.Close()
-		behind, err := r.HasNext(ctx)
-		status := r.Status().Partitions[0]
-		var gap *reader.LostError
-		switch {
-		case errors.As(err, &gap) && gap.Lost:
-			row.Gap, row.lost = "lost", err
-		case gap != nil:
-			row.Gap, row.lost = "unknown", err
-		case err != nil && !errors.As(err, new(*reader.UnreadableError)):
-			return row, err
-		}
-		row.Head, row.CaughtUp = id{status.Head}, !behind && err == nil
-		if measure {
-			row.Lag = measureDistance(ctx, r, status.Lag)
-		}
-		return row, nil
-	})
-}
-
-func firstLoss(rows []lagRow) error {
-	for _, row := range rows {
-		if row.lost != nil {
-			return row.lost
+func firstGap(backlogs []projection.Backlog) error {
+	for _, backlog := range backlogs {
+		if backlog.Gap != nil {
+			return backlog.Gap
 		}
 	}
 	return nil

@@ -72,7 +72,7 @@ func (p *printer) printAWhile(ctx context.Context) error {
 		p.ahead = true
 		return sink.ErrClosed
 	case p.saver != nil:
-		return p.saver.offer(p.feed.Watermark())
+		return p.saver.offer()
 	}
 	return nil
 }

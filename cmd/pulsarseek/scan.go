@@ -118,14 +118,14 @@ func (s *scan) findStart(ctx context.Context, definition string) (err error) {
 		definition += " of the IDs " + idlist.Digest(s.ids)
 	}
 	if f.given("checkpoint") {
-		if s.saver, err = s.newSaver(ctx, &f.store, of, definition); err != nil {
+		if s.saver, err = s.newSaver(ctx, f, of, definition); err != nil {
 			return err
 		}
 		if s.saver.resumes {
 			if !opts.From.IsZero() {
 				s.console.notef("resuming from the checkpoint, not from %s", opts.From)
 			}
-			opts.From = seek.Resume(s.saver.saved)
+			opts.From = seek.Resume(s.saver.loaded.Set)
 		}
 	}
 	return nil
@@ -133,15 +133,23 @@ func (s *scan) findStart(ctx context.Context, definition string) (err error) {
 
 // begin is the second half of open.
 func (s *scan) begin(ctx context.Context) (err error) {
-	if s.feed, err = s.openFeed(ctx, s.opts); err != nil {
+	opts := s.opts
+	hasSavedTopics := false
+	if s.saver != nil {
+		opts.View.OnEnd = s.saver.noteEnds
+		hasSavedTopics = s.saver.loaded.Set.Len() > 0 // if they are all deleted, this run must still save that
+	}
+	s.feed, err = s.openFeed(ctx, opts)
+	if err != nil {
 		return err
 	}
-	if pattern := s.opts.Pattern; pattern != "" && s.feed.Watermark().Len() == 0 {
-		if !s.flags.follow {
-			return errNoMatch(pattern)
-		}
-		s.console.notef("no topic matches %q yet", pattern)
+	if opts.Pattern == "" || hasSavedTopics || s.feed.Watermark().Len() > 0 {
+		return nil
 	}
+	if !s.flags.follow {
+		return errNoMatch(opts.Pattern)
+	}
+	s.console.notef("no topic matches %q yet", opts.Pattern)
 	return nil
 }
 
@@ -213,7 +221,7 @@ func (s *scan) finish(ctx context.Context, err error) error {
 	if s.saver == nil {
 		return err
 	}
-	saveErr := s.saver.finish(ctx, s.feed.Watermark())
+	saveErr := s.saver.finish(ctx)
 	switch {
 	case saveErr == nil:
 		return err

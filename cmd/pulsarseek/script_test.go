@@ -147,6 +147,16 @@ var stageCommands = map[string]func(s stage, args []string){
 		s.Check(err)
 		s.Check(p.Run(testbroker.Context(s.t)))
 	},
+	// forget URL NAME makes a record like one from before they said how their view reads.
+	"forget": func(s stage, args []string) {
+		store, err := sqlstore.New(testpg.Open(s.t, args[0]), sqlstore.Options{})
+		s.Check(err)
+		_, err = store.Update(s.t.Context(), args[1], func(record *checkpoint.Record) error {
+			record.Reading = nil
+			return nil
+		})
+		s.Check(err)
+	},
 	// advance FILE TOPIC moves a checkpoint far past the head.
 	"advance": func(s stage, args []string) {
 		file := checkpoint.NewFile(s.MkAbs(args[0]))

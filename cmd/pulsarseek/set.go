@@ -5,15 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/pulsarseek/pulsarseek/checkpoint"
 	"github.com/pulsarseek/pulsarseek/internal/layout"
-	"github.com/pulsarseek/pulsarseek/internal/mark"
-	directory "github.com/pulsarseek/pulsarseek/internal/topics"
 	"github.com/pulsarseek/pulsarseek/position"
 	"github.com/pulsarseek/pulsarseek/projection"
 	"github.com/pulsarseek/pulsarseek/reader"
@@ -44,7 +41,7 @@ on it first. The view is left as it is, so it gets those messages again.
 	flags.StringVar(&f.to, "to", "", "the `TARGET` at which the next run starts")
 	f.addPartitionFlag(command, "move only the partitions with these `INDEXES`")
 	flags.StringArrayVar(&f.names, "topic", nil, "move only this `TOPIC`; with no checkpoint yet, create one for read")
-	flags.BoolVar(&f.hold, "hold", false, "make the projection's retention hold if it has none")
+	flags.BoolVar(&f.hold, "hold", false, "make the projection's retention hold, or fail; a view that holds gets one anyway")
 	flags.BoolVar(&f.compacted, "compacted", false, compactedUsage)
 	_ = command.MarkFlagRequired("to")
 	suggest(command, "to", targetWords...)
@@ -56,91 +53,93 @@ func (a *app) set(ctx context.Context, run checkpointRun, f *setFlags) error {
 	if err != nil {
 		return err
 	}
-	if f.names, err = fullNames(f.names); err != nil {
+	f.names, err = fullNames(f.names)
+	if err != nil {
 		return err
 	}
-	record, err := run.record(ctx)
-	isNew := errors.Is(err, checkpoint.ErrNotFound)
-	switch {
-	case isNew && len(f.names) > 0:
-		record.View = checkpoint.View{Name: cmp.Or(run.name, defaultName), Topics: f.names, Definition: readDefinition}
-	case isNew:
-		return fmt.Errorf("%w: check the path and --name, or pass --topic to create one", err)
-	case err != nil:
+	record, isNew, err := f.recordToSet(ctx, run)
+	if err != nil {
 		return err
 	}
-	whole := len(f.names) == 0 && len(f.partitions) == 0
-	for _, topic := range f.names {
-		if !reads(record, topic) {
-			return usagef("the checkpoint is not for %s: its topics are %q", topic, record.Topics)
-		}
-	}
-	if len(f.names) == 0 {
-		if f.topics = topicsOf(record); f.pattern != "" && !whole {
-			return usagef("the checkpoint is for a pattern, so -p needs --topic")
-		}
+	isWhole := len(f.names) == 0 && len(f.partitions) == 0
+	if err := f.selectIn(record); err != nil {
+		return err
 	}
 	c, moved, err := a.resolve(ctx, &f.selection, f.names, target)
 	if err != nil {
 		return err
 	}
 	defer c.close()
-	ofView := !ofCommand(record.Definition)
-	if ofView {
-		moved = withoutSnapshots(moved)
-	}
-	if !whole {
+	if !isWhole {
 		// Read again, so that the other partitions are not set back by the time that this took.
-		switch fresh, err := run.Load(ctx, record.Name); {
+		fresh, err := run.Load(ctx, record.Name)
+		isStillNew := isNew && errors.Is(err, checkpoint.ErrNotFound)
+		switch {
 		case err == nil:
 			record = fresh
-		case !isNew || !errors.Is(err, checkpoint.ErrNotFound):
+		case !isStillNew:
 			return fmt.Errorf("the checkpoint was not moved, because reading it again failed: %w", err)
 		}
 		moved = record.Set.With(moved)
 	}
-	if !ofView {
-		record.Definition, _ = cutJob(record.Definition) // or deduplication would drop what is wanted again
+	if err := c.rewind(ctx, run.store, record, moved, f.hold); err != nil {
+		return err
 	}
-	if f.hold || ofView { // without --hold too: a hold that is left ahead of the checkpoint would hide a gap
-		err = rewindView(ctx, c, run.store, record.View, moved, f.hold)
-	} else {
-		err = run.Rewind(ctx, record.View, moved)
-	}
-	if err == nil {
-		record, err = run.Load(ctx, record.Name)
-	}
+	record, err = run.Load(ctx, record.Name)
 	if err != nil {
 		return err
 	}
 	return a.printRecord(run.format, record)
 }
 
-// reads reports whether a topic or partition is one of the record's.
-func reads(record checkpoint.Record, name string) bool {
-	if matched, err := directory.Select(nil, record.Pattern); err == nil && matched.Covers(layout.Of(name)) {
-		return true
+// recordToSet is the stored record or, if there is none, a new one for read.
+func (f *setFlags) recordToSet(ctx context.Context, run checkpointRun) (record checkpoint.Record, isNew bool, err error) {
+	record, err = run.record(ctx)
+	if !errors.Is(err, checkpoint.ErrNotFound) {
+		return record, false, err
 	}
-	return slices.ContainsFunc(append(record.Set.Partitions(), record.Topics...), func(known string) bool {
-		return known == name || known == placeOf(name).Topic || placeOf(known).Topic == name && !slices.Contains(record.Topics, known)
-	})
+	if len(f.names) == 0 {
+		return record, false, fmt.Errorf("%w: check the path and --name, or pass --topic to create one", err)
+	}
+	record.View = checkpoint.View{
+		Name: cmp.Or(run.name, defaultName), Topics: f.names, Definition: readDefinition,
+		Reading: &checkpoint.Reading{Compacted: f.compacted},
+	}
+	return record, true, nil
 }
 
-// withoutSnapshots leaves it to a view to find how much of the compacted copy it can trust.
-func withoutSnapshots(set position.Set) position.Set {
-	parts := slices.Collect(mark.Set(set).All())
-	for i := range parts {
-		parts[i].Snapshot = mark.ID{}
+// selectIn checks the flags against the record, and takes from it what they leave open.
+func (f *setFlags) selectIn(record checkpoint.Record) error {
+	for _, topic := range f.names {
+		if !reads(record, layout.Of(topic)) {
+			return usagef("the checkpoint is not for %s: its topics are %q", topic, record.Topics)
+		}
 	}
-	return position.Set(mark.NewSet(parts...))
-}
-
-func rewindView(ctx context.Context, c *cluster, st *store, view checkpoint.View, to position.Set, hold bool) error {
-	if ofCommand(view.Definition) {
+	if len(f.names) == 0 {
+		f.topics = topicsOf(record)
+	}
+	f.compacted = f.compacted || readingOf(record).Compacted
+	f.forView = !ofCommand(record.Definition)
+	switch {
+	case f.pattern != "" && len(f.partitions) > 0:
+		return usagef("the checkpoint is for a pattern, so -p needs --topic")
+	case f.hold && !f.forView:
 		return usagef("--hold is for a projection's checkpoint; read and copy keep no hold")
 	}
+	return nil
+}
+
+// rewind replaces the record's checkpoint. A view's hold moves with it, as one that is left ahead would hide a gap.
+func (c *cluster) rewind(ctx context.Context, st *store, record checkpoint.Record, to position.Set, mustHold bool) error {
+	if ofCommand(record.Definition) {
+		record.Definition, _ = cutJob(record.Definition) // or deduplication would drop what is wanted again
+		return st.Rewind(ctx, record.View, to)
+	}
 	p, err := projection.New(c.client, projection.Options{
-		Name: view.Name, Topics: view.Topics, Pattern: view.Pattern, Definition: view.Definition, Store: st.listingStore, Hold: hold, NoHold: !hold,
+		Name: record.Name, Topics: record.Topics, Pattern: record.Pattern, Definition: record.Definition,
+		Store:  keepingReading{st.listingStore, record.Reading},
+		Hold:   mustHold,
+		NoHold: !mustHold && !readingOf(record).Holds,
 		Reader: reader.Options{ReadCompacted: c.compacted},
 		Handle: func(context.Context, reader.Message) error { return errors.ErrUnsupported }, // it is never run
 	})
@@ -148,4 +147,15 @@ func rewindView(ctx context.Context, c *cluster, st *store, view checkpoint.View
 		return err
 	}
 	return p.Rewind(ctx, seek.Resume(to))
+}
+
+// keepingReading leaves it to the view itself to say how it reads. The flags of a rewind may not tell all.
+type keepingReading struct {
+	checkpoint.Store
+	reading *checkpoint.Reading
+}
+
+func (s keepingReading) Rewind(ctx context.Context, view checkpoint.View, to position.Set) error {
+	view.Reading = s.reading
+	return s.Store.Rewind(ctx, view, to)
 }

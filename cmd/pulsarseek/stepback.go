@@ -50,19 +50,15 @@ func (t trail) indexBefore(written int64) (index int) {
 // stepBack takes back the saves of lines that the output's reader may have dropped when it went.
 func (s *saver) stepBack(ctx context.Context) error {
 	s.abort()
-	if s.result != nil {
-		<-s.result //nolint:errcheck // whatever it has saved is taken back
-		s.result = nil
-	}
+	_ = s.awaitSave() // whatever it has saved is taken back
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopPatience)
 	defer cancel()
 	back := s.trail.before(s.out.Written()).set
-	// Only a save is fenced, and a rewind must not undo the work of a newer owner. This one moves nothing.
-	err := s.Save(ctx, s.view.Name, s.tokens, position.Set{})
+	err := s.tracker.Rewind(ctx, back)
 	if errors.Is(err, checkpoint.ErrFenced) {
 		return err
 	}
-	if err := s.Rewind(ctx, s.view, back); err != nil {
+	if err != nil {
 		return fmt.Errorf("the output was closed early, and the checkpoint is past lines that may not have been handled: "+
 			"move it back with 'checkpoint set', as this run could not: %w", err)
 	}

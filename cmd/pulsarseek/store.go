@@ -13,6 +13,7 @@ import (
 
 	"github.com/pulsarseek/pulsarseek/checkpoint"
 	"github.com/pulsarseek/pulsarseek/checkpoint/sqlstore"
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 )
 
 // storeFlags say where a checkpoint is.
@@ -104,19 +105,33 @@ func (f *storeFlags) openPostgres() (*store, error) {
 
 // find loads the named view's record or, with no name, the only one.
 func (s *store) find(ctx context.Context, name string) (checkpoint.Record, error) {
-	if name == "" {
-		names, err := s.Names(ctx)
-		switch {
-		case err != nil:
-			return checkpoint.Record{}, err
-		case len(names) == 0:
-			return checkpoint.Record{}, fmt.Errorf("%w is saved in %s", checkpoint.ErrNotFound, s.label)
-		case len(names) > 1:
-			return checkpoint.Record{}, usagef("%s holds several views, so choose one with --name: %s", s.label, strings.Join(names, ", "))
-		}
-		name = names[0]
+	if name != "" {
+		return s.Load(ctx, name)
 	}
-	return s.Load(ctx, name)
+	names, err := s.Names(ctx)
+	switch {
+	case err != nil:
+		return checkpoint.Record{}, err
+	case len(names) == 0:
+		return checkpoint.Record{}, fmt.Errorf("%w is saved in %s", checkpoint.ErrNotFound, s.label)
+	case len(names) > 1:
+		return checkpoint.Record{}, usagef("%s holds several views, so choose one with --name: %s", s.label, strings.Join(names, ", "))
+	}
+	return s.Load(ctx, names[0])
 }
 
 func topicsOf(record checkpoint.Record) topics { return topics{record.Topics, record.Pattern} }
+
+// readingOf is all false for a record that does not say.
+func readingOf(record checkpoint.Record) checkpoint.Reading {
+	if record.Reading == nil {
+		return checkpoint.Reading{}
+	}
+	return *record.Reading
+}
+
+// reads reports whether a topic or partition is one of the record's.
+func reads(record checkpoint.Record, name layout.Name) bool {
+	selection, err := layout.Select(record.Topics, record.Pattern)
+	return err == nil && selection.Covers(name)
+}

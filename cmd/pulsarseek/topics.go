@@ -26,6 +26,8 @@ type selection struct {
 	topics
 	partitions []int32
 	compacted  bool
+	// forView says that targets are to be resolved as a view would.
+	forView bool
 }
 
 func (s *selection) addFlags(command *cobra.Command) {

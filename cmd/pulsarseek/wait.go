@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,13 +13,13 @@ import (
 
 	"github.com/pulsarseek/pulsarseek/checkpoint"
 	"github.com/pulsarseek/pulsarseek/internal/layout"
-	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/position"
-	"github.com/pulsarseek/pulsarseek/seek"
+	"github.com/pulsarseek/pulsarseek/projection"
 )
 
 const (
-	waitPollEvery = 200 * time.Millisecond
+	// inspectEvery is how often a wait asks the broker about a checkpoint that does not move.
+	inspectEvery = time.Second
 	// lookPatience bounds one look at the store or the broker, which may begin as --timeout ends.
 	lookPatience = 30 * time.Second
 	// stuckPatience is how long a checkpoint may stand before lost messages, in a wait with no --timeout.
@@ -36,11 +37,21 @@ type waiter struct {
 	anyDefinition         bool
 	given                 func(flag string) bool
 
-	record checkpoint.Record // the last one that was seen
-	want   position.Set      // empty until then
-	moved  time.Time         // when the record last changed
-	// emptied are the partitions that have no message to wait for, and have lost some after the checkpoint.
-	emptied []lagRow
+	target   position.Position // of --id
+	cluster  *cluster          // nil with --id
+	deadline time.Time
+
+	record checkpoint.Record // the last one that counted
+	want   position.Set
+	// hasHead says that want is the head of the record's topics.
+	hasHead bool
+	// backlogs are from the last inspection: the partitions of which the record alone does not show that they are reached.
+	backlogs []projection.Backlog
+
+	looks     int
+	noted     string    // the last reason for waiting that was printed
+	moved     time.Time // when the record last changed, or was last found not to be stuck
+	inspected time.Time
 }
 
 func (a *app) waitCommand() *cobra.Command {
@@ -73,75 +84,78 @@ is caught up too, and nothing else tells the two apart.`,
 	})
 }
 
-func (w *waiter) wait(ctx context.Context) error {
-	var (
-		target position.Position
-		c      *cluster
-		err    error
-	)
+func (w *waiter) wait(ctx context.Context) (err error) {
+	if err := w.checkFlags(); err != nil {
+		return err
+	}
+	if !w.given("id") {
+		w.cluster, err = w.connect(ctx, w.compacted)
+		if err != nil {
+			return err
+		}
+		defer w.cluster.close()
+	}
+	w.deadline = time.Now().Add(w.timeout)
+	tracker := checkpoint.NewTracker(chosenView{w.store, w}, checkpoint.View{Name: w.name})
+	return tracker.Watch(ctx, func(record checkpoint.Record, err error) (bool, error) { return w.look(ctx, record, err) })
+}
+
+func (w *waiter) checkFlags() (err error) {
 	switch {
 	case w.timeout < 0:
 		return usagef("--timeout cannot be negative")
 	case w.anyDefinition && w.given("definition"):
 		return usagef("give either --definition or --any-definition")
 	case w.given("id"):
-		if target, err = parseID("--id", w.id, `for a time, find its ID with locate --at "today 14:00"`); err != nil {
-			return err
-		}
+		w.target, err = parseID("--id", w.id, `for a time, find its ID with locate --at "today 14:00"`)
 	case w.given("topic"):
 		return usagef("--topic goes with --id")
-	default:
-		if c, err = w.connect(ctx, w.compacted); err != nil {
-			return err
-		}
-		defer c.close()
 	}
-	deadline := time.Now().Add(w.timeout)
-	for noted, first := "", true; ; first = false {
-		why, err := w.look(ctx, c, target, first)
-		if err != nil {
-			return err
-		}
-		reached := false
-		if why == "" {
-			if reached, err = w.reached(ctx, c); err != nil {
-				return err
-			}
-		}
-		switch {
-		case reached:
-			return w.succeed(ctx, c)
-		case w.given("timeout") && !time.Now().Before(deadline):
-			return w.giveUp(ctx, c, why)
-		case !w.given("timeout") && why == "" && time.Since(w.moved) > stuckPatience:
-			if lost := w.lossInTheWay(ctx, c); lost != nil {
-				return errors.Join(w.print(), lost)
-			}
-			w.moved = time.Now()
-		case why != noted && why != "":
-			w.console.notef("waiting: %s", why)
-		}
-		noted = why
-		select {
-		case <-time.After(waitPollEvery):
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
+	return err
 }
 
-// look loads the record, and fixes what to wait for the first time that it can.
-// It returns why there is no record to go by, if there is none.
-func (w *waiter) look(ctx context.Context, c *cluster, target position.Position, first bool) (why string, err error) {
+// chosenView loads the view that --name chooses or, without that flag, the first that is the store's only one.
+type chosenView struct {
+	*store
+	waiter *waiter
+}
+
+func (c chosenView) Load(ctx context.Context, _ string) (checkpoint.Record, error) {
+	return c.find(ctx, cmp.Or(c.waiter.name, c.waiter.record.Name))
+}
+
+// look takes the result of one load, and reports whether the wait is over.
+func (w *waiter) look(ctx context.Context, record checkpoint.Record, loadErr error) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, lookPatience)
 	defer cancel()
-	record, err := w.find(ctx, w.name)
+	w.looks++
+	timedOut := w.given("timeout") && !time.Now().Before(w.deadline)
+	why, err := w.whyUnusable(record, loadErr)
+	if why == "" && err == nil {
+		why, err = w.adopt(ctx, record)
+	}
+	switch {
+	case err != nil:
+		return false, err
+	case why != "" && timedOut:
+		return false, fmt.Errorf("%w after %v: %s", errLagging, w.timeout, why)
+	case why != "" && why != w.noted:
+		w.console.notef("waiting: %s", why)
+	}
+	w.noted = why
+	if why != "" {
+		return false, nil
+	}
+	return w.judge(ctx, timedOut)
+}
+
+// whyUnusable says why there is no record to go by yet, if there is none. Its error is for what waiting cannot mend.
+func (w *waiter) whyUnusable(record checkpoint.Record, err error) (why string, _ error) {
+	mayComeBack := w.looks > 1 && !w.isFile && !isLasting(err) // a database that was there before
 	switch {
 	case errors.Is(err, checkpoint.ErrNotFound) && w.isFile && w.given("name"):
 		return err.Error() + "; for a topic's subscription, use 'pulsarseek subscription wait'", nil
-	case errors.Is(err, checkpoint.ErrNotFound):
-		return err.Error(), nil
-	case err != nil && !first && !w.isFile && !unusable(err): // the database may come back
+	case errors.Is(err, checkpoint.ErrNotFound), err != nil && mayComeBack:
 		return err.Error(), nil
 	case err != nil:
 		return "", err
@@ -151,28 +165,49 @@ func (w *waiter) look(ctx context.Context, c *cluster, target position.Position,
 		return "", usagef("the view has definition %q, and during a deploy that may be the old release's: "+
 			"give the one to wait for with --definition, or pass --any-definition", record.Definition)
 	}
-	switch {
-	case c == nil: // at every look, because a record may not list its partitions at first
-		if w.want, err = w.setOf(record, target); err == nil {
-			if _, listed := record.Set.Get(w.want.Partitions()[0]); !listed {
-				why = "the checkpoint does not have " + w.want.Partitions()[0] + " yet"
-			}
-		}
-	case w.want.Len() == 0 || w.record.Check(record.View) != nil: // a rebuild may have changed the topics
-		if w.want, err = c.resolve(ctx, topicsOf(record), seek.Latest()); err == nil && w.want.Len() == 0 && ofCommand(record.Definition) {
-			err = errNoMatch(record.Pattern)
-		}
-	case record.Pattern != "" && slices.ContainsFunc(w.want.Partitions(), lacks(record.Set)): // it is new to the view, or has been deleted
-		var now position.Set
-		if now, err = c.resolve(ctx, topicsOf(record), seek.Earliest()); err == nil {
-			w.want = position.Set(mark.Set(w.want).Filter(func(part mark.Progress) bool { return !lacks(now)(part.Partition.String()) }))
-		}
-	}
-	if w.moved.IsZero() || !record.Set.Equal(w.record.Set) {
+	return "", nil
+}
+
+// adopt goes by record from now on, and fixes what to wait for. It may have a reason to wait for a later record.
+func (w *waiter) adopt(ctx context.Context, record checkpoint.Record) (why string, err error) {
+	isSameView := w.hasHead && w.record.Check(record.View) == nil // a rebuild may have changed the topics
+	if !isSameView || !record.Set.Equal(w.record.Set) {
 		w.moved = time.Now()
 	}
-	w.record, w.name = record, record.Name
-	return why, err
+	w.record = record
+	switch {
+	case w.given("id"):
+		return w.wantID()
+	case !isSameView:
+		return "", w.wantHead(ctx)
+	}
+	return "", nil
+}
+
+func (w *waiter) wantHead(ctx context.Context) error {
+	none := func(string) bool { return false }
+	found, err := w.cluster.inspect(ctx, w.record, projection.InspectOptions{Only: none})
+	if err != nil {
+		return err
+	}
+	if found.Head.Len() == 0 && w.record.Set.Len() == 0 && ofCommand(w.record.Definition) {
+		return errNoMatch(w.record.Pattern)
+	}
+	w.want, w.hasHead = found.Head, true
+	return nil
+}
+
+// wantID is for every look, because a record may not list its partitions at first.
+func (w *waiter) wantID() (why string, err error) {
+	w.want, err = w.setOfID()
+	if err != nil {
+		return "", err
+	}
+	partition := w.want.Partitions()[0]
+	if !has(w.record.Set, partition) {
+		return "the checkpoint does not have " + partition + " yet", nil
+	}
+	return "", nil
 }
 
 // needsDefinition reports whether the record is of a view that comes in releases, and no flag says which counts.
@@ -181,42 +216,41 @@ func (w *waiter) needsDefinition(record checkpoint.Record) bool {
 	return hasReleases && !w.given("definition") && !w.anyDefinition
 }
 
-func lacks(set position.Set) func(partition string) bool {
-	return func(partition string) bool {
-		_, ok := set.Get(partition)
-		return !ok
-	}
+func has(set position.Set, partition string) bool {
+	_, ok := set.Get(partition)
+	return ok
 }
 
-func unusable(err error) bool {
+func isLasting(err error) bool {
 	return errors.Is(err, checkpoint.ErrDamaged) || errors.Is(err, checkpoint.ErrNewerFormat) || errors.As(err, &usageError{})
 }
 
-// setOf finds the partition that an ID belongs to.
-func (w *waiter) setOf(record checkpoint.Record, target position.Position) (position.Set, error) {
-	topic := w.topic
+// setOfID finds the partition that --id belongs to.
+func (w *waiter) setOfID() (position.Set, error) {
+	record, topic := w.record, w.topic
 	if topic == "" {
 		if len(record.Topics) != 1 || record.Pattern != "" {
 			return position.Set{}, usagef("the checkpoint has several topics, so say which the ID is from with --topic")
 		}
 		topic = record.Topics[0]
 	}
-	want, err := position.SetOf(topic, target.MessageID())
+	want, err := position.SetOf(topic, w.target.MessageID())
 	if err != nil {
 		return want, usagef("--id: %w", err)
 	}
-	partition := want.Partitions()[0]
-	_, numbered := record.Set.Get(layout.Of(partition).Topic().Partition(1).String())
+	partition := layout.Of(want.Partitions()[0])
+	isPartitioned := has(record.Set, partition.Topic().Partition(1).String())
+	namesNoPartition := w.target.PartitionIndex() < 0 && !partition.IsPartition()
 	switch {
-	case !reads(record, partition) && !reads(record, placeOf(partition).Topic):
+	case !reads(record, partition) && !reads(record, partition.Partition(0)):
 		return want, usagef("the checkpoint is not for %s: its topics are %q", partition, record.Topics)
-	case numbered && mark.ID(target).Partition() < 0 && placeOf(topic).Topic == topic:
+	case isPartitioned && namesNoPartition:
 		return want, usagef("the ID %s has no partition index: add it, or name the partition with --topic", w.id)
 	}
-	if plain := placeOf(partition).Topic; slices.Contains(record.Set.Partitions(), plain) {
+	if plain := partition.Topic(); slices.Contains(record.Set.Partitions(), plain.String()) {
 		partition = plain
 	}
-	return want, checkIndex(target, layout.Of(partition))
+	return want, checkIndex(w.target, partition)
 }
 
 type waitRow struct {
@@ -230,69 +264,94 @@ func (r waitRow) cells() []string {
 	return r.with(orEarliest(r.Saved), r.Wanted.String(), strconv.FormatBool(r.Reached))
 }
 
-// reached asks the broker about each partition that has no head, as any checkpoint covers that.
-func (w *waiter) reached(ctx context.Context, c *cluster) (bool, error) {
-	covered := w.record.Set.Covers(w.want)
-	if c == nil || !covered {
-		return covered, nil
+// judge reports whether the record has got there. It fails at the timeout, or once the record is stuck before a gap.
+func (w *waiter) judge(ctx context.Context, timedOut bool) (bool, error) {
+	isStuck := !w.given("timeout") && time.Since(w.moved) > stuckPatience
+	isDue := w.inspected.Before(w.moved) || time.Since(w.inspected) >= inspectEvery
+	isBehind := w.isPlainlyBehind()
+	if !timedOut && !isStuck && (isBehind || !isDue) {
+		return false, nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, lookPatience)
-	defer cancel()
-	headless := mark.Set(w.want).Filter(func(part mark.Progress) bool { return part.Through.IsZero() })
-	rows, err := c.lags(ctx, w.record, position.Set(headless), false)
-	w.emptied = slices.DeleteFunc(rows, func(row lagRow) bool { return row.lost == nil })
-	return err == nil && len(w.emptied) == 0, err
+	// Where the record is plainly behind, the broker only tells loss from lag, so its failure changes nothing.
+	if err := w.inspect(ctx); err != nil && !isBehind {
+		return false, err
+	}
+	rows := w.rows()
+	behind := slices.DeleteFunc(slices.Clone(rows), func(r waitRow) bool { return r.Reached })
+	gap := firstGap(w.backlogs)
+	switch {
+	case len(behind) == 0:
+		return true, w.print(rows)
+	case gap != nil && (timedOut || isStuck):
+		return false, errors.Join(w.print(rows), gap)
+	case timedOut:
+		first := behind[0]
+		lagging := fmt.Errorf("%w after %v: %d of %d partitions are behind; partition %d of %s is at %s and must reach %s",
+			errLagging, w.timeout, len(behind), len(rows), first.Partition, first.Topic, orEarliest(first.Saved), first.Wanted)
+		return false, cmp.Or(w.print(rows), lagging)
+	case isStuck:
+		w.moved = time.Now()
+	}
+	return false, nil
 }
 
-// lossInTheWay only tells loss from lag, so its own failure changes nothing.
-func (w *waiter) lossInTheWay(ctx context.Context, c *cluster) error {
-	if c == nil {
+// wantsMessage is false where the head was an empty log, or the partition was not there.
+func (w *waiter) wantsMessage(partition string) bool {
+	wanted, _ := w.want.Get(partition)
+	return !wanted.IsZero() && wanted.Entry() >= 0
+}
+
+func (w *waiter) covers(partition string) bool { return w.record.Set.Covers(w.want.Only(partition)) }
+
+// isPlainlyBehind reports whether the record has a partition that has yet to reach a message.
+func (w *waiter) isPlainlyBehind() bool {
+	return slices.ContainsFunc(w.want.Partitions(), func(partition string) bool {
+		return has(w.record.Set, partition) && w.wantsMessage(partition) && !w.covers(partition)
+	})
+}
+
+// inspect asks the broker about each partition in which the record has not passed a wanted message. Any checkpoint
+// covers an empty or a deleted partition, also one that has lost messages. It also refuses another cluster's checkpoint.
+func (w *waiter) inspect(ctx context.Context) error {
+	w.backlogs, w.inspected = nil, time.Now()
+	if w.cluster == nil {
 		return nil
 	}
-	if w.record.Set.Covers(w.want) {
-		return firstLoss(w.emptied)
+	isInDoubt := func(partition string) bool { return !w.wantsMessage(partition) || !w.covers(partition) }
+	found, err := w.cluster.inspect(ctx, w.record, projection.InspectOptions{Only: isInDoubt})
+	if err != nil {
+		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, lookPatience)
-	defer cancel()
-	lags, _ := c.lags(ctx, w.record, w.want, false)
-	return firstLoss(lags)
+	w.backlogs = slices.DeleteFunc(found.Partitions, func(b projection.Backlog) bool {
+		isNewer := has(found.Head, b.Partition) && !has(w.want, b.Partition)
+		return isNewer
+	})
+	// A partition that neither the broker nor the checkpoint has any more is not waited for.
+	w.want = w.want.Only(found.Head.With(w.record.Set).Partitions()...)
+	return nil
 }
 
-func (w *waiter) rows() (rows []waitRow) {
-	for wanted := range mark.Set(w.want).All() {
-		saved, _ := mark.Set(w.record.Set).Get(wanted.Partition)
-		where := placeOf(wanted.Partition.String())
-		lost := slices.ContainsFunc(w.emptied, func(row lagRow) bool { return row.place == where })
-		rows = append(rows, waitRow{where, id{position.Position(saved.Through)}, id{position.Position(wanted.Through)}, saved.Covers(wanted) && !lost})
+// rows are the partitions that are waited for, and the deleted ones that have a gap.
+func (w *waiter) rows() []waitRow {
+	backlogs := map[string]projection.Backlog{}
+	shown := w.want.Partitions()
+	for _, backlog := range w.backlogs {
+		backlogs[backlog.Partition] = backlog
+		if backlog.Gap != nil && !has(w.want, backlog.Partition) {
+			shown = append(shown, backlog.Partition)
+		}
+	}
+	rows := make([]waitRow, len(shown))
+	for i, partition := range shown {
+		saved, _ := w.record.Set.Get(partition)
+		wanted, _ := w.want.Get(partition)
+		backlog := backlogs[partition]
+		reached := backlog.CaughtUp || backlog.Gap == nil && w.covers(partition)
+		rows[i] = waitRow{placeOf(partition), id{saved}, id{wanted}, reached}
 	}
 	return rows
 }
 
-func (w *waiter) print() error {
-	return printRows(w.app, w.format, []string{"SAVED", "WANTED", "REACHED"}, w.rows())
-}
-
-// succeed first makes sure that the checkpoint is not merely from a cluster with higher IDs.
-func (w *waiter) succeed(ctx context.Context, c *cluster) error {
-	if c != nil {
-		if _, err := c.resolve(ctx, topicsOf(w.record), seek.Resume(w.record.Set)); err != nil {
-			return err
-		}
-	}
-	return w.print()
-}
-
-func (w *waiter) giveUp(ctx context.Context, c *cluster, why string) error {
-	if why != "" {
-		return fmt.Errorf("%w after %v: %s", errLagging, w.timeout, why)
-	}
-	if err := w.print(); err != nil {
-		return err
-	}
-	if lost := w.lossInTheWay(ctx, c); lost != nil {
-		return lost
-	}
-	behind := slices.DeleteFunc(w.rows(), func(r waitRow) bool { return r.Reached })
-	return fmt.Errorf("%w after %v: %d of %d partitions are behind; partition %d of %s is at %s and must reach %s", errLagging, w.timeout,
-		len(behind), w.want.Len(), behind[0].Partition, behind[0].Topic, orEarliest(behind[0].Saved), behind[0].Wanted)
+func (w *waiter) print(rows []waitRow) error {
+	return printRows(w.app, w.format, []string{"SAVED", "WANTED", "REACHED"}, rows)
 }

@@ -43,13 +43,17 @@ func parseConf(text string) (Settings, error) {
 	return confSettings(func(key string) string { return values[strings.ToLower(key)] })
 }
 
-// checkSetting refuses a shell's syntax, by which a setting such as useTls would be lost without a word.
+// checkSetting refuses a shell's syntax, by which a setting such as useTls would be lost or changed.
 func checkSetting(key, value string) error {
 	if err := checkDecoded(key + value); err != nil {
 		return err
 	}
 	if key == "export" {
 		return errors.New(`a line begins with "export", and this is a file of key=value lines: remove that word`)
+	}
+	isJSON := strings.HasPrefix(value, "{")
+	if strings.Contains(value, " #") && !isJSON {
+		return errors.New("a comment follows a value, and would count as part of it: move it to a line of its own")
 	}
 	return nil
 }

@@ -147,6 +147,7 @@ func TestBadSettingsNameTheCauseAndNoSecret(t *testing.T) {
 	for want, flags := range map[string]Settings{
 		"has no brokerServiceUrl": {Config: write(t, "useTls=false\n")},
 		"remove that word":        {Config: write(t, plain+"export useTls=true")},
+		"a line of its own":       {Config: write(t, plain+"authParams=token:s3cret # live")},
 		"key stores":              {Config: write(t, plain+"useKeyStoreTls=true")},
 		"SNI routing":             {Config: write(t, plain+"proxyServiceUrl=pulsar+ssl://proxy.example")},
 		"true or false":           {Config: write(t, plain+"useTls=ture")},
