@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -275,6 +276,31 @@ func TestAPartitionThatWasAdmittedAsGoneEndsBeforeItIsOfferedAgain(t *testing.T)
 		assert.Equal(t, testbroker.Numbers(10, 14), r.skippingLosses())
 		assert.Len(t, k.ended(), 1)
 		assert.Equal(t, []string{topic}, k.lastOffer().Listed)
+	})
+}
+
+func TestAdmitAndOnEndMayCallTheReader(t *testing.T) {
+	scenario.RunDirectWithoutAutoCreation(t, func(t *testing.T, s *scenario.Stage, prefix string) {
+		topic, k := prefix+"orders", &keeper{}
+		var opened atomic.Pointer[replay]
+		reenter := scenario.Reentry(t, func() { partitionsIn(opened.Load()) })
+		r := openReplay(t, s, "", reader.Options{Pattern: prefix + ".*", View: reader.View{
+			Admit: func(ctx context.Context, offer reader.Offer) (reader.Admission, error) {
+				reenter("Admit")
+				return k.admit(ctx, offer)
+			},
+			OnEnd: func(ctx context.Context, ends []reader.End) error {
+				reenter("OnEnd")
+				return k.onEnd(ctx, ends)
+			},
+		}})
+		opened.Store(r)
+		topicWith(t, s, topic, 0)
+		require.Len(t, r.drain(), 4)
+		deleteUnseen(t, s, topic)
+		awaitGap(t, r)
+		require.Empty(t, r.skippingLosses())
+		assert.Len(t, k.ended(), 1)
 	})
 }
 

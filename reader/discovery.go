@@ -62,8 +62,8 @@ func (g *generation) findChanges(ctx context.Context) (layout.Changes, error) {
 func (g *generation) known() []layout.Known {
 	known := make([]layout.Known, 0, len(g.partitions)+len(g.unread))
 	for _, p := range g.partitions {
-		if g.byKey[p.name.Key()] != p {
-			continue // the broker has listed a plain topic beside its partition 0
+		if !p.ownsKey() {
+			continue
 		}
 		stage := p.life.Stage()
 		known = append(known, layout.Known{

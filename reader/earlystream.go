@@ -27,7 +27,9 @@ type earlyStream struct {
 func (p *pump) newEarlyStream(ctx context.Context) *earlyStream {
 	tried, until, opts := p.plan.tried, p.plan.until, p.gen.reader.opts
 	exactSnapshot := opts.mode.View || opts.ReadCompacted && opts.Admin != nil // must be older than the stream
-	if p.plan.tried = true; tried || exactSnapshot || p.cursor.Ended() || until != nil && until.Kind == mark.Earliest {
+	p.plan.tried = true
+	readsNothing := p.cursor.Ended() || until != nil && until.Kind == mark.Earliest
+	if tried || exactSnapshot || readsNothing {
 		return nil
 	}
 	e := &earlyStream{pump: p}
@@ -45,7 +47,8 @@ func (e *earlyStream) begin(plan *plan) (search func() (timeStart, error)) {
 	switch from.Kind {
 	case mark.Latest, mark.Last:
 	case mark.Time:
-		if millis := from.Time.UnixMilli(); r.topics.Direct && millis > r.opts.skew() {
+		millis := from.Time.UnixMilli()
+		if r.topics.Direct && millis > r.opts.skew() {
 			search = sync.OnceValues(func() (timeStart, error) {
 				return find.searchTime(e.ctx, name, millis, func(id mark.ID) { e.open(mark.Progress{Through: id}) })
 			})
@@ -53,7 +56,8 @@ func (e *earlyStream) begin(plan *plan) (search func() (timeStart, error)) {
 		}
 	default:
 		guess, _ := find.locate(e.ctx, name, from, mark.ID{}) // which with no head asks nothing
-		if e.open(guess); r.topics.Direct {
+		e.open(guess)
+		if r.topics.Direct {
 			e.working.Wait() // the head is then asked for on the stream's own subscription
 		}
 	}
@@ -63,7 +67,8 @@ func (e *earlyStream) begin(plan *plan) (search func() (timeStart, error)) {
 func (e *earlyStream) open(from mark.Progress) {
 	e.working.Go(func() {
 		opts := e.pump.streamOptions(from)
-		if stream, err := e.pump.gen.reader.topics.Partition(e.pump.name).Open(e.ctx, opts); err == nil {
+		stream, err := e.pump.gen.reader.topics.Partition(e.pump.name).Open(e.ctx, opts)
+		if err == nil {
 			e.opts, e.stream = opts, stream
 		}
 	})
@@ -74,7 +79,8 @@ func (e *earlyStream) take(opts source.StreamOptions) (stream source.Stream) {
 	if e == nil {
 		return nil
 	}
-	if e.working.Wait(); e.opts.From == opts.From && e.opts.Replaying == opts.Replaying {
+	e.working.Wait()
+	if e.opts.From == opts.From && e.opts.Replaying == opts.Replaying {
 		stream, e.stream = e.stream, nil
 	}
 	e.close()
@@ -86,7 +92,8 @@ func (e *earlyStream) close() {
 		return
 	}
 	e.end()
-	if e.working.Wait(); e.stream != nil {
+	e.working.Wait()
+	if e.stream != nil {
 		e.stream.Close()
 		e.stream = nil
 	}

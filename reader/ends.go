@@ -56,9 +56,14 @@ func (g *generation) tellEnds(ctx context.Context, ended []layout.End) error {
 // endIsDue reports whether View would hear of something at the next listing: a partition is spent, and has yet to end.
 func (g *generation) endIsDue() bool {
 	view := &g.reader.opts.View
-	isFollowed := view.OnEnd != nil || view.Admit != nil
-	return isFollowed && slices.ContainsFunc(g.partitions, (*partition).isSpent)
+	if view.OnEnd == nil && view.Admit == nil {
+		return false
+	}
+	return slices.ContainsFunc(g.partitions, func(p *partition) bool { return p.isSpent() && p.ownsKey() })
 }
+
+// ownsKey is false only where the broker has listed a plain topic beside its partition 0. The layout follows one of them.
+func (p *partition) ownsKey() bool { return p.gen.byKey[p.name.Key()] == p }
 
 // isSpent reports whether the partition is deleted, and all that it had is processed.
 func (p *partition) isSpent() bool { return p.life.Deleted() && p.isProcessed() }

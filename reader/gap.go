@@ -28,7 +28,8 @@ func (p *partition) examine(ctx context.Context, suspect func() *loss.Evidence) 
 		if err != nil {
 			return err
 		}
-		if current, err := p.conclude(ctx, found); current || err != nil {
+		current, err := p.conclude(ctx, found)
+		if current || err != nil {
 			return err
 		}
 	}
@@ -39,7 +40,8 @@ func (p *partition) examine(ctx context.Context, suspect func() *loss.Evidence) 
 func (p *partition) judge(ctx context.Context, e *loss.Evidence) (_ *finding, err error) {
 	r, name, src := p.gen.reader, p.name, p.source()
 	for {
-		switch verdict, need := loss.Judge(e); {
+		verdict, need := loss.Judge(e)
+		switch {
 		case need != 0:
 			if r.unlocked(func() { err = r.fetch(ctx, name, src, e, need) }); err != nil {
 				return nil, err
@@ -94,7 +96,8 @@ func (r *Reader) fetch(ctx context.Context, name layout.Name, src source.Partiti
 		}
 	case loss.OldestLedger:
 		log := r.topics.Log(name)
-		if _, err = log.Last(ctx); err == nil { // the ends are remembered for as long as this answer stays the same
+		_, err = log.Last(ctx)
+		if err == nil { // the ends are remembered for as long as this answer stays the same
 			e.OldestLedger, _, err = log.Ends(ctx)
 		}
 	case loss.Hold:
@@ -144,7 +147,9 @@ func (p *partition) conclude(ctx context.Context, f *finding) (current bool, err
 		}
 		defer func() { <-r.telling }()
 	}
-	if now, then := p.cursor.Received(), f.evidence.From; ctx.Err() != nil || now.Through != then.Through || now.Snapshot != then.Snapshot {
+	now, then := p.cursor.Received(), f.evidence.From
+	hasMoved := now.Through != then.Through || now.Snapshot != then.Snapshot
+	if ctx.Err() != nil || hasMoved {
 		return false, ctx.Err()
 	}
 	var stop error
@@ -170,7 +175,8 @@ func (p *partition) conclude(ctx context.Context, f *finding) (current bool, err
 		if f.evidence.Question == loss.Replay {
 			p.cursor.ForgetReplay()
 		}
-		if created := f.evidence.Storage.Created; r.opts.mode.View && f.evidence.Question != loss.Deleted {
+		created := f.evidence.Storage.Created
+		if r.opts.mode.View && f.evidence.Question != loss.Deleted {
 			p.cursor.Snapshot(f.Through, created, stop) // the copy has what is left of the gap
 		} else {
 			p.cursor.PassGap(f.Through, created, stop)

@@ -60,10 +60,11 @@ func (p *partition) askHead(ctx context.Context) (after func(), err error) {
 	polling, before := p.heads.answered < p.gen.rounds.polled, p.cursor.InBroker()
 	var a answer
 	r.unlocked(func() { a, err = r.askBroker(ctx, name) })
-	switch read := p.cursor.Ended() || p.life.Complete(); {
+	mayBeGone := p.cursor.Ended() || p.life.Complete() || !r.topics.Names(name)
+	switch {
 	case name != p.name:
 		return p.askHead(ctx)
-	case p.life.Missing(), errors.Is(err, ErrNotFound) && (read || !r.topics.Names(name)):
+	case p.life.Missing(), errors.Is(err, ErrNotFound) && mayBeGone:
 		return nil, nil // either nothing more is wanted of it, or its pump tells of the gap
 	case err != nil:
 		return nil, topics.Named(name, err)
@@ -76,8 +77,10 @@ func (p *partition) askHead(ctx context.Context) (after func(), err error) {
 	p.followEmptyLog(a.emptyLog.Start)
 	p.gen.changed(p)
 
-	switch _, countable := p.storage.EntriesBetween(p.cursor.Dequeued().Cut(), p.cursor.Head()); {
-	case a.head.IsZero() || r.opts.ReadCompacted && p.watch.WasAway() || p.watch.NeedsDeletionSearch():
+	_, countable := p.storage.EntriesBetween(p.cursor.Dequeued().Cut(), p.cursor.Head())
+	copyMayHideGap := r.opts.ReadCompacted && p.watch.WasAway() || p.watch.NeedsDeletionSearch()
+	switch {
+	case a.head.IsZero() || copyMayHideGap:
 		err = p.examineEmptied(ctx, a, stream)
 	case a.head.Ledger() < before.Ledger() && !r.opts.ReadCompacted:
 		err = fmt.Errorf("%w: the last message was %s and is now %s, so this is not the log that was being read; "+
@@ -87,7 +90,8 @@ func (p *partition) askHead(ctx context.Context) (after func(), err error) {
 		}
 	case polling && !countable && r.opts.Admin != nil:
 		after = func() { // only lag depends on this, and it can stay unknown
-			if storage, err := r.topics.Storage(ctx, name, false); err == nil {
+			storage, err := r.topics.Storage(ctx, name, false)
+			if err == nil {
 				r.mu.Lock()
 				defer r.mu.Unlock()
 				p.storage = storage

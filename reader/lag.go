@@ -1,64 +1,66 @@
 package reader
 
 import (
+	"encoding/json"
+	"fmt"
 	"time"
 
 	"github.com/pulsarseek/pulsarseek/internal/mark"
-	"github.com/pulsarseek/pulsarseek/position"
 )
 
 // stalePolls is how many PollIntervals a head may age before being level with it proves nothing.
 const stalePolls = 3
 
-// Status returns what the reader knows of each partition. It does not ask the
-// broker: heads are as of the last Head, HasNext or PollInterval.
-func (r *Reader) Status() Status {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	now := time.Now()
-	status := Status{
-		Path: r.path(), Partitions: make([]PartitionStatus, len(r.gen.partitions)), Err: r.gen.rounds.listing.err,
-	}
-	for i, p := range r.gen.partitions {
-		status.Partitions[i] = p.status(now)
-	}
-	return status
+// Lag is how far delivery is behind the last head seen. Each measure comes with
+// whether it is known; in the zero Lag none is.
+type Lag struct {
+	time                            time.Duration
+	entries, messages               int64
+	hasTime, hasEntries, hasMessage bool
 }
 
-func (r *Reader) path() Path {
-	if r.topics.Direct {
-		return PathDirect
+// Time is the age of the oldest message not yet delivered, or 0 if there is
+// none. While that message is on its way, the one before it stands in.
+func (l Lag) Time() (lag time.Duration, known bool) { return l.time, l.hasTime }
+
+// Entries counts stored entries, each of which may be a batch, a chunk or a marker.
+// It is known when the head is in the ledger being read, or with Options.Admin.
+func (l Lag) Entries() (lag int64, known bool) { return l.entries, l.hasEntries }
+
+// Messages counts messages. It is known once they have all been prefetched.
+func (l Lag) Messages() (lag int64, known bool) { return l.messages, l.hasMessage }
+
+// String gives what is known, such as "1.5s, 120 entries", or "unknown".
+func (l Lag) String() string {
+	age := "unknown time"
+	if l.hasTime {
+		age = l.time.Round(time.Millisecond).String()
 	}
-	return PathStock
+	switch {
+	case l.hasMessage:
+		return fmt.Sprintf("%s, %d messages", age, l.messages)
+	case l.hasEntries:
+		return fmt.Sprintf("%s, %d entries", age, l.entries)
+	case l.hasTime:
+		return age
+	}
+	return "unknown"
 }
 
-func (p *partition) status(now time.Time) PartitionStatus {
-	s := PartitionStatus{
-		Partition:     p.name.String(),
-		Path:          p.gen.reader.path(),
-		Start:         position.Position(p.cursor.Start()),
-		LastDelivered: position.Position(p.cursor.LastMessage()),
-		Head:          position.Position(p.cursor.Head()),
-		Lag:           p.lag(now),
-		Terminated:    p.life.Complete(),
-		Err:           p.err(),
+// MarshalJSON writes "seconds", "entries" and "messages", each null if unknown.
+func (l Lag) MarshalJSON() ([]byte, error) {
+	return json.Marshal(struct {
+		Seconds  *float64 `json:"seconds"`
+		Entries  *int64   `json:"entries"`
+		Messages *int64   `json:"messages"`
+	}{ifKnown(l.time.Seconds(), l.hasTime), ifKnown(l.Entries()), ifKnown(l.Messages())})
+}
+
+func ifKnown[T float64 | int64](value T, known bool) *T {
+	if !known {
+		return nil
 	}
-	s.UnknownGaps, s.LostGaps = p.watch.Gaps()
-	floor := p.cursor.Dequeued()
-	if p.done != nil {
-		floor = p.done.status(&s, floor.Cut())
-	}
-	progress, askedAt := floor.Progress(), p.answer.askedAt
-	s.Watermark = position.Position(progress.Through)
-	if s.AsOf.IsZero() && progress.Published > 0 {
-		s.AsOf = time.UnixMilli(progress.Published)
-	}
-	if !floor.Cut().Before(p.cursor.InBroker().After()) && p.cursor.Err() == nil && (s.AsOf.Before(askedAt) || s.AsOf.After(now)) {
-		s.AsOf = askedAt
-	} else if s.AsOf.After(now) {
-		s.AsOf = time.Time{} // the producer's clock is ahead, by who knows how much
-	}
-	return s
+	return &value
 }
 
 func (p *partition) lag(now time.Time) (lag Lag) {
@@ -80,7 +82,8 @@ func (p *partition) lag(now time.Time) (lag Lag) {
 	}
 	if current && c.Err() == nil {
 		lag.entries, lag.hasEntries = p.storage.EntriesBetween(from, head)
-		if lag.hasMessage = !c.Received().Through.After().Before(head.After()); lag.hasMessage {
+		lag.hasMessage = !c.Received().Through.After().Before(head.After())
+		if lag.hasMessage {
 			lag.messages, _ = c.Queued()
 		}
 	}

@@ -26,7 +26,8 @@ type merging struct {
 
 func (m *merge) place(p *partition, had, has bool) {
 	if has {
-		if _, p.turn.published = p.cursor.Front(); p.cursor.Err() != nil {
+		_, p.turn.published = p.cursor.Front()
+		if p.cursor.Err() != nil {
 			p.turn.published = -1
 		}
 	}
@@ -57,7 +58,8 @@ func (m *merge) oldest(g *generation) *partition {
 				p.turn.pending = p.cursor.Head().WithSlot(mark.Whole, 0).After()
 			}
 		}
-		if answered, _ := m.round.answered(g, unfinished); !answered {
+		answered, _ := m.round.answered(g, unfinished)
+		if !answered {
 			return nil
 		}
 		for _, p := range g.partitions {

@@ -22,7 +22,8 @@ import (
 func (r *Reader) HasNext(ctx context.Context) (has bool, err error) {
 	var fresh round
 	err = r.await(ctx, func(g *generation) (bool, error) {
-		switch p := g.pick(); {
+		p := g.pick()
+		switch {
 		case p != nil:
 			has = p.cursor.Err() == nil
 			return true, p.cursor.Err()
@@ -73,7 +74,8 @@ func (r *Reader) TryNext() (m Message, ok bool) {
 func (r *Reader) nextRun(ctx context.Context, buf []Message, maxBytes int64) (int, error) {
 	for {
 		if ctx.Err() == nil {
-			if n := r.tryRun(buf, maxBytes); n > 0 {
+			n := r.tryRun(buf, maxBytes)
+			if n > 0 {
 				return n, nil
 			}
 		}
@@ -87,7 +89,8 @@ func (r *Reader) nextRun(ctx context.Context, buf []Message, maxBytes int64) (in
 func (r *Reader) awaitMessage(ctx context.Context) error {
 	var again round
 	return r.await(ctx, func(g *generation) (bool, error) {
-		switch p := g.pick(); {
+		p := g.pick()
+		switch {
 		case p != nil:
 			return true, p.cursor.Err()
 		case g.exhausted() && g.endIsDue():
@@ -120,7 +123,8 @@ func (r *Reader) tryRun(buf []Message, maxBytes int64) (n int) {
 		n += g.serve(p, buf[n:], &maxBytes)
 	}
 	r.mu.Unlock()
-	if delivered := r.opts.Hooks.Delivered; delivered != nil {
+	delivered := r.opts.Hooks.Delivered
+	if delivered != nil {
 		for _, m := range buf[:n] {
 			delivered(m.Topic(), len(m.Payload()))
 		}
@@ -142,7 +146,8 @@ func (g *generation) serve(p *partition, buf []Message, room *int64) (n int) {
 	}
 	slot, weigh := next.From, *room < math.MaxInt64
 	for ; slot < next.End() && n < len(buf) && *room > 0; slot++ {
-		if m := next.Message(slot); m != nil {
+		m := next.Message(slot)
+		if m != nil {
 			buf[n] = Message(mark.NewMessage(m, entry, slot))
 			n++
 			if weigh {
@@ -154,7 +159,8 @@ func (g *generation) serve(p *partition, buf []Message, room *int64) (n int) {
 		p.done.begun += int64(n)
 	}
 	finished := p.cursor.Dequeue(slot-1, n)
-	if g.turns.served(p, finished); finished {
+	g.turns.served(p, finished)
+	if finished {
 		g.changed(p)
 	}
 	return n

@@ -157,7 +157,8 @@ func (g *generation) clearTo(want mark.Progress, round *uint64) (bool, error) {
 	if news.wanted < *round {
 		g.ask(news)
 	}
-	switch answered, err := news.result(*round); {
+	answered, err := news.result(*round)
+	switch {
 	case !answered || p != nil:
 		return false, err
 	case slices.Contains(g.unread, want.Partition):

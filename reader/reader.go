@@ -125,7 +125,8 @@ func (r *Reader) await(ctx context.Context, check func(*generation) (done bool, 
 		if ctx.Err() != nil {
 			return retry.GaveUp(ctx, r.gen.trouble())
 		}
-		if done, err := check(r.gen); done || err != nil {
+		done, err := check(r.gen)
+		if done || err != nil {
 			return err
 		}
 		if r.wake == nil {

@@ -54,7 +54,8 @@ func (q *query) result(round uint64) (answered bool, refusal error) {
 // ask has q answer the newest round.
 func (g *generation) ask(q *query) {
 	wasBusy := q.busy()
-	if q.wanted = g.rounds.newest; q.busy() && !wasBusy {
+	q.wanted = g.rounds.newest
+	if q.busy() && !wasBusy {
 		go g.attempt(q, nil)
 	}
 }
@@ -88,14 +89,20 @@ func (g *generation) attempt(q *query, backoff *retry.Backoff) {
 	})
 	after, err := q.request(g.life)
 	overdue.Stop()
-	if pending = false; g.life.Err() != nil {
+	pending = false
+	if g.life.Err() != nil {
 		return
 	}
-	switch q.err = err; {
+	q.err = err
+	switch {
 	case err == nil:
-		q.answered, backoff = round, nil
+		q.answered = round
+		backoff = nil
 	case source.Lasting(err):
-		q.refused, q.refusal, g.rounds.refused, backoff = round, err, max(g.rounds.refused, round), nil
+		q.refused = round
+		q.refusal = err
+		g.rounds.refused = max(g.rounds.refused, round)
+		backoff = nil
 	case backoff == nil:
 		backoff = retry.Broker()
 	}
@@ -174,7 +181,8 @@ func (g *generation) poll(ends until.Range, asked time.Time) {
 	r := g.reader
 	for polled := time.Now(); ; {
 		wait := r.opts.PollInterval - time.Since(polled)
-		if due := ends.NextDue(asked); !due.IsZero() {
+		due := ends.NextDue(asked)
+		if !due.IsZero() {
 			wait = min(wait, time.Until(due))
 		}
 		if !retry.Sleep(g.life, wait) {
@@ -182,7 +190,8 @@ func (g *generation) poll(ends until.Range, asked time.Time) {
 		}
 		r.mu.Lock()
 		asked = time.Now()
-		if round := g.askAll(); asked.Sub(polled) >= r.opts.PollInterval {
+		round := g.askAll()
+		if asked.Sub(polled) >= r.opts.PollInterval {
 			polled, g.rounds.polled = asked, round
 		}
 		r.mu.Unlock()

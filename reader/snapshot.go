@@ -50,7 +50,8 @@ func (p *pump) checkSource(next, replay mark.ID, isEntry bool) error {
 	if !p.gen.reader.opts.mode.View {
 		return nil
 	}
-	switch received := p.cursor.Received(); {
+	received := p.cursor.Received()
+	switch {
 	case p.feed.inCopy && (!isEntry || received.Snapshot.After().Before(next.WithSlot(mark.Whole, 0).After())):
 		p.cursor.Pass(received.Snapshot, mark.Earlier(mark.Earlier(received.Replay, replay), next.FirstChunk()))
 	case received.Through.IsZero() && received.Snapshot.IsZero():
@@ -105,7 +106,8 @@ func (l locator) viewSnapshot(ctx context.Context, name layout.Name, through, he
 		err = ctx.Err()
 	}
 	// A view that comes to rest at the end of its snapshot counts as having found the log empty.
-	if last := head.WithSlot(mark.Whole, 0); !hole.After().Before(last.After()) {
+	last := head.WithSlot(mark.Whole, 0)
+	if !hole.After().Before(last.After()) {
 		hole = last.Previous()
 	}
 	return mark.Later(end, hole).WithSlot(mark.Whole, 0), err
@@ -114,8 +116,10 @@ func (l locator) viewSnapshot(ctx context.Context, name layout.Name, through, he
 // plainSnapshot ends where compaction does, which only the admin API says. Failing that it takes in
 // the whole log: at a sampled end, the holes that the samples missed would raise false alarms.
 func (l locator) plainSnapshot(ctx context.Context, name layout.Name, head mark.ID) (mark.ID, error) {
-	if storage, _ := l.topics.Storage(ctx, name, false); len(storage.Ledgers) > 0 {
-		if index := name.Index(); !storage.Horizon.IsZero() {
+	storage, _ := l.topics.Storage(ctx, name, false)
+	if len(storage.Ledgers) > 0 {
+		index := name.Index()
+		if !storage.Horizon.IsZero() {
 			return storage.Horizon.WithPartition(index).WithSlot(mark.Whole, 0), nil
 		}
 		return mark.ID{}, nil
@@ -143,7 +147,8 @@ func lastHole(floor, head mark.ID, holeFrom func(mark.ID) (mark.ID, error)) (hol
 		hole, err = holeFrom(mark.Later(from, first))
 	}
 	for step := int64(1); step > 0; {
-		switch later, err := holeFrom(at(hole.Ledger(), hole.Entry()+1+(step-1)*holeWindow)); {
+		later, err := holeFrom(at(hole.Ledger(), hole.Entry()+1+(step-1)*holeWindow))
+		switch {
 		case err != nil:
 			return hole, err
 		case later.IsZero():

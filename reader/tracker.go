@@ -80,20 +80,23 @@ func newTracker(o *owner) *tracker {
 func (t *tracker) begin(next cursor.Slots) (*work, error) {
 	w, now := t.newest, time.Since(epoch)
 	if w != nil && !w.end.Before(next.Last()) {
-		if open := w.open.Load(); now-open.handed[len(open.handed)-1].at > time.Millisecond {
+		open := w.open.Load()
+		if now-open.handed[len(open.handed)-1].at > time.Millisecond {
 			open.handed = append(open.handed, handing{next.From, now})
 		}
 		return w, nil
 	}
 	open, end := &openWork{Slots: next, first: [1]handing{{next.From, now}}}, next.After(next.End()-1)
 	w, open.handed = &work{counter: t.counter, Entry: next.Entry(), end: end.Cut()}, open.first[:]
-	if w.done = w.few[:]; int(next.End()) > 64*len(w.few) {
+	w.done = w.few[:]
+	if int(next.End()) > 64*len(w.few) {
 		w.done = make([]atomic.Uint64, next.End()/64+1)
 	}
 	w.left.Store(next.Count())
 	w.open.Store(open)
 	var err error
-	if w.ticket, err = t.entries.Observe(end, w, time.UnixMilli(end.Published())); err == nil {
+	w.ticket, err = t.entries.Observe(end, w, time.UnixMilli(end.Published()))
+	if err == nil {
 		if t.newest != nil && end.Published() < t.published {
 			t.ordered = w.end
 		}
@@ -104,15 +107,18 @@ func (t *tracker) begin(next cursor.Slots) (*work, error) {
 
 // finish needs no lock.
 func (w *work) finish(slot int32) {
-	if bit := uint64(1) << (slot % 64); w.done[slot/64].Or(bit)&bit != 0 {
+	bit := uint64(1) << (slot % 64)
+	if w.done[slot/64].Or(bit)&bit != 0 {
 		return
 	}
 	w.finished.Add(1)
 	whole := w.left.Add(-1) == 0
-	if soonest := w.soonest.Load(); !whole && (soonest == nil || w.end.Before(*soonest)) {
+	soonest := w.soonest.Load()
+	if !whole && (soonest == nil || w.end.Before(*soonest)) {
 		return
 	}
-	if t := w.tracker.Value(); t != nil {
+	t := w.tracker.Value()
+	if t != nil {
 		if whole {
 			t.entries.Finish(w.ticket)
 			w.open.Store(nil)
@@ -144,7 +150,8 @@ func (t *tracker) progress() progress {
 			return p
 		}
 		w := state.Oldest.Key
-		if p.oldest = w.open.Load(); p.oldest == nil {
+		p.oldest = w.open.Load()
+		if p.oldest == nil {
 			continue // it has been finished meanwhile
 		}
 		last := int32(-1)
@@ -166,7 +173,8 @@ func (t *tracker) progress() progress {
 // status fills in what only a tracker knows, and returns the floor.
 func (t *tracker) status(s *PartitionStatus, dequeued mark.Cut) cursor.Point {
 	p := t.progress()
-	if s.AsOf = p.time; p.oldest != nil && t.ordered.Before(p.floor.Cut()) && p.floor.Published() > s.AsOf.UnixMilli() {
+	s.AsOf = p.time
+	if p.oldest != nil && t.ordered.Before(p.floor.Cut()) && p.floor.Published() > s.AsOf.UnixMilli() {
 		s.AsOf = time.UnixMilli(p.floor.Published())
 	}
 	if p.oldest != nil && p.slot < p.oldest.End() && p.floor.Cut().Before(dequeued) {
@@ -187,7 +195,8 @@ func (t *tracker) status(s *PartitionStatus, dequeued mark.Cut) cursor.Point {
 func (t *tracker) wait(ctx context.Context, cut mark.Cut) error {
 	for t.progress().floor.Cut().Before(cut) {
 		t.mu.Lock()
-		if soonest := t.soonest.Load(); soonest == nil {
+		soonest := t.soonest.Load()
+		if soonest == nil {
 			t.wake = make(chan struct{})
 			t.soonest.Store(&cut)
 		} else if cut.Before(*soonest) {
@@ -196,7 +205,8 @@ func (t *tracker) wait(ctx context.Context, cut mark.Cut) error {
 		wake := t.wake
 		t.mu.Unlock()
 		t.check()
-		if waitOn(ctx, wake); ctx.Err() != nil {
+		waitOn(ctx, wake)
+		if ctx.Err() != nil {
 			return ctx.Err()
 		}
 	}
@@ -205,7 +215,8 @@ func (t *tracker) wait(ctx context.Context, cut mark.Cut) error {
 
 // check wakes all who wait, if any of them is done.
 func (t *tracker) check() {
-	if soonest := t.soonest.Load(); soonest != nil && !t.progress().floor.Cut().Before(*soonest) {
+	soonest := t.soonest.Load()
+	if soonest != nil && !t.progress().floor.Cut().Before(*soonest) {
 		t.mu.Lock()
 		defer t.mu.Unlock()
 		if t.soonest.Swap(nil) != nil {

@@ -39,7 +39,8 @@ func (t *turns) place(p *partition, now life.Standing) {
 // pick returns the partition to serve, or nil if there is none yet. The choice
 // stands until that partition has been served, so a true HasNext stays true.
 func (g *generation) pick() *partition {
-	switch t := &g.turns; {
+	t := &g.turns
+	switch {
 	case t.count[life.InHand] == 0:
 		return nil
 	case t.merge == nil:

@@ -134,7 +134,8 @@ func (d *Directory) handle(name layout.Name) handle {
 	h, ok := d.handles[name]
 	if !ok {
 		h.partition = d.src.Partition(name)
-		if h.log = h.partition; d.snapshotOnly {
+		h.log = h.partition
+		if d.snapshotOnly {
 			h.log = h.partition.Log()
 		}
 		if d.handles == nil {
@@ -168,7 +169,8 @@ func (d *Directory) Head(ctx context.Context, name layout.Name) (mark.ID, error)
 	h := d.handle(name)
 	head, err := h.log.Last(ctx)
 	if d.snapshotOnly && head.IsZero() && err == nil {
-		if head, _, err = h.log.Ends(ctx); head.IsZero() && err == nil {
+		head, _, err = h.log.Ends(ctx)
+		if head.IsZero() && err == nil {
 			return h.partition.Last(ctx)
 		}
 	}
