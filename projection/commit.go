@@ -41,13 +41,13 @@ func (s *session) commit(ctx context.Context, batch []reader.Message, through ma
 	first, step := batch[0], len(batch)
 	failures := make([]int, len(batch)) // by where the failed call began
 	for {
-		tx, err := s.opts.HandleIn.Begin(ctx)
+		tx, err := s.claim.tracker.Begin(ctx, s.opts.HandleIn, position.Set(through))
 		if err != nil {
-			return s.concludeCommit(ctx, through, err, nil)
+			return s.concludeCommit(ctx, err, nil)
 		}
-		at, failure, err := s.transact(ctx, tx, batch, step, through)
+		at, failure, err := s.transact(ctx, tx, batch, step)
 		if failure == nil {
-			if err = s.concludeCommit(ctx, through, err, &first); err == nil {
+			if err = s.concludeCommit(ctx, err, &first); err == nil {
 				tell(s.opts.Hooks.Handled, len(batch))
 			}
 			return err
@@ -71,7 +71,7 @@ func (s *session) commit(ctx context.Context, batch []reader.Message, through ma
 // transact makes one attempt, calling the handler with step messages at a time.
 // It returns the handler's failure and where in batch that was, or else the
 // database's error.
-func (s *session) transact(ctx context.Context, tx checkpoint.Tx, batch []reader.Message, step int, through mark.Set) (at int, failure, err error) {
+func (s *session) transact(ctx context.Context, tx checkpoint.Tx, batch []reader.Message, step int) (at int, failure, err error) {
 	handle := func(batch []reader.Message) (err error) {
 		defer catch(&err)
 		return tx.Handle(ctx, batch)
@@ -88,18 +88,16 @@ func (s *session) transact(ctx context.Context, tx checkpoint.Tx, batch []reader
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	if err = tx.Store().Save(ctx, s.opts.Name, s.tokensOf(through), position.Set(through)); err == nil {
-		err = tx.Commit(ctx)
-	}
-	return 0, nil, s.blameHandler(err)
+	return 0, nil, s.blameHandler(tx.Commit(ctx))
 }
 
 // concludeCommit takes the database's word. first is the batch's, if a transaction began.
-func (s *session) concludeCommit(ctx context.Context, through mark.Set, err error, first *reader.Message) error {
+func (s *session) concludeCommit(ctx context.Context, err error, first *reader.Message) error {
 	if err != nil && ctx.Err() != nil {
 		return dispatch.ErrAbandoned
 	}
-	if s.noteSave(through, err); err == nil {
+	s.noteSave(err)
+	if err == nil {
 		return nil
 	}
 	if first != nil && !retry.Permanent(err) {

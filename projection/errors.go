@@ -101,7 +101,7 @@ func isSetback(err error) bool {
 	return ok
 }
 
-// errReassigned ends a session whose list of partitions is out of date.
+// errReassigned ends a session because of what another process has done, though nothing is wrong.
 var errReassigned = errors.New("the partitions have changed")
 
 // errOvertaken is in a mismatch that has come about while the view ran.

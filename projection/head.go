@@ -20,7 +20,8 @@ func (p *Projection) watch(ctx context.Context) {
 	defer p.update(func(now *state) { now.verdict = caughtup.Starting })
 	var wait caughtup.Wait
 	for was := caughtup.Starting; ; {
-		if wait = p.waitOnce(ctx, was, wait.Head); ctx.Err() != nil {
+		wait = p.waitOnce(ctx, was, wait.Head)
+		if ctx.Err() != nil {
 			return
 		}
 		is := was.After(wait, p.opts.MaxLag)
@@ -30,11 +31,13 @@ func (p *Projection) watch(ctx context.Context) {
 			p.log.Info("caught up")
 			tell(p.opts.OnCaughtUp, position.Set(wait.Head))
 		case was == caughtup.CaughtUp && is != was:
-			if p.log.Warn("fell behind", "maxLag", p.opts.MaxLag, "error", p.Status().Err); p.opts.OnFellBehind != nil {
+			p.log.Warn("fell behind", "maxLag", p.opts.MaxLag, "error", p.Status().Err)
+			if p.opts.OnFellBehind != nil {
 				p.opts.OnFellBehind()
 			}
 		}
-		if is == caughtup.CaughtUp || is == was && !wait.Processed {
+		stuck := is == was && !wait.Processed
+		if is == caughtup.CaughtUp || stuck {
 			retry.Sleep(ctx, p.opts.headInterval())
 		}
 		was = is
@@ -44,12 +47,13 @@ func (p *Projection) watch(ctx context.Context) {
 func (p *Projection) waitOnce(ctx context.Context, verdict caughtup.State, head mark.Set) caughtup.Wait {
 	began := time.Now()
 	var err error
-	switch now, _ := p.snapshot(); verdict {
+	switch verdict {
 	case caughtup.Saving:
 		head, err = p.reach(ctx, caughtup.Head{Set: head}, true)
 	case caughtup.CaughtUp:
 		ctx, cancel := context.WithTimeout(ctx, p.opts.MaxLag)
 		defer cancel()
+		now, _ := p.snapshot()
 		// What a failing Flush still holds has not reached the view.
 		head, err = p.reachHead(ctx, p.buffers() && now.errs.save != nil)
 	default:
@@ -63,7 +67,8 @@ func (p *Projection) waitOnce(ctx context.Context, verdict caughtup.State, head 
 func (p *Projection) reachHead(ctx context.Context, saved bool) (mark.Set, error) {
 	for {
 		var before mark.Set
-		if now, _ := p.snapshot(); p.opts.Reader.ReadCompacted {
+		if p.opts.Reader.ReadCompacted {
+			now, _ := p.snapshot()
 			before = now.progress(false)
 		}
 		head, err := p.takeHead(ctx)
@@ -84,11 +89,13 @@ func (p *Projection) reach(ctx context.Context, head caughtup.Head, saved bool) 
 	for err == nil {
 		attempt, cancel := context.WithTimeout(ctx, headRefresh)
 		err = p.await(attempt, head.Set, saved)
-		if cancel(); err == nil {
+		cancel()
+		if err == nil {
 			p.update(func(now *state) { now.fresh.Note(head, now.saved) })
 			break
 		}
-		if ctx.Err() == nil && errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, ErrStopped) {
+		refreshDue := ctx.Err() == nil && errors.Is(err, context.DeadlineExceeded)
+		if refreshDue && !errors.Is(err, ErrStopped) {
 			var fresh caughtup.Head
 			fresh, err = p.takeHead(ctx)
 			head.Set = caughtup.Lowered(head.Set, fresh.Set)
@@ -101,7 +108,7 @@ func (p *Projection) reach(ctx context.Context, head caughtup.Head, saved bool) 
 // That is also how new partitions come to light.
 func (p *Projection) takeHead(ctx context.Context) (head caughtup.Head, _ error) {
 	err := p.poll(ctx, func(now state) (bool, error) {
-		if now.shared == nil && now.session == nil {
+		if now.session == nil {
 			return false, nil
 		}
 		asked := time.Now()
@@ -113,7 +120,8 @@ func (p *Projection) takeHead(ctx context.Context) (head caughtup.Head, _ error)
 			}
 			head = caughtup.Head{Set: set, Asked: asked}
 			p.update(func(now *state) { now.head, now.errs.head = set, nil })
-		case ctx.Err() == nil && now.shared != nil && !errors.Is(err, reader.ErrClosed): // else it is the session's to report
+		case ctx.Err() != nil, errors.Is(err, errEnding), errors.Is(err, reader.ErrClosed):
+		case now.shared != nil: // else it is the session's to report
 			now.shared.noteHead(err)
 			retry.Sleep(ctx, pollInterval)
 		}
@@ -126,9 +134,5 @@ func (s state) askHead(ctx context.Context) (mark.Set, error) {
 	if s.shared != nil {
 		return s.shared.head(ctx, s)
 	}
-	head, err := s.session.reader.Head(ctx)
-	if err == nil && s.session.outdated(mark.Set(head)) {
-		s.session.end(setback{errReassigned})
-	}
-	return mark.Set(head), err
+	return s.session.head(ctx)
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/pulsarseek/pulsarseek/internal/retry"
 	"github.com/pulsarseek/pulsarseek/internal/source"
 	"github.com/pulsarseek/pulsarseek/internal/topics"
+	"github.com/pulsarseek/pulsarseek/position"
 	"github.com/pulsarseek/pulsarseek/projection/internal/hold"
 	"github.com/pulsarseek/pulsarseek/reader"
 	"github.com/pulsarseek/pulsarseek/seek"
@@ -32,7 +33,7 @@ func ReleaseHold(ctx context.Context, client pulsar.Client, name string, names [
 	if err := topics.RequireDirect(client, "releasing a hold"); err != nil {
 		return err
 	}
-	selection, err := topics.Select(names, "")
+	selection, err := layout.Select(names, "")
 	if err == nil {
 		opts := Options{Name: name, Hold: true, Reader: reader.Options{SubscriptionRolePrefix: topics.HoldName(name)}}
 		err = (&Projection{client: client, opts: opts, topics: selection}).releaseHold(ctx)
@@ -59,42 +60,36 @@ func (p *Projection) holdConfig() hold.Config {
 }
 
 // holds reports whether the view is to have a hold.
-func (p *Projection) holds(ctx context.Context) (bool, error) {
-	if p.opts.NoHold {
-		return false, nil
-	}
-	return p.mayHaveHold(ctx)
-}
+func (o Options) holds() bool { return !o.NoHold && o.mayHaveHold() }
 
 // mayHaveHold reports whether a hold of the view's name is this view's. One in memory shares its name with its copies.
-func (p *Projection) mayHaveHold(ctx context.Context) (bool, error) {
-	if p.opts.Hold {
-		return true, nil
-	}
-	if known := p.inMemory.Load(); known != nil {
-		return !*known, nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	inMemory, err := checkpoint.InMemory(ctx, p.opts.Store, p.opts.Name)
-	if err != nil {
-		return false, while("loading the checkpoint", err)
-	}
-	p.inMemory.Store(&inMemory)
-	return !inMemory, nil
-}
+func (o Options) mayHaveHold() bool { return o.Hold || o.Store.Durable() }
 
-// newHold returns nil if the view has none. claim may be nil.
-func (p *Projection) newHold(ctx context.Context, partitions []layout.Name, claim *claimCheck) (*hold.Hold, error) {
-	holds, err := p.holds(ctx)
-	if !holds {
-		return nil, err
+// newHold returns nil if the view has none. confirm is that of hold.Config, and may be nil.
+func (p *Projection) newHold(confirm func(context.Context) error) *hold.Hold {
+	if !p.opts.holds() {
+		return nil
 	}
 	config := p.holdConfig()
-	if claim != nil {
-		config.Confirm = claim.confirm
+	config.Confirm = confirm
+	return hold.New(config)
+}
+
+// holdAndResolve finds where a reader starts in partitions that have no checkpoint, once they are held.
+func (p *Projection) holdAndResolve(ctx context.Context, partitions []layout.Name, opts reader.Options) (position.Set, error) {
+	h := p.newHold(nil)
+	if h != nil {
+		defer h.Detach()
 	}
-	return hold.New(config, partitions), nil
+	if err := p.holdFromStart(ctx, h, partitions); err != nil {
+		return position.Set{}, err
+	}
+	r, err := reader.Open(ctx, p.client, opts)
+	if err != nil {
+		return position.Set{}, err
+	}
+	defer r.Close()
+	return r.Position(), nil
 }
 
 // holdFromStart is for partitions that have no checkpoint, before Options.From is resolved
@@ -114,7 +109,7 @@ func (p *Projection) holdFromStart(ctx context.Context, h *hold.Hold, partitions
 			return while("moving the hold back", err)
 		}
 	}
-	return while("holding retention", h.Start(ctx, places))
+	return while("holding retention", h.Start(ctx, partitions, places))
 }
 
 // namesPositions reports whether a target may lie in what has been trimmed. Others resolve to what is stored.
@@ -147,27 +142,41 @@ func (p *Projection) moveHoldTo(target seek.Target, resolved mark.Set) holdMove 
 // retreat comes while the store still has the old checkpoint. It is done under NoHold
 // too, or a later run would take a hold that was left ahead as proof that nothing is missing.
 func (m holdMove) retreat(ctx context.Context, old mark.Set) error {
-	ours, err := m.mayHaveHold(ctx)
-	if !ours {
-		return err
+	if !m.opts.mayHaveHold() {
+		return nil
 	}
 	return while("moving the hold back", hold.Retreat(ctx, m.holdConfig(), m.partitions, old, m.to))
 }
 
 // start makes the hold where there is none, once the old checkpoint is gone. If the new one is saved, it moves up to that.
 func (m holdMove) start(ctx context.Context, saved mark.Set) error {
-	h, err := m.newHold(ctx, m.partitions, nil)
+	h := m.newHold(nil)
 	if h == nil {
-		return err
+		return nil
 	}
 	defer h.Detach()
-	if err := h.Start(ctx, m.to); err != nil {
+	if err := h.Start(ctx, m.partitions, m.to); err != nil {
 		return while("holding retention", err)
 	}
 	if saved.Len() > 0 {
 		_, _ = h.Follow(ctx, saved) // else the next run does
 	}
 	return nil
+}
+
+// startHold holds partitions that have just been claimed.
+func (s *session) startHold(ctx context.Context, partitions []layout.Name, saved mark.Set) error {
+	if s.hold == nil {
+		return nil
+	}
+	defer s.holdDue.send() // the next move tells of any that has to go without
+	return while("holding retention", s.hold.Start(ctx, partitions, saved))
+}
+
+// holdPosition is reader.View.Hold.
+func (s *session) holdPosition(ctx context.Context, partition string) (position.Position, error) {
+	at, err := s.hold.Position(ctx, layout.Of(partition))
+	return position.Position(at), err
 }
 
 // keepHold moves the hold after each save, and attaches again where the broker has dropped it, until ctx ends.
@@ -208,7 +217,7 @@ var errUnconfirmed = errors.New("it is left as it is until the store confirms th
 func (s *session) moveHold(ctx context.Context, check bool) (again bool, err error) {
 	if check {
 		brief, cancel := context.WithTimeout(ctx, hold.CheckInterval)
-		err := s.claimed.confirm(brief)
+		err := s.claim.confirm(brief)
 		cancel()
 		if errors.Is(err, checkpoint.ErrFenced) {
 			s.end(s.classify(err))

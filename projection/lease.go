@@ -10,11 +10,8 @@ import (
 
 	"github.com/pulsarseek/pulsarseek/checkpoint"
 	"github.com/pulsarseek/pulsarseek/internal/layout"
-	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/retry"
-	"github.com/pulsarseek/pulsarseek/internal/topics"
 	"github.com/pulsarseek/pulsarseek/position"
-	"github.com/pulsarseek/pulsarseek/projection/internal/assign"
 	"github.com/pulsarseek/pulsarseek/projection/internal/dispatch"
 	"github.com/pulsarseek/pulsarseek/reader"
 )
@@ -30,8 +27,6 @@ const leaseTime = 2 * time.Second
 // the claim is confirmed again. If the partition is another's by then, the run stops with an error.
 type lease struct {
 	session *session
-	// begins is when the lease of any earlier owner has run out.
-	begins time.Time
 	// confirmed is when the last check of the claim that succeeded was begun, or nil.
 	confirmed atomic.Pointer[time.Time]
 	// renewing lets one goroutine at a time ask the store.
@@ -42,11 +37,12 @@ type lease struct {
 	buffered, doubtful firstMessages
 }
 
-// firstMessages has the first of some messages for each partition, by its mark.Key.
+// firstMessages has the first of some messages for each partition, by its Key.
 type firstMessages map[layout.Name]position.Position
 
 func (f firstMessages) note(partition layout.Name, at position.Position) {
-	if first, known := f[partition.Key()]; !known || at.Compare(first) < 0 {
+	first, known := f[partition.Key()]
+	if !known || at.Compare(first) < 0 {
 		f[partition.Key()] = at
 	}
 }
@@ -54,42 +50,23 @@ func (f firstMessages) note(partition layout.Name, at position.Position) {
 // needsLease is false for a view that is not Shared: its old owner stops with an error in any case.
 func (o Options) needsLease() bool { return o.Shared && o.HandleIn == nil }
 
-// takeTurn waits until the last owners of the partitions have finished, unless the share ends first.
-func (r *runner) takeTurn(ctx, share context.Context, partitions []layout.Name) (assign.Turn, error) {
-	if !r.opts.needsLease() {
-		return nil, nil
-	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	defer context.AfterFunc(share, cancel)()
-	const stepsOfAStop = 3
-	turn, err := assign.TakeTurn(ctx, r.cursors(), topics.TurnName(r.opts.Name), partitions, stepsOfAStop*r.opts.StopTimeout)
-	if err != nil && share.Err() != nil {
-		return nil, setback{errReassigned}
-	}
-	return turn, err
+func newLease(s *session) *lease {
+	return &lease{session: s, renewing: make(chan struct{}, 1), buffered: firstMessages{}, doubtful: firstMessages{}}
 }
 
-// claimWithLease is claim, which also gives the session its lease if it needs one.
-func (r *runner) claimWithLease(ctx context.Context, s *session, start position.Set) (mark.Set, checkpoint.Tokens, error) {
-	partitions := s.owned.Names()
-	if !r.opts.needsLease() {
-		return r.claim(ctx, partitions, start)
+// extendToNewClaims comes before any message of a partition that has just been claimed.
+// The last check of the claim did not ask about that one.
+func (l *lease) extendToNewClaims(ctx context.Context) error {
+	if l == nil {
+		return nil
 	}
-	before, err := r.load(ctx)
-	if err != nil && !errors.Is(err, checkpoint.ErrNotFound) {
-		return mark.Set{}, r.tokens, err
+	select {
+	case l.renewing <- struct{}{}:
+		defer func() { <-l.renewing }()
+		return l.confirm(ctx)
+	case <-ctx.Done():
+		return ctx.Err()
 	}
-	takesOver := false
-	for partition, token := range before.Tokens {
-		takesOver = takesOver || has(s.owned, layout.Of(partition)) && token != r.tokens[partition]
-	}
-	saved, tokens, err := r.claim(ctx, partitions, start)
-	if takesOver {
-		r.leaseBegins = time.Now().Add(leaseTime)
-	}
-	s.lease = &lease{session: s, begins: r.leaseBegins, renewing: make(chan struct{}, 1), buffered: firstMessages{}, doubtful: firstMessages{}}
-	return saved, tokens, err
 }
 
 // left is how long the lease has to run. The monotonic clock stands still while a machine is suspended, so the wall clock counts too.
@@ -108,9 +85,6 @@ func (l *lease) beforeHandling(ctx context.Context) error {
 		return nil
 	}
 	s := l.session
-	if wait := time.Until(l.begins); wait > 0 && !retry.Sleep(s.live, wait) {
-		return dispatch.ErrAbandoned
-	}
 	for backoff := retry.Work(); ; {
 		err := l.renew(ctx)
 		if retry.Permanent(err) {
@@ -158,7 +132,8 @@ func (l *lease) flush(ctx context.Context, flush func(context.Context) error) er
 	if l == nil {
 		return flush(ctx)
 	}
-	if buffered, _ := l.pending(); buffered {
+	buffered, _ := l.pending()
+	if buffered {
 		if err := l.beforeFlushing(ctx); err != nil {
 			return err
 		}
@@ -175,7 +150,8 @@ func (l *lease) flush(ctx context.Context, flush func(context.Context) error) er
 		clear(l.buffered)
 	}
 	l.mu.Unlock()
-	if _, doubtful := l.pending(); doubtful {
+	_, doubtful := l.pending()
+	if doubtful {
 		_ = l.renew(ctx) // if that fails, the doubt stays
 	}
 	return err
@@ -226,7 +202,7 @@ func (l *lease) renew(ctx context.Context) error {
 
 func (l *lease) confirm(ctx context.Context) error {
 	s, asked := l.session, time.Now()
-	err := s.claimed.confirm(ctx)
+	err := s.claim.confirm(ctx)
 	var fenced *checkpoint.FencedError
 	if errors.As(err, &fenced) && l.judge(l.doubtful, fenced, "a write may have landed after the new owner's") == nil {
 		l.mu.Lock()

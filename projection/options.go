@@ -23,7 +23,6 @@ type Options struct {
 	Topics []string
 	// Pattern adds every matching topic, now and later, as in reader.Options. A
 	// newcomer is read from its beginning, and one that is deleted leaves the checkpoint.
-	// That, like AllowTopicChanges, needs a Store of this library, or one that wraps it.
 	Pattern string
 	// AllowTopicChanges lets Topics and Pattern differ from the checkpoint's. An
 	// added topic starts at From; a removed one leaves the checkpoint and is no
@@ -181,6 +180,13 @@ func (o Options) view() checkpoint.View {
 	return checkpoint.View{Name: o.Name, Topics: o.Topics, Pattern: o.Pattern, Definition: o.Definition}
 }
 
+// recorded is view with what tools need to know of it. It is for Options that have their defaults.
+func (o Options) recorded() checkpoint.View {
+	view := o.view()
+	view.Reading = &checkpoint.Reading{Compacted: o.Reader.ReadCompacted, Holds: o.holds()}
+	return view
+}
+
 func (o Options) validate() error {
 	handlers := 0
 	for _, set := range []bool{o.Handle != nil, o.HandleBatch != nil, o.HandleTx != nil, o.HandleIn != nil} {
@@ -192,6 +198,8 @@ func (o Options) validate() error {
 	switch r := o.Reader; {
 	case len(r.Topics) > 0 || r.Pattern != "" || !r.From.IsZero() || !r.Until.IsZero():
 		return errors.New("set Topics, Pattern, From and Until in the projection's Options, not in Options.Reader")
+	case r.View.Admit != nil || r.View.Hold != nil || r.View.FetchSchema != nil:
+		return errors.New("the projection sets Admit, Hold and FetchSchema in Options.Reader.View: leave them unset")
 	case o.Name == "":
 		return errors.New("Options.Name is empty: name the view")
 	case len(o.Topics) == 0 && o.Pattern == "":

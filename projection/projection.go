@@ -8,7 +8,6 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/apache/pulsar-client-go/pulsar"
@@ -29,12 +28,10 @@ const callTimeout = 30 * time.Second
 type Projection struct {
 	client pulsar.Client
 	opts   Options
-	topics topics.Selection
+	topics layout.Selection
 	log    *slog.Logger
-	// inMemory is nil until the store has been asked.
-	inMemory atomic.Pointer[bool]
 
-	// mu is held only to copy or change state. No other lock is taken under it.
+	// mu is held only to copy or change state. Only the Tracker's own lock is taken under it.
 	mu    sync.Mutex
 	state state
 	// changed is closed and replaced at each change.
@@ -51,9 +48,8 @@ type state struct {
 	shared  *shared
 	// last is the reader's status as the last session stopped.
 	last reader.Status
-	// saved never passes the stored checkpoint. saves counts our own changes to it.
+	// saved never passes the stored checkpoint.
 	saved mark.Set
-	saves int
 	// head is the newest seen.
 	head mark.Set
 	// ended are those of other processes' partitions that are terminated.
@@ -82,7 +78,7 @@ func New(client pulsar.Client, opts Options) (*Projection, error) {
 	if err := topics.RequireDirect(client, "a view"); err != nil {
 		return nil, fmt.Errorf("projection: %w", err)
 	}
-	selection, err := topics.Select(opts.Topics, opts.Pattern)
+	selection, err := layout.Select(opts.Topics, opts.Pattern)
 	if err = cmp.Or(opts.validate(), err); err != nil {
 		return nil, fmt.Errorf("projection: %w", err)
 	}
@@ -112,7 +108,7 @@ func (p *Projection) Run(ctx context.Context) error {
 	if err := p.occupy(running); err != nil {
 		return err
 	}
-	r := &runner{Projection: p, refusals: map[layout.Name]refusal{}}
+	r := &runner{Projection: p, claim: p.newClaim(), refusals: map[layout.Name]refusal{}}
 	err := r.run(ctx)
 	if err == nil && !p.opts.Until.IsZero() && !r.finished {
 		err = fmt.Errorf("stopped before Until: %w", retry.GaveUp(ctx, p.Status().Err))
@@ -145,7 +141,7 @@ func (p *Projection) update(change func(*state)) {
 	defer p.mu.Unlock()
 	processed := p.state.fresh.Processed
 	change(&p.state)
-	if p.topics.HasPattern() {
+	if p.opts.Shared && p.topics.HasPattern() {
 		p.state.noteRecent(processed)
 	}
 	if p.buffers() {

@@ -6,20 +6,19 @@ import (
 	"slices"
 	"time"
 
-	"github.com/pulsarseek/pulsarseek/internal/hidden"
 	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/projection/internal/caughtup"
 	"github.com/pulsarseek/pulsarseek/reader"
 )
 
-// A reader that keeps up goes on when a topic is deleted under it. A view may start a new session first,
-// or read the topic in another process, and its new reader cannot know. So the view goes by its own heads.
+// A reader that keeps up goes on when a topic is deleted under it. But a Shared view's topic may go just as
+// it changes hands, and the reader that gets it then cannot know. So the view goes by its own heads.
 
 // keepingUp is how lately a view must have processed a partition's head to have been keeping up with it.
 // It is well below the minute for which a topic must be idle before a broker deletes it as inactive.
 const keepingUp = 20 * time.Second
 
-// recentHeads are what a view with a pattern remembers of the last moments.
+// recentHeads are what a Shared view with a pattern remembers of the last moments.
 type recentHeads struct {
 	// earlier were processed just now, and each has a partition that the next one lacked.
 	earlier []caughtup.Head
@@ -38,30 +37,31 @@ func (s *state) noteRecent(before caughtup.Head) {
 		return
 	}
 	heads := slices.Clone(s.recent.earlier) // snapshots share the old slice
-	if without(before.Set, now.Set.Names()).Len() > 0 {
+	if without(before.Set, now.Set).Len() > 0 {
 		heads = append(heads, before)
 	}
 	s.recent.earlier = slices.DeleteFunc(heads, func(head caughtup.Head) bool { return time.Since(head.Asked) > keepingUp })
 }
 
-// wentUnseen reports whether err is only the end of a pattern's topic with which the view was keeping up,
-// and which the reader that was opened at that time has never seen.
-func (p *Projection) wentUnseen(err error, opened time.Time) bool {
+// wentUnseen reports whether err is only the end of a pattern's topic with which the view was
+// keeping up, and which was gone by the time that this session's reader got it.
+func (s *session) wentUnseen(err error) bool {
 	var gap *reader.LostError
 	if !errors.As(err, &gap) || gap.Lost || !gap.Deleted {
 		return false
 	}
-	opts := p.opts.Reader
-	wantsError := opts.StrictGaps || hidden.In(&opts).Disposable
-	if wantsError || !p.optional(layout.Of(gap.Partition)) {
+	partition := layout.Of(gap.Partition)
+	wantsError := s.opts.Reader.StrictGaps || s.opts.Reader.View.Disposable
+	if !s.opts.Shared || wantsError || !s.optional(partition) {
 		return false
 	}
-	now, _ := p.snapshot()
+	now, _ := s.snapshot()
 	var seen time.Time
 	for _, head := range append(slices.Clone(now.recent.earlier), now.fresh.Processed) {
-		if has(head.Set, layout.Of(gap.Partition)) {
+		if has(head.Set, partition) {
 			seen = head.Asked
 		}
 	}
-	return time.Since(seen) <= keepingUp && seen.After(now.recent.setback) && seen.Before(opened)
+	keptUp := time.Since(seen) <= keepingUp && seen.After(now.recent.setback)
+	return keptUp && seen.Before(s.roster.get(partition).since)
 }

@@ -68,7 +68,7 @@ func (p *Projection) Rebuild(ctx context.Context, empty func(ctx context.Context
 		return fmt.Errorf("not rebuilding, as only the topics differ: %w; to empty it, change Definition too", now.errs.run)
 	}
 	return p.reset(ctx, "rebuilding", p.opts.From, func(set mark.Set, move holdMove) (mark.Set, error) {
-		unfinished := p.opts.view()
+		unfinished := p.opts.recorded()
 		unfinished.Definition += rebuilding
 		if err := p.opts.Store.Rewind(ctx, unfinished, position.Set{}); err != nil {
 			return set, err
@@ -102,7 +102,7 @@ func (p *Projection) reset(ctx context.Context, doing string, to seek.Target, pr
 	if err != nil {
 		return err
 	}
-	if err := p.opts.Store.Rewind(ctx, p.opts.view(), position.Set(prepared)); err != nil {
+	if err := p.opts.Store.Rewind(ctx, p.opts.recorded(), position.Set(prepared)); err != nil {
 		return err
 	}
 	return while("the checkpoint has moved", move.start(ctx, prepared))

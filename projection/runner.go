@@ -9,7 +9,6 @@ import (
 
 	"github.com/pulsarseek/pulsarseek/checkpoint"
 	"github.com/pulsarseek/pulsarseek/internal/layout"
-	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/retry"
 	"github.com/pulsarseek/pulsarseek/seek"
 )
@@ -20,34 +19,19 @@ const stepBack = time.Second
 // A runner is one call of Run. Only that call's goroutine uses it.
 type runner struct {
 	*Projection
+	claim claim
 	// until is Options.Until, fixed for all the sessions.
 	until seek.Target
 	// shared is nil unless the view is Shared.
 	shared *shared
-	// tokens are those of the last claim, or nil while it is not known if a newer one of ours took effect.
-	tokens checkpoint.Tokens
-	// leaseBegins is when the last process that this one took a partition from must have stopped writing.
-	leaseBegins time.Time
-	// deleted are the pattern's partitions that the last session has seen the end of, and told of.
-	deleted mark.Set
 	// refusals are by partition.
 	refusals map[layout.Name]refusal
 	// finished says that the last session has handled all before Until, and has saved that.
 	finished bool
 }
 
-// run is the one loop. Whatever changes or goes wrong, the remedy is the same:
-// end the session, and start another from the stored checkpoint.
-func (r *runner) run(ctx context.Context) (err error) {
-	if r.until, err = r.fixUntil(ctx); err == nil {
-		err = r.adoptTopics(ctx)
-	}
-	for err == nil && r.opts.Shared && r.shared == nil {
-		if err = r.join(ctx); isSetback(err) && retry.Sleep(ctx, pollInterval) {
-			err = nil
-		}
-	}
-	if err != nil {
+func (r *runner) run(ctx context.Context) error {
+	if err := r.prepare(ctx); err != nil {
 		return unlessEnded(ctx, err)
 	}
 	var background sync.WaitGroup
@@ -62,14 +46,40 @@ func (r *runner) run(ctx context.Context) (err error) {
 	}
 	defer background.Wait()
 	defer stop()
+	return r.runSessions(ctx)
+}
 
-	for started, backoff := r.opts.Shared, retry.Work(); ctx.Err() == nil; {
+// prepare does what a Run does only once.
+func (r *runner) prepare(ctx context.Context) (err error) {
+	r.until, err = r.fixUntil(ctx)
+	if err != nil {
+		return err
+	}
+	if err := r.adoptTopics(ctx); err != nil {
+		return err
+	}
+	if r.opts.Shared {
+		return r.join(ctx)
+	}
+	return nil
+}
+
+// runSessions is the one loop. Whatever goes wrong, the remedy is the same:
+// end the session, and start another from the stored checkpoint.
+func (r *runner) runSessions(ctx context.Context) error {
+	started := r.opts.Shared // it has joined
+	backoff := retry.Work()
+	for ctx.Err() == nil {
 		began := time.Now()
 		s, err := r.begin(ctx)
-		if err == nil {
-			started, err = true, r.countRefusal(s.run(ctx))
-			r.deleted, r.finished = s.deleted, s.finished && err == nil
-		} else if err = unlessEnded(ctx, err); err != nil && started {
+		switch {
+		case err == nil:
+			started = true
+			err = r.countRefusal(s.run(ctx))
+			r.finished = s.finished && err == nil
+		case ctx.Err() != nil:
+			return nil
+		case started:
 			err = r.classify(err)
 		}
 		switch {

@@ -3,14 +3,11 @@ package projection
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
-	"github.com/pulsarseek/pulsarseek/checkpoint"
 	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/retry"
-	"github.com/pulsarseek/pulsarseek/position"
 	"github.com/pulsarseek/pulsarseek/reader"
 )
 
@@ -23,7 +20,8 @@ func (s *session) done(messages []reader.Message) {
 		s.reader.Done(m)
 	}
 	every, added := int64(s.opts.SaveEvery), int64(len(messages))
-	if n := s.unsaved.Add(added); n >= every && n-added < every {
+	unsaved := s.unsaved.Add(added)
+	if unsaved >= every && unsaved-added < every {
 		s.saveNow.send()
 	}
 }
@@ -39,32 +37,69 @@ func (s *session) keepSaving(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
-		if err := s.saveFirmly(ctx); retry.Permanent(err) {
+		err := s.saveFirmly(ctx)
+		if retry.Permanent(err) {
 			s.end(s.classify(err))
 			return
-		} else if err == nil {
+		}
+		if err == nil {
 			saved.send()
 		}
 	}
 }
 
-// saveBeginnings saves before a partition's first message is handled, or else the checkpoint
-// could say after a crash that the view has no key to delete. It fails if the session stops.
-func (s *session) saveBeginnings(run []reader.Message) bool {
-	now, _ := s.snapshot()
-	if !slices.ContainsFunc(run, func(m reader.Message) bool {
-		saved, _ := now.saved.Get(layout.Of(m.Topic()))
-		return saved.Published == 0 && !foresees(saved, mark.ID(m.Position()))
-	}) {
-		return true
-	}
+// saveAndWait returns once a save has succeeded that began after the call. It fails only if ctx ends.
+func (s *session) saveAndWait(ctx context.Context) error {
 	saved := make(signal, 1)
 	select {
 	case s.saveFirst <- saved:
-		return saved.wait(s.live)
-	case <-s.live.Done():
+		saved.wait(ctx)
+	case <-ctx.Done():
+	}
+	return ctx.Err()
+}
+
+// saveStarts saves where the reader of a compacted view has opened. After a crash the view may
+// have more than is saved, and must not take a later snapshot.
+func (s *session) saveStarts() {
+	opened := mark.Set(s.reader.Position()).Names()
+	err := s.saveFirmly(s.live)
+	if err == nil {
+		s.roster.noteStartSaved(opened...)
+	} else if s.live.Err() == nil {
+		s.end(s.classify(err))
+	}
+}
+
+// saveBeginnings saves before a compacted view handles a partition's first message, or else the checkpoint
+// could say after a crash that the view has no key to delete. It fails if the session stops.
+func (s *session) saveBeginnings(run []reader.Message) error {
+	now, _ := s.snapshot()
+	var topic string
+	var saved mark.Progress
+	due := false
+	for _, m := range run {
+		if m.Topic() != topic {
+			topic = m.Topic()
+			partition := layout.Of(topic)
+			saved, _ = now.saved.Get(partition)
+			due = s.startsUnsaved(partition) || due
+		}
+		due = due || saved.Published == 0 && !foresees(saved, mark.ID(m.Position()))
+	}
+	if !due {
+		return nil
+	}
+	return s.saveAndWait(s.live)
+}
+
+// startsUnsaved is true at most once for a partition that came after saveStarts: if its start needs a save.
+func (s *session) startsUnsaved(partition layout.Name) bool {
+	if s.roster.get(partition).startSaved {
 		return false
 	}
+	s.roster.noteStartSaved(partition)
+	return has(s.moved(), partition)
 }
 
 // foresees reports whether id is in the snapshot, or else cannot be trimmed unless an unread head is too.
@@ -78,18 +113,14 @@ func foresees(saved mark.Progress, id mark.ID) bool {
 func (s *session) saveLast(ctx context.Context) error {
 	ctx, cancel := s.afterStop(ctx)
 	defer cancel()
-	deleted := s.dropped(mark.Set(s.reader.Watermark()))
-	err := s.saveFirmly(ctx)
-	if now, _ := s.snapshot(); err == nil {
-		s.deleted = placed(deleted.Names(), now.saved)
-	}
-	return err
+	return s.saveFirmly(ctx)
 }
 
 // saveFirmly tries until a save succeeds, fails for good, or ctx ends.
 func (s *session) saveFirmly(ctx context.Context) error {
 	for backoff := retry.Work(); ; {
-		if err := s.save(ctx); err == nil || retry.Permanent(err) || !backoff.Wait(ctx) {
+		err := s.save(ctx)
+		if err == nil || retry.Permanent(err) || !backoff.Wait(ctx) {
 			return err
 		}
 	}
@@ -99,13 +130,9 @@ func (s *session) saveFirmly(ctx context.Context) error {
 // so it covers nothing that the flush does not.
 func (s *session) save(ctx context.Context) error {
 	s.unsaved.Store(0)
-	now, _ := s.snapshot()
-	watermark := mark.Set(s.reader.Watermark())
-	moved := watermark.Merge(without(s.departures(), watermark.Names())).Filter(func(part mark.Progress) bool {
-		saved, _ := now.saved.Get(part.Partition)
-		return s.owns(part) && part != saved && part.Covers(saved)
-	})
+	moved := s.moved()
 	if moved.Len() == 0 {
+		now, _ := s.snapshot()
 		if now.errs.save != nil { // a commit has saved it since
 			s.update(func(now *state) { now.errs.save = nil })
 		}
@@ -113,18 +140,18 @@ func (s *session) save(ctx context.Context) error {
 	}
 	err := s.flush(ctx)
 	if err == nil {
-		err = s.store(ctx, s.tokensOf(moved), moved)
+		err = s.claim.save(ctx, moved)
 	}
-	if err == nil || !errors.Is(ctx.Err(), context.Canceled) { // else the last save is about to follow
-		s.noteSave(moved, err)
-	}
-	if fenced := (*checkpoint.FencedError)(nil); errors.As(err, &fenced) && s.opts.Shared {
-		// The partitions that are still ours need not repeat their work.
-		if kept := moved.Filter(func(part mark.Progress) bool { return !slices.Contains(fenced.Partitions, part.Partition.String()) }); kept.Len() > 0 {
-			s.noteSave(kept, s.store(ctx, s.tokensOf(kept), kept))
-		}
+	lastSaveFollows := err != nil && errors.Is(ctx.Err(), context.Canceled)
+	if !lastSaveFollows {
+		s.noteSave(err)
 	}
 	return err
+}
+
+// moved is the watermark of the claimed partitions in which it differs from the checkpoint.
+func (s *session) moved() mark.Set {
+	return mark.Set(s.claim.tracker.Unsaved(s.reader.Watermark()))
 }
 
 func (s *session) flush(ctx context.Context) (err error) {
@@ -137,43 +164,17 @@ func (s *session) flush(ctx context.Context) (err error) {
 	return while("flushing", s.lease.flush(ctx, s.opts.Flush))
 }
 
-func (p *Projection) store(ctx context.Context, tokens checkpoint.Tokens, set mark.Set) error {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	return while("saving the checkpoint", p.opts.Store.Save(ctx, p.opts.Name, tokens, position.Set(set)))
-}
-
-// tokensOf picks the tokens that a save of set needs, so that it contends with no other.
-func (s *session) tokensOf(set mark.Set) checkpoint.Tokens {
-	tokens := make(checkpoint.Tokens, set.Len())
-	for part := range set.All() {
-		claimed, _ := s.owned.Get(part.Partition)
-		tokens[claimed.Partition.String()] = s.tokens[claimed.Partition.String()]
-	}
-	return tokens
-}
-
-func (s *session) noteSave(set mark.Set, err error) {
-	if tell(s.opts.Hooks.Saved, err); err != nil {
+// noteSave tells of an attempt to save or to commit. One that was fenced may still have saved some partitions.
+func (s *session) noteSave(err error) {
+	tell(s.opts.Hooks.Saved, err)
+	if err != nil {
 		s.log.Warn("a save failed", "error", err)
 	}
 	s.update(func(now *state) {
-		if now.errs.save = err; err == nil {
-			now.saved, now.saves = advanced(now.saved, set), now.saves+1
-		}
+		now.errs.save = err
+		s.claim.publish(now)
 	})
-	if s.hold != nil && err == nil {
+	if err == nil {
 		s.holdDue.send()
 	}
-}
-
-// advanced is what a store makes of saved when it is given next.
-func advanced(saved, next mark.Set) mark.Set {
-	parts := slices.Collect(saved.All())
-	for part := range next.All() {
-		if old, _ := saved.Get(part.Partition); part.Covers(old) {
-			parts = append(parts, part)
-		}
-	}
-	return mark.NewSet(parts...)
 }

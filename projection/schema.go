@@ -30,8 +30,8 @@ type handlers struct {
 	abort   context.CancelFunc
 }
 
-// fetch is source.Config.FetchSchema.
-func (g *schemaGuard) fetch(partition layout.Name, attempt func(context.Context) error) error {
+// fetch is reader.View.FetchSchema.
+func (g *schemaGuard) fetch(partition string, attempt func(context.Context) error) error {
 	h := g.handlers.Load()
 	if h == nil {
 		return attempt(context.Background())
@@ -43,7 +43,7 @@ func (g *schemaGuard) fetch(partition layout.Name, attempt func(context.Context)
 			s.update(func(now *state) { now.errs.schema = nil })
 			return err
 		}
-		failure := topics.Named(partition, fmt.Errorf("%w: %w", source.ErrSchemaUnavailable, err))
+		failure := topics.Named(layout.Of(partition), fmt.Errorf("%w: %w", source.ErrSchemaUnavailable, err))
 		// A transaction must not wait: it would keep its locks for as long as the outage lasts.
 		if source.Lasting(err) || s.opts.HandleIn != nil {
 			s.end(s.classify(failure))

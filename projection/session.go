@@ -7,35 +7,39 @@ import (
 	"io"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/pulsarseek/pulsarseek/checkpoint"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/retry"
-	"github.com/pulsarseek/pulsarseek/internal/runs"
-	"github.com/pulsarseek/pulsarseek/projection/internal/assign"
+	"github.com/pulsarseek/pulsarseek/position"
 	"github.com/pulsarseek/pulsarseek/projection/internal/dispatch"
 	"github.com/pulsarseek/pulsarseek/projection/internal/hold"
 	"github.com/pulsarseek/pulsarseek/reader"
+	"github.com/pulsarseek/pulsarseek/seek"
 )
 
-// A session processes a fixed list of partitions under one claim:
+// A session is the life of one reader. Partitions come and go meanwhile: see partitions.go.
 //
 //	reader -> dispatch -> handler -> reader.Done -> watermark -> save -> hold
 type session struct {
 	*Projection
-	owned  mark.Set // only the names count
-	tokens checkpoint.Tokens
+	claim  claim
 	reader *reader.Reader
-	opened time.Time // just before the reader was
-	// claimed asks the store whether the tokens are still good.
-	claimed claimCheck
-	// turn and lease are nil unless the view is Shared, and its handler has no transaction.
-	turn  assign.Turn
+	roster *roster
+	routes *dispatch.Routes
+	// share is nil unless the view is Shared, and lease also if its handler has a transaction.
+	share *share
 	lease *lease
 	// hold is nil if the view has none. holdDue asks for it to be moved.
 	hold    *hold.Hold
 	holdDue signal
+
+	// isNewView says that the view had no checkpoint before this session.
+	isNewView bool
+	// begun says that the reader is open, and that the view has a checkpoint.
+	begun atomic.Bool
+	// changing holds a token while the reader has partitions claimed or retired, and for good once the session has stopped.
+	changing chan struct{}
 
 	// live ends when the session begins to stop. Nothing more is read after that.
 	live context.Context
@@ -49,57 +53,104 @@ type session struct {
 	saveNow signal
 	// saveFirst takes a request for a save, which is signalled once that has succeeded.
 	saveFirst chan signal
-	// departed is how far the partitions had got that the reader has finished with, as deleted.
-	departed atomic.Pointer[mark.Set]
-	// deleted is set by the last save: what is saved of those that are the pattern's.
-	deleted mark.Set
 	// finished says that all before Until has been handled.
 	finished bool
 	schemas  *schemaGuard
 }
 
+// begin makes a session, and opens its reader at the checkpoint.
+func (r *runner) begin(ctx context.Context) (*session, error) {
+	s := &session{
+		Projection: r.Projection, claim: r.claim, roster: newRoster(), routes: dispatch.NewRoutes(r.opts.Workers),
+		holdDue: make(signal, 1), changing: make(chan struct{}, 1),
+		saveNow: make(signal, 1), saveFirst: make(chan signal), schemas: new(schemaGuard),
+	}
+	s.live, s.stop = context.WithCancel(ctx)
+	s.hold = r.newHold(r.claim.confirm)
+	if r.shared != nil {
+		s.share = r.shared.newShare(s)
+	}
+	if r.opts.needsLease() {
+		s.lease = newLease(s)
+	}
+	if err := s.open(s.live, r.until); err != nil {
+		s.stop()
+		s.changing <- struct{}{}
+		s.close()
+		return nil, err
+	}
+	s.begun.Store(true)
+	r.update(func(now *state) {
+		now.session = s
+		s.claim.publish(now)
+		now.errs.run, now.errs.save, now.errs.hold = nil, nil, nil
+	})
+	return s, nil
+}
+
+func (s *session) open(ctx context.Context, until seek.Target) error {
+	// A run that starts again must not undo a takeover or a delete.
+	if err := s.claim.confirm(ctx); err != nil {
+		return err
+	}
+	saved, err := s.claim.load(ctx)
+	isMissing := errors.Is(err, checkpoint.ErrNotFound)
+	if isMissing && s.share == nil { // a Shared view has resolved From when it joined
+		return s.openNew(ctx, until)
+	}
+	if err != nil && !isMissing {
+		return err
+	}
+	return s.openReader(ctx, seek.Resume(position.Set(saved)), until)
+}
+
+// openNew makes the checkpoint of a view that has none. It keeps the reader that has resolved From,
+// as that alone knows of a gap before the start.
+func (s *session) openNew(ctx context.Context, until seek.Target) error {
+	s.isNewView = true
+	partitions, err := s.list(ctx)
+	if err != nil {
+		return err
+	}
+	if err := s.holdFromStart(ctx, s.hold, partitions); err != nil {
+		return err
+	}
+	s.startReading(partitions)
+	if err := s.openReader(ctx, s.opts.From, until); err != nil {
+		return err
+	}
+	start := s.reader.Position()
+	saved, err := s.claim.add(ctx, partitions, start)
+	if err != nil {
+		return err
+	}
+	startsThere := saved.Covers(mark.Set(start)) && mark.Set(start).Covers(saved)
+	if !startsThere { // another process has made the checkpoint first
+		return setback{errReassigned}
+	}
+	return s.startHold(ctx, partitions, saved)
+}
+
+func (s *session) openReader(ctx context.Context, from, until seek.Target) (err error) {
+	opts := s.readerOptions(from, until)
+	opts.View.Admit = s.admit
+	opts.View.OnEnd = s.retire
+	opts.View.FetchSchema = s.schemas.fetch
+	if s.hold != nil {
+		opts.View.Hold = s.holdPosition
+	}
+	s.reader, err = reader.Open(ctx, s.client, opts)
+	return err
+}
+
 // run returns once the session has stopped, with nil if the run is over too.
 func (s *session) run(ctx context.Context) error {
-	// Work outlasts ctx, so that a clean stop leaves nothing half done.
-	work, abort := context.WithCancel(context.WithoutCancel(ctx))
-	defer abort()
-	defer s.stop()
-	if s.opts.Reader.ReadCompacted {
-		// After a crash the view may have more than is saved, and must not take a later snapshot.
-		if err := s.saveFirmly(s.live); err != nil && s.live.Err() == nil {
-			s.end(s.classify(err))
-		}
-	}
-	var background sync.WaitGroup
-	background.Go(func() { s.keepSaving(work) })
-	if s.hold != nil {
-		background.Go(func() { s.keepHold(work) })
-	}
-	o := &s.opts
-	d := dispatch.Start(work, dispatch.Options{
-		Partitions: s.owned.Names(), Workers: o.Workers, MaxBatch: o.MaxBatch, MaxUnfinished: o.MaxUnfinished, MaxUnfinishedBytes: o.MaxUnfinishedBytes,
-		ByKey: o.Order == ByKey, Unordered: o.Order == Unordered, Coalesce: o.Coalesce, Commits: o.HandleIn != nil,
-		Filter: o.Filter, Apply: s.apply, Done: s.done, Fail: s.end,
-	})
-	s.schemas.handlers.Store(&handlers{session: s, ctx: work, abort: abort})
-	atUntil, err := s.read(d)
-	s.end(err)
-	background.Go(func() {
-		if retry.Sleep(work, o.StopTimeout) {
-			s.log.Warn("work was still unfinished at StopTimeout, and will be repeated")
-			abort()
-		}
-	})
-	d.Stop()
-	s.schemas.handlers.Store(nil)
-	s.finished = atUntil && d.Finished() && !s.schemas.failed.Load()
-	abort()
-	background.Wait()
-
+	s.work(ctx)
+	s.changing <- struct{}{}
 	if err := s.saveLast(ctx); err != nil {
-		// With no session to follow, a failed save is the run's failure, unless
-		// another process has taken over.
-		if ctx.Err() == nil && s.reason() != nil || errors.Is(err, checkpoint.ErrFenced) {
+		// With no session to follow, a failed save is the run's failure, unless another process has taken over.
+		anotherFollows := ctx.Err() == nil && s.reason() != nil
+		if anotherFollows || errors.Is(err, checkpoint.ErrFenced) {
 			err = s.classify(err)
 		}
 		s.end(err)
@@ -113,40 +164,113 @@ func (s *session) run(ctx context.Context) error {
 	return s.reason()
 }
 
+// work reads and handles messages until the session stops. None of its goroutines outlasts it.
+func (s *session) work(ctx context.Context) {
+	// Work outlasts ctx, so that a clean stop leaves nothing half done.
+	working, abort := context.WithCancel(context.WithoutCancel(ctx))
+	var background sync.WaitGroup
+	defer background.Wait()
+	defer abort()
+	defer s.stop()
+	if s.opts.Reader.ReadCompacted {
+		s.saveStarts()
+	}
+	background.Go(func() { s.keepSaving(working) })
+	if s.hold != nil {
+		background.Go(func() { s.keepHold(working) })
+	}
+	if s.share != nil {
+		background.Go(s.share.follow)
+	}
+	d := dispatch.Start(working, s.dispatchOptions())
+	s.schemas.handlers.Store(&handlers{session: s, ctx: working, abort: abort})
+	atUntil, err := s.read(d)
+	s.end(err)
+
+	background.Go(func() {
+		if retry.Sleep(working, s.opts.StopTimeout) {
+			s.log.Warn("work was still unfinished at StopTimeout, and will be repeated")
+			abort()
+		}
+	})
+	d.Stop()
+	s.schemas.handlers.Store(nil)
+	s.finished = atUntil && d.Finished() && !s.schemas.failed.Load()
+}
+
+func (s *session) dispatchOptions() dispatch.Options {
+	o := &s.opts
+	return dispatch.Options{
+		Routes: s.routes, Workers: o.Workers, MaxBatch: o.MaxBatch,
+		MaxUnfinished: o.MaxUnfinished, MaxUnfinishedBytes: o.MaxUnfinishedBytes,
+		ByKey: o.Order == ByKey, Unordered: o.Order == Unordered, Coalesce: o.Coalesce, Commits: o.HandleIn != nil,
+		Filter: o.Filter, Apply: s.apply, Done: s.done, Fail: s.end,
+	}
+}
+
 // read hands runs to d until the session stops, or has reached Until.
 func (s *session) read(d *dispatch.Dispatcher) (atUntil bool, _ error) {
-	next, buf := runs.Of(s.reader), make([]reader.Message, dispatch.MaxRun)
-	for count, bytes := d.Room(s.live); count > 0; count, bytes = d.Room(s.live) {
-		n, err := next(s.live, buf[:count], bytes)
-		switch ended := err == io.EOF; { //nolint:errorlint // the cause of a failure may wrap one
+	buf := make([]reader.Message, dispatch.MaxRun)
+	for {
+		count, bytes := d.Room(s.live)
+		if count == 0 {
+			return false, nil
+		}
+		n, err := s.reader.NextBatchUpTo(s.live, buf[:count], bytes)
+		ended := err == io.EOF //nolint:errorlint // the cause of a failure may wrap one
+		switch {
 		case err == nil:
-			if s.opts.Reader.ReadCompacted && !s.saveBeginnings(buf[:n]) {
-				return false, nil
-			}
-			var through mark.Set
-			if s.opts.HandleIn != nil {
-				through = mark.Set(s.reader.Position())
-			}
-			if !d.Add(buf[:n], through) {
-				return false, setback{errReassigned} // a new partition has to be claimed first
-			}
+			err = s.handOver(d, buf[:n])
 			clear(buf[:n])
 		case s.live.Err() != nil:
 			return false, nil
 		case ended && s.opts.Until.IsZero():
 			<-s.live.Done() // the topics are terminated, and the view stays current
+			return false, nil
 		case ended:
 			d.Drain(s.live)
-			return true, nil
-		case s.wentUnseen(err, s.opened):
-			return false, setback{errReassigned} // the next session drops it
+			_, err = s.reader.HasNext(s.live) // which tells of the partitions that have ended with their last message
+			return true, unlessEnded(s.live, err)
+		case s.wentUnseen(err):
+			err = s.reader.Skip(err)
 		default:
-			if err := s.skipOr(s.reader, err); err != nil {
-				return false, err
-			}
+			err = s.skipOr(s.reader, err)
+		}
+		if errors.Is(err, dispatch.ErrAbandoned) {
+			return false, nil
+		}
+		if err != nil {
+			return false, err
 		}
 	}
-	return false, nil
+}
+
+// handOver gives a run to d. If the session stops first, it returns dispatch.ErrAbandoned.
+func (s *session) handOver(d *dispatch.Dispatcher, run []reader.Message) error {
+	if s.opts.Reader.ReadCompacted && s.saveBeginnings(run) != nil {
+		return dispatch.ErrAbandoned
+	}
+	var through mark.Set
+	if s.opts.HandleIn != nil {
+		through = mark.Set(s.reader.Position())
+	}
+	if !d.Add(run, through) {
+		return setback{errReassigned} // nothing may be handled without a claim
+	}
+	return nil
+}
+
+// errEnding says that no head is to be had until the checkpoint has the end of a partition that is gone.
+var errEnding = errors.New("a partition that was deleted has yet to be retired")
+
+// head is the reader's. A view must not count as caught up while a loss may be about to be told.
+func (s *session) head(ctx context.Context) (mark.Set, error) {
+	wasEnding := s.roster.awaitsEnd()
+	head, err := s.reader.Head(ctx)
+	if err == nil && (wasEnding || s.roster.awaitsEnd()) {
+		return mark.Set{}, errEnding
+	}
+	return mark.Set(head), err
 }
 
 // end makes the session stop. cause may be nil.
@@ -170,25 +294,7 @@ func (s *session) close() {
 	if s.hold != nil {
 		s.hold.Detach()
 	}
-	s.turn.End()
+	if s.share != nil {
+		s.share.close()
+	}
 }
-
-// outdated reports whether the reader has other partitions by now than the session has claimed.
-func (s *session) outdated(partitions mark.Set) bool {
-	return partitions.Filter(s.owns).Len() < partitions.Len() || s.dropped(partitions).Len() > 0
-}
-
-// dropped are the pattern's partitions that the session has claimed, and the reader no longer has.
-func (s *session) dropped(partitions mark.Set) mark.Set {
-	return s.owned.Filter(func(part mark.Progress) bool { return !has(partitions, part.Partition) && s.optional(part.Partition) })
-}
-
-// depart is called by the reader, one call at a time.
-func (s *session) depart(part mark.Progress) {
-	all := s.departures().Merge(mark.NewSet(part))
-	s.departed.Store(&all)
-}
-
-func (s *session) departures() mark.Set { return *cmp.Or(s.departed.Load(), new(mark.Set)) }
-
-func (s *session) owns(part mark.Progress) bool { return has(s.owned, part.Partition) }

@@ -16,16 +16,18 @@ import (
 	"github.com/pulsarseek/pulsarseek/seek"
 )
 
-// shared is a Shared view's way to its share, and to the state of the partitions that others have.
+// shared is a Shared view's way to the broker's word on who has which partition, and to the state of those that others have.
 type shared struct {
 	*Projection
+	claim  claim
 	member *assign.Member
 	// directory gives heads without fetching messages, as a reader would.
 	directory *topics.Directory
-	// absent is the checkpoint of the partitions that did not exist when it joined.
-	absent mark.Set
 	// reload asks for the other processes' progress.
 	reload signal
+	// leaseBegins is when the last process that this one took a partition from must have stopped writing.
+	// Only share.follow uses it, of which one runs at a time.
+	leaseBegins time.Time
 }
 
 // join makes sure that the view has a record, which fixes Options.From once for
@@ -35,47 +37,36 @@ func (r *runner) join(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	start, err := r.startIfNew(ctx, partitions)
-	if err != nil {
-		return r.unlessDeleted(err)
-	}
-	saved, _, err := r.claim(ctx, nil, start)
-	if err == nil {
-		saved, err = r.passGone(ctx, saved, without(saved, partitions))
+	var start position.Set
+	_, err = r.claim.load(ctx)
+	if errors.Is(err, checkpoint.ErrNotFound) {
+		start, err = r.holdAndResolve(ctx, partitions, r.readerOptions(r.opts.From, seek.Target{}))
 	}
 	if err != nil {
 		return err
 	}
-	sh := &shared{Projection: r.Projection, member: assign.New(r.cursors(), topics.ShareName(r.opts.Name)), reload: make(signal, 1)}
-	sh.absent = without(saved, partitions).Filter(func(part mark.Progress) bool { return !r.optional(part.Partition) })
-	if sh.directory, err = r.openDirectory(); err != nil {
+	if _, err := r.claim.add(ctx, nil, start); err != nil {
 		return err
+	}
+	directory, err := r.openDirectory()
+	if err != nil {
+		return err
+	}
+	sh := &shared{
+		Projection: r.Projection, claim: r.claim, directory: directory, reload: make(signal, 1),
+		member: assign.New(r.cursors(), topics.ShareName(r.opts.Name)),
 	}
 	err = retry.For(ctx, topics.OpenPatience(ctx), func() error { return sh.member.Enter(ctx, partitions) })
 	if err != nil {
 		sh.leave()
-		return r.unlessDeleted(err)
+		return err
 	}
 	r.shared = sh
-	r.update(func(now *state) { now.shared, now.saved = sh, saved })
+	r.update(func(now *state) {
+		now.shared = sh
+		r.claim.publish(now)
+	})
 	return nil
-}
-
-// startIfNew resolves Options.From, if the view has no checkpoint.
-func (r *runner) startIfNew(ctx context.Context, partitions []layout.Name) (position.Set, error) {
-	h, err := r.newHold(ctx, partitions, nil)
-	if err != nil {
-		return position.Set{}, err
-	}
-	if h != nil {
-		defer h.Detach()
-	}
-	first, err := r.openIfNew(ctx, h, partitions, r.readerOptions(r.opts.From, seek.Target{}))
-	if first == nil {
-		return position.Set{}, err
-	}
-	defer first.Close()
-	return first.Position(), nil
 }
 
 func (sh *shared) leave() {
@@ -84,33 +75,13 @@ func (sh *shared) leave() {
 	sh.directory.Close()
 }
 
-// share is assign.Member.Share, for a share that is not empty.
-func (sh *shared) share(ctx context.Context) (partitions []layout.Name, valid context.Context, err error) {
-	for {
-		if partitions, valid, err = sh.member.Share(ctx); err != nil {
-			return nil, nil, err
-		} else if len(partitions) > 0 {
-			sh.log.Info("taking a share", "partitions", partitions)
-			return partitions, valid, nil
-		}
-		sh.update(func(now *state) { now.errs.run, now.errs.save, now.errs.hold = nil, nil, nil }) // a standby retries nothing
-		if now, _ := sh.snapshot(); sh.hasDeleted(now.saved, now.head.Names()) {
-			return nil, nil, setback{errReassigned}
-		}
-	}
-}
-
-// hasDeleted reports whether saved has a partition of the pattern's that is not listed.
-func (sh *shared) hasDeleted(saved mark.Set, listed []layout.Name) bool {
-	return sh.topics.HasPattern() && slices.ContainsFunc(without(saved, listed).Names(), sh.optional)
-}
-
-// relist fails for a topic that has been deleted during this Run, as a start has to judge what was lost with it.
+// relist gives the partitions to compete for. It leaves a topic that has been deleted to the session's reader.
 func (sh *shared) relist(ctx context.Context) ([]layout.Name, error) {
 	for _, topic := range sh.topics.Given() {
 		sh.directory.Recheck(topic) // no stream would tell that it was created again
 	}
-	return sh.directory.List(ctx, 0, sh.absent)
+	now, _ := sh.snapshot()
+	return sh.directory.List(ctx, 0, now.saved)
 }
 
 // noteHead shows why the state of the whole view is not to be had, or that it is.
@@ -122,8 +93,11 @@ func (sh *shared) noteHead(err error) {
 	})
 }
 
-// minStall is longer than a sound change of owner takes.
-const minStall = 10 * time.Second
+// stallPatience is how long another process's partition may stand still before this one suspects that it has no owner.
+func (o Options) stallPatience() time.Duration {
+	const soundTakeover = 10 * time.Second
+	return max(o.MaxLag, soundTakeover)
+}
 
 var errSilent = errors.New("no answer within 5s: the broker or its metadata store may be down")
 
@@ -133,39 +107,34 @@ func (sh *shared) head(ctx context.Context, now state) (mark.Set, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	defer time.AfterFunc(5*time.Second, func() { sh.noteHead(errSilent) }).Stop()
-	others, err := sh.relist(ctx)
-	if err == nil {
-		err = sh.member.Enter(ctx, others)
-	}
-	var own position.Set
-	if err == nil && now.session != nil {
-		if sh.hasDeleted(now.saved, others) {
-			now.session.end(setback{errReassigned})
-		}
-		own, err = now.session.reader.Head(ctx)
-		others = slices.DeleteFunc(others, func(partition layout.Name) bool { return has(now.session.owned, partition) })
-	}
+	listed, err := sh.relist(ctx)
 	if err != nil {
 		return mark.Set{}, err
 	}
-	theirs, err := sh.directory.Heads(ctx, others, 0)
+	if err := sh.member.Enter(ctx, listed); err != nil {
+		return mark.Set{}, err
+	}
+	own, err := now.session.head(ctx)
 	if err != nil {
 		return mark.Set{}, err
 	}
-	// One partition stands for its topic, and only one that has come to rest can have ended.
-	byTopic := map[layout.Name]bool{}
-	ended := theirs.Filter(func(head mark.Progress) bool {
-		topic := head.Partition.Topic()
-		if _, asked := byTopic[topic]; !asked {
-			before, _ := now.head.Get(head.Partition)
-			byTopic[topic] = before.Through == head.Through && (has(now.ended, head.Partition) || sh.directory.Log(head.Partition).Terminated())
-		}
-		return byTopic[topic]
-	})
-	if ended.Len()+now.ended.Len() > 0 {
-		sh.update(func(now *state) { now.ended = ended })
+	others := slices.DeleteFunc(listed, func(partition layout.Name) bool { return has(own, partition) })
+	theirs, err := sh.headOfOthers(ctx, others, now)
+	if err != nil {
+		return mark.Set{}, err
 	}
-	heads := slices.Collect(theirs.All())
+	sh.noteBehind(theirs, now.saved)
+	return theirs.Merge(own), nil
+}
+
+// headOfOthers is the head of partitions that this process does not read.
+func (sh *shared) headOfOthers(ctx context.Context, others []layout.Name, now state) (mark.Set, error) {
+	last, err := sh.directory.Heads(ctx, others, 0)
+	if err != nil {
+		return mark.Set{}, err
+	}
+	sh.noteTerminated(last, now)
+	heads := slices.Collect(last.All())
 	err = topics.Each(ctx, heads, func(ctx context.Context, i int, head mark.Progress) (err error) {
 		if head.Through.IsZero() {
 			saved, _ := now.saved.Get(head.Partition)
@@ -173,17 +142,37 @@ func (sh *shared) head(ctx context.Context, now state) (mark.Set, error) {
 		}
 		return topics.Named(head.Partition, err)
 	})
-	if err != nil {
-		return mark.Set{}, err
+	return mark.NewSet(heads...), err
+}
+
+// noteTerminated publishes which of the other processes' partitions will never have more.
+// One partition stands for its topic, and only one that has come to rest can have been terminated.
+func (sh *shared) noteTerminated(heads mark.Set, now state) {
+	byTopic := map[layout.Name]bool{}
+	terminated := heads.Filter(func(head mark.Progress) bool {
+		topic := head.Partition.Topic()
+		if _, asked := byTopic[topic]; !asked {
+			before, _ := now.head.Get(head.Partition)
+			atRest := before.Through == head.Through
+			byTopic[topic] = atRest && (has(now.ended, head.Partition) || sh.directory.Log(head.Partition).Terminated())
+		}
+		return byTopic[topic]
+	})
+	if terminated.Len()+now.ended.Len() > 0 {
+		sh.update(func(now *state) { now.ended = terminated })
 	}
+}
+
+// noteBehind tells the member where the other processes' partitions stand that have work left.
+func (sh *shared) noteBehind(heads, saved mark.Set) {
 	var behind []mark.Progress
-	for _, head := range heads {
-		if saved, _ := now.saved.Get(head.Partition); !saved.Covers(head) {
-			behind = append(behind, mark.Progress{Partition: head.Partition, Through: saved.Through})
+	for head := range heads.All() {
+		at, _ := saved.Get(head.Partition)
+		if !at.Covers(head) {
+			behind = append(behind, mark.Progress{Partition: head.Partition, Through: at.Through})
 		}
 	}
-	sh.member.Behind(mark.NewSet(behind...), max(sh.opts.MaxLag, minStall))
-	return mark.NewSet(slices.AppendSeq(heads, mark.Set(own).All())...), nil
+	sh.member.Behind(mark.NewSet(behind...), sh.opts.stallPatience())
 }
 
 // headOfEmptied is what the checkpoint must cover in a partition that holds no message. Messages may have come
@@ -204,30 +193,29 @@ func (sh *shared) headOfEmptied(ctx context.Context, partition layout.Name, save
 	return head, nil
 }
 
-// pollStore reads the other processes' progress on request, and for as long as that
-// fails: at most once in pollInterval, however many callers wait.
+// pollStore reads the other processes' progress on request, and for as long as that fails.
 func (sh *shared) pollStore(ctx context.Context) {
-	for ; sh.reload.wait(ctx); retry.Sleep(ctx, pollInterval) {
-		before, _ := sh.snapshot()
-		record, err := sh.load(ctx)
-		switch {
-		case errors.Is(err, checkpoint.ErrNotFound), err == nil && record.Check(sh.opts.view()) != nil:
-			record.Set, err = position.Set{}, nil // deleted or rebuilt: what is there is not our view's progress
-		case ctx.Err() != nil:
-			return
-		case err != nil:
-			if sh.reload.send(); before.errs.load == nil {
-				sh.log.Warn("the progress of other processes is not known", "error", err)
+	for sh.reload.wait(ctx) {
+		_ = sh.claim.tracker.Watch(ctx, func(_ checkpoint.Record, err error) (done bool, _ error) {
+			// A record that was deleted or rebuilt shows no progress of this view.
+			if errors.Is(err, checkpoint.ErrNotFound) || errors.Is(err, checkpoint.ErrMismatch) {
+				err = nil
 			}
-		}
-		sh.update(func(now *state) {
-			switch now.errs.load = err; {
-			case err != nil:
-			case now.saves == before.saves:
-				now.saved = mark.Set(record.Set) // which is behind only after a rewind
-			default:
-				now.saved = advanced(now.saved, mark.Set(record.Set))
+			if ctx.Err() == nil {
+				sh.noteLoad(err)
 			}
-		})
+			return err == nil, nil
+		}) // it fails only as ctx ends
 	}
+}
+
+func (sh *shared) noteLoad(err error) {
+	before, _ := sh.snapshot()
+	if err != nil && before.errs.load == nil {
+		sh.log.Warn("the progress of other processes is not known", "error", err)
+	}
+	sh.update(func(now *state) {
+		now.errs.load = err
+		sh.claim.publish(now)
+	})
 }

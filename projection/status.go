@@ -110,7 +110,7 @@ func (s state) partitionStatus(name layout.Name, read reader.PartitionStatus, bu
 	head, _ := s.head.Get(name)
 	through := position.Position(saved.Through)
 	part := PartitionStatus{
-		Partition: name.String(), Owned: s.session != nil && has(s.session.owned, name),
+		Partition: name.String(), Owned: s.session != nil && s.session.roster.reads(name),
 		Saved: through, Processed: further(through, read.Watermark), Head: further(position.Position(head.Through), read.Head),
 		Lag: read.Lag, AsOf: later(read.AsOf, s.fresh.Processed.Asked), Unfinished: read.Unfinished, Oldest: read.Oldest,
 		UnknownGaps: read.UnknownGaps, LostGaps: read.LostGaps, Terminated: read.Terminated || has(s.ended, name), Err: read.Err,

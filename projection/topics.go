@@ -6,7 +6,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/pulsarseek/pulsarseek/internal/hidden"
+	"github.com/pulsarseek/pulsarseek/checkpoint"
 	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/source"
@@ -21,9 +21,13 @@ import (
 func (p *Projection) readerOptions(from, until seek.Target) reader.Options {
 	opts := p.opts.Reader
 	opts.Topics, opts.Pattern, opts.From, opts.Until, opts.TrackDone = p.opts.Topics, p.opts.Pattern, from, until, true
-	view := hidden.In(&opts)
-	view.Stateful = true
+	opts.View.Stateful = true
 	return opts
+}
+
+// optional reports whether a partition is the view's by the pattern alone.
+func (p *Projection) optional(partition layout.Name) bool {
+	return p.topics.Covers(partition) && !p.topics.Names(partition)
 }
 
 func (p *Projection) openDirectory() (*topics.Directory, error) {
@@ -43,7 +47,8 @@ func (p *Projection) list(ctx context.Context) ([]layout.Name, error) {
 	defer directory.Close()
 	partitions, err := directory.List(ctx, topics.FirstPatience, mark.Set{})
 	if errors.Is(err, reader.ErrNotFound) && p.opts.Store != nil {
-		if record, failure := p.load(ctx); failure == nil { // the name is right if the view has read the topic before
+		record, failure := p.load(ctx)
+		if failure == nil { // the name is right if the view has read the topic before
 			partitions, err = directory.List(ctx, topics.FirstPatience, mark.Set(record.Set))
 		}
 	}
@@ -51,6 +56,14 @@ func (p *Projection) list(ctx context.Context) ([]layout.Name, error) {
 		_, err = directory.Heads(ctx, slices.DeleteFunc(slices.Clone(partitions), p.optional), topics.OpenPatience(ctx))
 	}
 	return partitions, err
+}
+
+// load returns the record, whatever its topics and definition are.
+func (p *Projection) load(ctx context.Context) (checkpoint.Record, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	record, err := p.opts.Store.Load(ctx, p.opts.Name)
+	return record, while("loading the checkpoint", err)
 }
 
 // resolve is reader.Resolve under this view's options, which can change the answer.

@@ -71,30 +71,44 @@ func (p *Projection) WaitForHead(ctx context.Context) error {
 
 // await waits until want is processed, or saved. It asks for the save itself.
 func (p *Projection) await(ctx context.Context, want mark.Set, saved bool) error {
-	err := p.poll(ctx, func(now state) (bool, error) {
-		missing, own := caughtup.Missing(now.saved, want), mark.Set{}
-		if now.session != nil {
-			own = missing.Filter(now.session.owns)
-		}
-		if own.Len() > 0 {
-			if err := now.session.reader.WaitFor(ctx, position.Set(own)); errors.Is(err, reader.ErrBadTarget) {
-				return false, err
-			} else if err != nil {
-				return false, nil // the session skips it, or stops
-			}
-			if saved {
-				now.session.saveNow.send()
-			}
-		}
-		if now.shared != nil && own.Len() < missing.Len() {
-			now.shared.reload.send()
-		}
-		return missing.Len() == 0 || !saved && own.Len() == missing.Len(), nil
-	})
-	if now, _ := p.snapshot(); err != nil && caughtup.Covers(now.progress(saved), want) {
+	err := p.poll(ctx, func(now state) (bool, error) { return now.reaches(ctx, want, saved) })
+	if err == nil {
+		return nil
+	}
+	now, _ := p.snapshot()
+	if caughtup.Covers(now.progress(saved), want) {
 		return nil // though ctx had ended
 	}
 	return err
+}
+
+// reaches is one round of await. It waits for the partitions that this process reads, and asks about the others.
+func (s state) reaches(ctx context.Context, want mark.Set, saved bool) (bool, error) {
+	missing := caughtup.Missing(s.saved, want)
+	if missing.Len() == 0 {
+		return true, nil
+	}
+	var own mark.Set
+	if s.session != nil {
+		own = missing.Filter(func(part mark.Progress) bool { return s.session.roster.reads(part.Partition) })
+	}
+	if own.Len() > 0 {
+		err := s.session.reader.WaitFor(ctx, position.Set(own))
+		if errors.Is(err, reader.ErrBadTarget) {
+			return false, err
+		}
+		if err != nil {
+			return false, nil //nolint:nilerr // the session skips it, or stops
+		}
+		if saved {
+			s.session.saveNow.send()
+		}
+	}
+	allOwn := own.Len() == missing.Len()
+	if s.shared != nil && !allOwn {
+		s.shared.reload.send()
+	}
+	return allOwn && !saved, nil
 }
 
 // poll calls check with each new state, until it says yes or fails.

@@ -28,7 +28,7 @@ func patternOptions(pattern string, handle func(context.Context, reader.Message)
 // skipUnknown is a SkipLost for a view that was away when a topic went, so that nothing shows whether it had more.
 func skipUnknown(gap *reader.LostError) bool { return !gap.Lost }
 
-// A slowStore holds up each Load from when it is armed until it is released.
+// A slowStore holds up each Update from when it is armed until it is released.
 type slowStore struct {
 	checkpoint.Store
 	armed   atomic.Bool
@@ -36,12 +36,12 @@ type slowStore struct {
 	release chan struct{}
 }
 
-func (s *slowStore) Load(ctx context.Context, name string) (checkpoint.Record, error) {
+func (s *slowStore) Update(ctx context.Context, name string, change func(*checkpoint.Record) error) (checkpoint.Record, error) {
 	if s.armed.Load() {
 		s.held.Add(1)
 		<-s.release
 	}
-	return s.Store.Load(ctx, name)
+	return s.Store.Update(ctx, name, change)
 }
 
 func TestALateDropSparesWhatAnotherProcessHasSavedSince(t *testing.T) {
@@ -68,7 +68,7 @@ func TestALateDropSparesWhatAnotherProcessHasSavedSince(t *testing.T) {
 				viewtest.Receive(t, busy)
 				store.armed.Store(true)
 				s.Delete(t, prefix+"a")
-				viewtest.Await(t, "its next session waits for the store", func() bool { return store.held.Load() > 0 })
+				viewtest.Await(t, "its drop waits for the store", func() bool { return store.held.Load() > 0 })
 				s.Proxy.Down() // which frees its share
 
 				// The other process skips no lost message, so the last message must have been saved.
@@ -106,14 +106,14 @@ func TestADeletedPartitionOfATopicThatRemainsIsReported(t *testing.T) {
 	})
 }
 
-// A foreignStore knows only the public fields of a View.
+// A foreignStore knows only what the Store interface documents.
 type foreignStore struct{ checkpoint.Store }
 
 func (f foreignStore) Claim(ctx context.Context, v checkpoint.View, partitions []string, start position.Set) (checkpoint.Record, checkpoint.Tokens, error) {
 	return f.Store.Claim(ctx, checkpoint.View{Name: v.Name, Topics: v.Topics, Pattern: v.Pattern, Definition: v.Definition}, partitions, start)
 }
 
-func TestAStoreThatCannotDropATopicIsNamed(t *testing.T) {
+func TestADeletedTopicLeavesAStoreOfTheUsersOwn(t *testing.T) {
 	scenario.RunDirectWithoutAutoCreation(t, func(t *testing.T, s *scenario.Stage, prefix string) {
 		s.CreateTopic(t, prefix+"a", 0)
 		s.Send(t, prefix+"a", testbroker.Messages{Count: 1})
@@ -121,7 +121,68 @@ func TestAStoreThatCannotDropATopicIsNamed(t *testing.T) {
 		opts.Store, opts.SkipLost = foreignStore{opts.Store}, skipUnknown
 		viewtest.CatchUp(t, s.Client, opts).Stop(t)
 		s.Delete(t, prefix+"a")
-		assert.ErrorContains(t, viewtest.Start(t, s.Client, opts).Result(t), "this Store cannot take it out")
+		viewtest.CatchUp(t, s.Client, opts).Stop(t)
+		assert.Empty(t, savedTopics(t, opts.Store))
+	})
+}
+
+func TestADeletedTopicStaysInTheCheckpointUntilItsMessagesAreFlushed(t *testing.T) {
+	scenario.RunDirectWithoutAutoCreation(t, func(t *testing.T, s *scenario.Stage, prefix string) {
+		topic := prefix + "a"
+		s.CreateTopic(t, topic, 0)
+		var tally viewtest.Tally
+		var sinkIsDown atomic.Bool
+		var refused atomic.Int32
+		opts := patternOptions(prefix+".*", tally.Handle)
+		opts.Flush = func(context.Context) error {
+			if sinkIsDown.Load() {
+				refused.Add(1)
+				return assert.AnError
+			}
+			return nil
+		}
+		gone := make(chan struct{})
+		opts.Reader.OnGap = func(reader.Gap) { close(gone) }
+		opts.SkipLost = skipUnknown // the topic goes before the reader has seen that the message was its last
+		v := viewtest.CatchUp(t, s.Client, opts)
+		sinkIsDown.Store(true)
+		s.Send(t, topic, testbroker.Messages{Count: 1})
+		viewtest.Await(t, "it is buffered", func() bool { return len(tally.Numbers()) == 1 })
+		s.Delete(t, topic)
+		viewtest.Receive(t, gone)
+		before := refused.Load()
+		viewtest.Await(t, "Flush has failed again and again", func() bool { return refused.Load() >= before+3 })
+		require.Equal(t, []string{topic}, savedTopics(t, opts.Store))
+
+		sinkIsDown.Store(false)
+		viewtest.Await(t, "it has left the checkpoint", func() bool {
+			require.True(t, v.Status().Running, v.Status().Err)
+			return len(savedTopics(t, opts.Store)) == 0
+		})
+		v.Stop(t)
+	})
+}
+
+func TestAStandbyTellsOfADeletedTopicWhoseOwnerDoesNot(t *testing.T) {
+	scenario.RunDirectWithoutAutoCreation(t, func(t *testing.T, s *scenario.Stage, prefix string) {
+		topic := prefix + "a"
+		s.CreateTopic(t, topic, 0)
+		s.Send(t, topic, testbroker.Messages{Count: 2})
+		owner := viewtest.IdleOwner(t, s.Broker.Client(t), topic)
+		opts := patternOptions(prefix+".*", new(viewtest.Tally).Handle)
+		opts.Shared = true
+		v := viewtest.Start(t, s.Client, opts)
+		viewtest.Await(t, "it has seen the head", func() bool {
+			partitions := v.Status().Partitions
+			return len(partitions) == 1 && !partitions[0].Head.IsZero()
+		})
+
+		s.Delete(t, topic)
+		owner.Close()
+		require.ErrorIs(t, v.WaitCaughtUp(testbroker.Context(t)), projection.ErrStopped, "the view must not be called caught up")
+		var lost *reader.LostError
+		require.ErrorAs(t, v.Result(t), &lost)
+		assert.True(t, lost.Lost)
 	})
 }
 

@@ -164,6 +164,22 @@ func TestTheHoldOfAStoppedViewDoesNotPreventADelete(t *testing.T) {
 	})
 }
 
+func recordedReading(t *testing.T, store checkpoint.Store) *checkpoint.Reading {
+	record, err := store.Load(testbroker.Context(t), viewtest.Name)
+	require.NoError(t, err)
+	return record.Reading
+}
+
+func TestTheRecordSaysHowItsViewLastRead(t *testing.T) {
+	scenario.RunMemoryDirect(t, pulsartest.Options{}, func(t *testing.T, s *scenario.Stage) {
+		v := newHeldView(t, s)
+		v.runOnce()
+		v.opts.NoHold, v.opts.Reader.ReadCompacted = true, true
+		v.runOnce()
+		assert.Equal(t, &checkpoint.Reading{Compacted: true}, recordedReading(t, v.opts.Store))
+	})
+}
+
 func TestWhichViewsHold(t *testing.T) {
 	type wrapped struct{ checkpoint.Store }
 	scenario.RunMemoryDirect(t, pulsartest.Options{}, func(t *testing.T, s *scenario.Stage) {
@@ -182,6 +198,7 @@ func TestWhichViewsHold(t *testing.T) {
 			c.change(&v.opts)
 			v.runOnce()
 			assert.Equal(t, c.holds, hasHold(t, s.Client, v.topic), name)
+			assert.Equal(t, &checkpoint.Reading{Holds: c.holds}, recordedReading(t, v.opts.Store), name)
 			require.NoError(t, viewtest.New(t, s.Client, v.opts).Rewind(testbroker.Context(t), seek.Earliest()))
 			assert.Equal(t, c.holds, hasHold(t, s.Client, v.topic), "%s, after a rewind", name)
 		}

@@ -159,7 +159,11 @@ func TestAViewMaySkipThatOneTopicIsDeletedAndAnotherHasFewerPartitions(t *testin
 
 		opts.SkipLost = skipUnknown
 		gaps := make(chan string, 100)
-		opts.Reader.OnGap = func(gap reader.Gap) { gaps <- gap.Partition }
+		opts.Reader.OnGap = func(gap reader.Gap) {
+			if gap.Deleted { // the partition that is back has a gap too
+				gaps <- gap.Partition
+			}
+		}
 		viewtest.CatchUp(t, s.Client, opts)
 		assert.ElementsMatch(t, []string{deleted, testbroker.Partition(shrunk, 1)}, []string{viewtest.Receive(t, gaps), viewtest.Receive(t, gaps)})
 	})

@@ -2,6 +2,7 @@ package projection_test
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"sync"
@@ -111,14 +112,16 @@ func TestAViewThatStartsAgainStopsAtUnreadPartitionsThatAreGone(t *testing.T) {
 			return ctx.Err()
 		})
 		store := &unreadableStore{Store: opts.Store}
-		opts.Store, opts.StopTimeout, opts.Reader.PollInterval = store, 100*time.Millisecond, 100*time.Millisecond
+		opts.Store, opts.StopTimeout, opts.Shared = store, 100*time.Millisecond, true
 		v := viewtest.Start(t, s.Client, opts)
 		viewtest.Receive(t, stuck)
 		store.down.Store(true)
-		s.GrowTopic(t, topic, 4)
-		viewtest.Await(t, "the view tries to start again", func() bool { return store.refused.Load() > 0 })
+		s.Proxy.Down() // which takes its share away
+		viewtest.Await(t, "the view tries to start again", func() bool {
+			status := v.Status()
+			return !status.Partitions[2].Owned && errors.Is(status.Err, errStoreDown)
+		})
 
-		s.Proxy.Down()
 		s.Delete(t, topic)
 		s.CreateTopic(t, topic, 2)
 		s.Proxy.Up()

@@ -65,13 +65,7 @@ func (l *log) mayHaveRestarted(gap *Event, s stance) bool {
 			return level.Begin < m.send.End && other.trimmed(m.First, gap.End)
 		})
 	}
-	if l.topic.Table && slices.ContainsFunc(l.topic.partitions, mayHaveMissed) {
-		return true
-	}
-	settled := level.End < l.trimOf(gap.After.Ledger).Begin
-	return slices.ContainsFunc(l.topic.partitions, func(other *log) bool {
-		return other.added > 0 && (other.added > level.Begin || !settled)
-	})
+	return l.topic.Table && slices.ContainsFunc(l.topic.partitions, mayHaveMissed)
 }
 
 // mayBeHidden reports whether a stock client does not show an entry as a message of its own.

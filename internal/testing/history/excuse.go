@@ -14,7 +14,7 @@ const (
 	JustNow       Excuse = "a start at a time that was at most 2 ms old"
 	OutOfOrder    Excuse = "a message was trimmed before a start at a time, and only its own date was in range"
 	StillOnItsWay Excuse = "HasNext on a stock client was false while a trimmed message was on its way"
-	Restarted     Excuse = "a new partition, a new share or a table's reload made a view resume just as its ledger went"
+	Restarted     Excuse = "a new share or a table's reload made a view resume just as its ledger went"
 	Newcomer      Excuse = "the only producer known wrote nothing in the gap, and another did"
 	MarkersOrLoss Excuse = "markers or hidden chunks between stored ledgers looked like an unreadable ledger"
 	HiddenEntry   Excuse = "a stock client could not tell a marker or a chunk from an entry that it drops"

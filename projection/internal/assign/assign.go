@@ -7,6 +7,7 @@ package assign
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -35,13 +36,29 @@ type Member struct {
 
 	mu sync.Mutex
 	// seats is nil once closed.
-	seats  map[layout.Name]*seat
-	active map[layout.Name]bool
-	// valid ends at the next change of active.
-	valid  context.Context
-	expire context.CancelFunc
-	stalls map[layout.Name]stall
+	seats map[layout.Name]*seat
+	// terms has the partitions on which this process is the active consumer.
+	terms map[layout.Name]*Term
+	// changed is closed and replaced at each change of terms.
+	changed chan struct{}
+	stalls  map[layout.Name]stall
 }
+
+// A Term is an unbroken time for which the broker gives a partition to this process.
+type Term struct {
+	Partition layout.Name
+	// Life ends with the Term.
+	Life context.Context
+	end  context.CancelCauseFunc
+}
+
+var (
+	errReplaced = errors.New("the broker has made another consumer the active one")
+	errDropped  = errors.New("the consumer has been closed")
+)
+
+// WasDropped reports whether the Term has ended with its consumer, as it does when the topic is deleted.
+func (t *Term) WasDropped() bool { return errors.Is(context.Cause(t.Life), errDropped) }
 
 // A stall is another process's partition that is behind, and has stood at one place for some time.
 type stall struct {
@@ -52,32 +69,33 @@ type stall struct {
 
 // New has entered no partition yet.
 func New(broker source.CursorProvider, subscription string) *Member {
-	m := &Member{
+	return &Member{
 		broker: broker, subscription: subscription,
 		// The broker gives partitions to consumers sorted by name, so one name for all of ours makes the shares even.
 		consumer: topics.ConsumerName(),
-		vacated:  make(chan struct{}, 1), seats: map[layout.Name]*seat{}, active: map[layout.Name]bool{},
+		vacated:  make(chan struct{}, 1), seats: map[layout.Name]*seat{}, terms: map[layout.Name]*Term{},
+		changed: make(chan struct{}),
 	}
-	m.valid, m.expire = context.WithCancel(context.Background())
-	return m
 }
 
-// Share waits until this process's partitions, which may be none, have stopped
-// changing. It returns them, and a context that ends when they change again.
-func (m *Member) Share(ctx context.Context) (partitions []layout.Name, valid context.Context, err error) {
+// Share waits until this process's terms, which may be none, have stopped changing.
+// It returns them in order, and a channel that is closed when they change again.
+func (m *Member) Share(ctx context.Context) (terms []*Term, changed <-chan struct{}, err error) {
 	for {
 		m.mu.Lock()
-		partitions, valid = slices.SortedFunc(maps.Keys(m.active), layout.Name.Compare), m.valid
+		terms = slices.Collect(maps.Values(m.terms))
+		changed = m.changed
 		m.mu.Unlock()
 		select {
-		case <-valid.Done():
+		case <-changed:
 		case <-ctx.Done():
 			return nil, nil, ctx.Err()
 		case <-time.After(settleTime):
 			if m.orphaned.Load() {
 				return nil, nil, fmt.Errorf("%w: %w", source.ErrReaderClosed, source.ErrClientClosed)
 			}
-			return partitions, valid, nil
+			slices.SortFunc(terms, func(a, b *Term) int { return a.Partition.Compare(b.Partition) })
+			return terms, changed, nil
 		}
 	}
 }
@@ -92,7 +110,7 @@ func (m *Member) Behind(saved mark.Set, patience time.Duration) {
 	stalls, now := map[layout.Name]stall{}, time.Now()
 	for part := range saved.All() {
 		s, known := m.stalls[part.Partition]
-		if !known || s.at != part.Through || m.active[part.Partition] {
+		if !known || s.at != part.Through || m.terms[part.Partition] != nil {
 			s = stall{part.Through, now, patience}
 		} else if now.Sub(s.since) > s.patience {
 			s.since, s.patience = now, 2*s.patience
@@ -106,16 +124,30 @@ func (m *Member) Behind(saved mark.Set, patience time.Duration) {
 	m.stalls = stalls
 }
 
-// set is called under mu.
-func (m *Member) set(partition layout.Name, active bool) {
-	if m.active[partition] == active {
+// beginTerm is called under mu.
+func (m *Member) beginTerm(partition layout.Name) {
+	if m.terms[partition] != nil {
 		return
 	}
-	if active {
-		m.active[partition] = true
-	} else {
-		delete(m.active, partition)
+	term := &Term{Partition: partition}
+	term.Life, term.end = context.WithCancelCause(context.Background())
+	m.terms[partition] = term
+	m.announce()
+}
+
+// endTerm is called under mu.
+func (m *Member) endTerm(partition layout.Name, cause error) {
+	term := m.terms[partition]
+	if term == nil {
+		return
 	}
-	m.expire()
-	m.valid, m.expire = context.WithCancel(context.Background())
+	term.end(cause)
+	delete(m.terms, partition)
+	m.announce()
+}
+
+// announce is called under mu.
+func (m *Member) announce() {
+	close(m.changed)
+	m.changed = make(chan struct{})
 }

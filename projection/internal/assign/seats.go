@@ -68,8 +68,12 @@ func (m *Member) sit(ctx context.Context, partition layout.Name) error {
 func (m *Member) elected(s *seat, active bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.seats[s.partition] == s {
-		m.set(s.partition, active)
+	switch {
+	case m.seats[s.partition] != s:
+	case active:
+		m.beginTerm(s.partition)
+	default:
+		m.endTerm(s.partition, errReplaced)
 	}
 }
 
@@ -86,7 +90,7 @@ func (m *Member) vacate(s *seat) {
 		return
 	}
 	delete(m.seats, s.partition)
-	m.set(s.partition, false)
+	m.endTerm(s.partition, errDropped)
 	if s.cursor != nil {
 		s.cursor.Close()
 	}
@@ -120,13 +124,21 @@ func (m *Member) Keep(ctx context.Context, list func(context.Context) ([]layout.
 		}
 		report(err)
 		if errors.Is(err, source.ErrClientClosed) {
-			m.orphaned.Store(true)
+			m.orphan()
 			return
 		}
 		if err != nil {
 			m.wake()
 		}
 	}
+}
+
+// orphan makes Share fail, as the client has been closed.
+func (m *Member) orphan() {
+	m.orphaned.Store(true)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.announce()
 }
 
 // Close does not block.

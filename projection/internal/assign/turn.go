@@ -3,6 +3,7 @@ package assign
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"github.com/pulsarseek/pulsarseek/internal/layout"
@@ -17,18 +18,26 @@ const turnPoll = 100 * time.Millisecond
 // A Turn is an exclusive subscription on each partition that a process is working on. The broker
 // gives a partition away at once when another process joins, and the Turn makes that one wait
 // until the work in hand is finished and saved. It is lost with the connection, so it is no proof of anything.
-type Turn []source.Cursor
+type Turn struct {
+	broker       source.CursorProvider
+	subscription string
 
-// TakeTurn waits for the partitions' last owners. It goes on without those that take longer than patience.
-func TakeTurn(ctx context.Context, broker source.CursorProvider, subscription string, partitions []layout.Name, patience time.Duration) (Turn, error) {
-	turn := make(Turn, len(partitions))
+	mu      sync.Mutex
+	cursors map[layout.Name]source.Cursor
+}
+
+// NewTurn has no partition yet.
+func NewTurn(broker source.CursorProvider, subscription string) *Turn {
+	return &Turn{broker: broker, subscription: subscription, cursors: map[layout.Name]source.Cursor{}}
+}
+
+// Take adds partitions, and waits for their last owners. It goes on without those that take longer than patience.
+// After a failure the Turn may have some of them.
+func (t *Turn) Take(ctx context.Context, partitions []layout.Name, patience time.Duration) error {
 	deadline := time.Now().Add(patience)
-	err := topics.Each(ctx, partitions, func(ctx context.Context, i int, partition layout.Name) error {
+	return topics.Each(ctx, partitions, func(ctx context.Context, _ int, partition layout.Name) error {
 		for {
-			var err error
-			turn[i], err = broker.OpenCursor(ctx, source.CursorOptions{
-				Partition: partition, Subscription: subscription, Consumer: topics.ConsumerName(), Latest: true,
-			})
+			err := t.subscribe(ctx, partition)
 			switch {
 			case err == nil, errors.Is(err, source.ErrNotFound):
 				return nil
@@ -36,23 +45,43 @@ func TakeTurn(ctx context.Context, broker source.CursorProvider, subscription st
 				return topics.Named(partition, err)
 			case time.Now().After(deadline):
 				return nil
-			case !retry.Sleep(ctx, turnPoll):
+			}
+			if !retry.Sleep(ctx, turnPoll) {
 				return ctx.Err()
 			}
 		}
 	})
-	if err != nil {
-		turn.End()
-		return nil, err
-	}
-	return turn, nil
 }
 
-// End does not block.
-func (t Turn) End() {
-	for _, cursor := range t {
-		if cursor != nil {
-			cursor.Close()
-		}
+func (t *Turn) subscribe(ctx context.Context, partition layout.Name) error {
+	cursor, err := t.broker.OpenCursor(ctx, source.CursorOptions{
+		Partition: partition, Subscription: t.subscription, Consumer: topics.ConsumerName(), Latest: true,
+	})
+	if err != nil {
+		return err
 	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.cursors[partition] = cursor
+	return nil
+}
+
+// Remove lets the next owner have a partition. It does not block.
+func (t *Turn) Remove(partition layout.Name) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if cursor := t.cursors[partition]; cursor != nil {
+		cursor.Close()
+		delete(t.cursors, partition)
+	}
+}
+
+// End removes all partitions. It does not block.
+func (t *Turn) End() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, cursor := range t.cursors {
+		cursor.Close()
+	}
+	clear(t.cursors)
 }

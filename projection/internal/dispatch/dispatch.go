@@ -19,7 +19,8 @@ const MaxRun = 250
 
 // Options are those of a projection, with their defaults filled in.
 type Options struct {
-	Partitions                       []layout.Name
+	// Routes must be for as many Workers.
+	Routes                           *Routes
 	Workers, MaxBatch, MaxUnfinished int
 	MaxUnfinishedBytes               int64
 	// With neither ByKey nor Unordered, a partition has one worker.
@@ -40,9 +41,7 @@ type Options struct {
 // A Dispatcher's methods are for one goroutine, which reads the messages.
 type Dispatcher struct {
 	opts Options
-	// index is the place of each partition, by its mark.Key.
-	index map[layout.Name]int
-	seed  maphash.Seed
+	seed maphash.Seed
 	// number is that of the last message added. They count up from 1.
 	number uint64
 
@@ -73,11 +72,8 @@ type window struct {
 
 // Start starts the workers. When ctx ends they begin nothing more.
 func Start(ctx context.Context, opts Options) *Dispatcher {
-	d := &Dispatcher{opts: opts, index: map[layout.Name]int{}, seed: maphash.MakeSeed()}
+	d := &Dispatcher{opts: opts, seed: maphash.MakeSeed()}
 	d.window.freed, d.frontier.decided = make(chan struct{}, 1), make(chan struct{})
-	for i, partition := range opts.Partitions {
-		d.index[partition.Key()] = i
-	}
 	for i := range opts.Workers {
 		if i == 0 || !opts.Unordered {
 			d.lanes = append(d.lanes, newLane())
@@ -130,20 +126,11 @@ func (w *window) shrink(ctx context.Context, count int, bytes int64) bool {
 }
 
 // Add takes a run, after which the reader stands at through. It never waits, so a stop finds
-// all that was read in a lane. It takes none of the run if a message is of another partition.
+// all that was read in a lane. It takes none of the run if a message's partition has no route.
 func (d *Dispatcher) Add(messages []reader.Message, through mark.Set) bool {
-	var partitions [MaxRun]int
-	var topic string
-	var index int
-	for i := range messages {
-		if name := messages[i].Topic(); name != topic {
-			var known bool
-			if index, known = d.index[layout.Of(name).Key()]; !known {
-				return false
-			}
-			topic = name
-		}
-		partitions[i] = index
+	var workers [MaxRun]int
+	if !d.route(messages, workers[:]) {
+		return false
 	}
 	r, before := &run{count: len(messages), through: through}, d.number
 	for i, m := range messages {
@@ -153,7 +140,7 @@ func (d *Dispatcher) Add(messages []reader.Message, through mark.Set) bool {
 			continue
 		}
 		d.number++
-		l := d.laneOf(m, partitions[i])
+		l := d.laneOf(m, workers[i])
 		l.staged = append(l.staged, item{message: m, run: r, number: d.number, newest: d.number})
 	}
 	r.unfinished.Store(int32(d.number - before))
@@ -165,7 +152,25 @@ func (d *Dispatcher) Add(messages []reader.Message, through mark.Set) bool {
 	return true
 }
 
-func (d *Dispatcher) laneOf(m reader.Message, partition int) *lane {
+// route fills in the worker of each message's partition. It reports whether all have one.
+func (d *Dispatcher) route(messages []reader.Message, workers []int) bool {
+	var partition string
+	var worker int
+	for i := range messages {
+		if messages[i].Topic() != partition {
+			partition = messages[i].Topic()
+			var known bool
+			worker, known = d.opts.Routes.workerOf(layout.Of(partition))
+			if !known {
+				return false
+			}
+		}
+		workers[i] = worker
+	}
+	return true
+}
+
+func (d *Dispatcher) laneOf(m reader.Message, worker int) *lane {
 	if len(d.lanes) == 1 {
 		return d.lanes[0]
 	}
@@ -174,7 +179,7 @@ func (d *Dispatcher) laneOf(m reader.Message, partition int) *lane {
 			return d.lanes[maphash.String(d.seed, key)%uint64(len(d.lanes))]
 		}
 	}
-	return d.lanes[partition%len(d.lanes)]
+	return d.lanes[worker]
 }
 
 // Stop has the workers finish all up to the frontier, and returns when they have.

@@ -35,6 +35,12 @@ func message(n, partition int, key string) reader.Message {
 	return reader.Message{Message: fake{n: n, partition: partitions[partition], key: key}}
 }
 
+func routesOf(workers int, partitions []string) *Routes {
+	routes := NewRoutes(workers)
+	routes.Add(layout.OfAll(partitions)...)
+	return routes
+}
+
 func of(m reader.Message) fake { return m.Message.(fake) }
 
 func after(n int) mark.Set {
@@ -93,10 +99,11 @@ func (r *record) finish(messages []reader.Message) {
 
 func randomOptions(random *rand.Rand) Options {
 	o := Options{
-		Partitions: layout.OfAll(partitions), Workers: 1 + random.IntN(4), MaxBatch: []int{1, 3, 50}[random.IntN(3)],
+		Workers: 1 + random.IntN(4), MaxBatch: []int{1, 3, 50}[random.IntN(3)],
 		MaxUnfinished: 1 + random.IntN(60), MaxUnfinishedBytes: 1 << 20, Coalesce: random.IntN(2) == 0,
 		Filter: func(m reader.Message) bool { return of(m).n%7 != 3 },
 	}
+	o.Routes = routesOf(o.Workers, partitions)
 	switch random.IntN(4) {
 	case 0:
 		o.ByKey = true
@@ -160,7 +167,7 @@ func TestOrderLimitsAndAStopHoldUnderAnyOptions(t *testing.T) {
 
 func simple(apply func() error, fail func(error)) Options {
 	return Options{
-		Partitions: layout.OfAll(partitions[:1]), Workers: 1, MaxBatch: 1, MaxUnfinished: 100, MaxUnfinishedBytes: 16,
+		Routes: routesOf(1, partitions[:1]), Workers: 1, MaxBatch: 1, MaxUnfinished: 100, MaxUnfinishedBytes: 16,
 		Apply: func(context.Context, []reader.Message, mark.Set) error { return apply() }, Done: func([]reader.Message) {}, Fail: fail,
 	}
 }

@@ -16,7 +16,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/pulsarseek/pulsarseek/internal/layout"
@@ -39,37 +41,75 @@ type Config struct {
 
 // A Hold is one process's part of a view's hold. It is safe for concurrent use.
 type Hold struct {
-	config     Config
-	partitions []*partition
-	byKey      map[layout.Name]*partition
-	// places is the checkpoint as it was last given.
-	places atomic.Pointer[mark.Set]
+	config Config
 	lost   chan struct{}
+
+	mu sync.Mutex
+	// partitions are by Key.
+	partitions map[layout.Name]*partition
 }
 
-// New touches no network.
-func New(config Config, partitions []layout.Name) *Hold {
-	h := &Hold{config: config, byKey: map[layout.Name]*partition{}, lost: make(chan struct{}, 1)}
-	h.places.Store(&mark.Set{})
-	for _, name := range partitions {
-		p := &partition{hold: h, name: name, turn: make(chan struct{}, 1)}
-		h.partitions = append(h.partitions, p)
-		h.byKey[name.Key()] = p
-	}
-	return h
+// New has no partition yet. It touches no network.
+func New(config Config) *Hold {
+	return &Hold{config: config, partitions: map[layout.Name]*partition{}, lost: make(chan struct{}, 1)}
 }
 
-// Start puts the hold in place for a view that is to read on from places. It moves none forward.
+// Start puts the hold in place on more partitions, for a view that is to read on from places. It moves none forward.
 // A partition that has to go without is no error: Follow tells of it.
-func (h *Hold) Start(ctx context.Context, places mark.Set) error {
-	h.places.Store(&places)
-	return h.each(ctx, func(p *partition) error {
-		err := p.insist(ctx, h.config.Required, func() error { return p.attach(ctx, p.place(), true) })
-		if h.tolerates(err) || isBusy(err) && !h.config.Required {
+func (h *Hold) Start(ctx context.Context, partitions []layout.Name, places mark.Set) error {
+	return each(ctx, h.add(partitions, places), func(p *partition) error {
+		p.place = placeIn(places, p.name)
+		err := p.insist(ctx, h.config.Required, func() error { return p.attach(ctx, p.place, true) })
+		leftToAnother := isBusy(err) && !h.config.Required
+		if h.tolerates(err) || leftToAnother {
 			return nil
 		}
 		return err
 	})
+}
+
+// add returns the named partitions, and makes those that are new.
+func (h *Hold) add(names []layout.Name, places mark.Set) []*partition {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	named := make([]*partition, len(names))
+	for i, name := range names {
+		if h.partitions[name.Key()] == nil {
+			h.partitions[name.Key()] = &partition{hold: h, name: name, place: placeIn(places, name), turn: make(chan struct{}, 1)}
+		}
+		named[i] = h.partitions[name.Key()]
+	}
+	return named
+}
+
+// Remove forgets a partition that has been deleted, once the call that is under way on it has ended.
+func (h *Hold) Remove(ctx context.Context, name layout.Name) error {
+	p := h.find(name)
+	if p == nil {
+		return nil
+	}
+	return p.inTurn(ctx, func() error {
+		p.detach()
+		p.removed = true
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		delete(h.partitions, name.Key())
+		return nil
+	})
+}
+
+// find returns nil if the Hold lacks the partition.
+func (h *Hold) find(name layout.Name) *partition {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.partitions[name.Key()]
+}
+
+// all are in order, so that the same failure comes first each time.
+func (h *Hold) all() []*partition {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return slices.SortedFunc(maps.Values(h.partitions), func(a, b *partition) int { return a.name.Compare(b.name) })
 }
 
 // tolerates reports whether a view goes on without the hold after err.
@@ -80,12 +120,12 @@ func (h *Hold) tolerates(err error) bool {
 // Follow moves the hold up to saved, which the store must have confirmed, and attaches where it is not attached.
 // It returns why a partition is not held, and whether it is worth calling again before the next save.
 func (h *Hold) Follow(ctx context.Context, saved mark.Set) (again bool, err error) {
-	// A partition keeps its place if saved lacks it, as it does once the checkpoint has been deleted.
-	parts := slices.AppendSeq(slices.Collect(h.places.Load().All()), saved.All())
-	places := mark.NewSet(parts...)
-	h.places.Store(&places)
 	var transient atomic.Bool
-	err = h.each(ctx, func(p *partition) error {
+	err = each(ctx, h.all(), func(p *partition) error {
+		// A partition keeps its place if saved lacks it, as it does once the checkpoint has been deleted.
+		if at := placeIn(saved, p.name); at.given {
+			p.place = at
+		}
 		err := p.follow(ctx)
 		if err != nil && !isSettled(err) {
 			transient.Store(true)
@@ -101,15 +141,15 @@ func (h *Hold) Follow(ctx context.Context, saved mark.Set) (again bool, err erro
 // Tidy moves the hold over what follows the last message of a view that is caught up, such as
 // transaction markers. No checkpoint names those, and they would count toward a backlog quota.
 func (h *Hold) Tidy(ctx context.Context) error {
-	return h.each(ctx, func(p *partition) error { return p.tidy(ctx) })
+	return each(ctx, h.all(), func(p *partition) error { return p.tidy(ctx) })
 }
 
 // Lost gets a token when the broker has dropped one of the hold's consumers.
 func (h *Hold) Lost() <-chan struct{} { return h.lost }
 
-// Position is topics.View.Hold.
+// Position is what a reader is to judge a gap by: the mark-delete position, or zero where there is no hold of ours.
 func (h *Hold) Position(ctx context.Context, name layout.Name) (mark.ID, error) {
-	p := h.byKey[name.Key()]
+	p := h.find(name)
 	if p == nil {
 		return mark.ID{}, nil
 	}
@@ -123,7 +163,7 @@ func (h *Hold) Position(ctx context.Context, name layout.Name) (mark.ID, error) 
 
 // Detach closes the consumers, once the calls that are under way have ended. The hold stays on the broker.
 func (h *Hold) Detach() {
-	for _, p := range h.partitions {
+	for _, p := range h.all() {
 		p.turn <- struct{}{}
 		p.detach()
 		<-p.turn
@@ -133,9 +173,9 @@ func (h *Hold) Detach() {
 // Retreat readies a hold, where there is one, for a checkpoint that is about to go from one
 // Set to another. It is then right for both, whichever a crash leaves in the store.
 func Retreat(ctx context.Context, config Config, partitions []layout.Name, from, to mark.Set) error {
-	h := New(config, partitions)
+	h := New(config)
 	defer h.Detach()
-	return h.each(ctx, func(p *partition) error {
+	return each(ctx, h.add(partitions, mark.Set{}), func(p *partition) error {
 		err := p.insist(ctx, false, func() error { return p.retreat(ctx, placeIn(from, p.name), placeIn(to, p.name)) })
 		if h.tolerates(err) {
 			return nil
@@ -146,9 +186,9 @@ func Retreat(ctx context.Context, config Config, partitions []layout.Name, from,
 
 // Release removes the hold from those of the partitions that have it.
 func Release(ctx context.Context, config Config, partitions []layout.Name) error {
-	h := New(config, partitions)
+	h := New(config)
 	defer h.Detach()
-	return h.each(ctx, func(p *partition) error {
+	return each(ctx, h.add(partitions, mark.Set{}), func(p *partition) error {
 		// A view that has only just stopped may still be attached.
 		err := retry.For(ctx, source.LimitGrace, func() error {
 			return p.insist(ctx, false, func() error { return p.release(ctx) })
@@ -163,10 +203,10 @@ func Release(ctx context.Context, config Config, partitions []layout.Name) error
 	})
 }
 
-// each calls do for all partitions in parallel, each in its turn. One that fails does not stop the others.
-func (h *Hold) each(ctx context.Context, do func(*partition) error) error {
-	failures := make([]error, len(h.partitions))
-	_ = topics.Each(ctx, h.partitions, func(_ context.Context, i int, p *partition) error {
+// each calls do for the partitions in parallel, each in its turn. One that fails does not stop the others.
+func each(ctx context.Context, partitions []*partition, do func(*partition) error) error {
+	failures := make([]error, len(partitions))
+	_ = topics.Each(ctx, partitions, func(_ context.Context, i int, p *partition) error {
 		failures[i] = topics.Named(p.name, p.inTurn(ctx, func() error { return do(p) }))
 		return nil
 	})

@@ -11,7 +11,7 @@ import (
 // Look is Position for someone other than the view: it makes no hold and moves none.
 // saved is the view's checkpoint in the partition. The result is zero if there is no hold.
 func Look(ctx context.Context, config Config, name layout.Name, saved mark.ID) (mark.ID, error) {
-	p := New(config, []layout.Name{name}).partitions[0]
+	p := New(config).add([]layout.Name{name}, mark.Set{})[0]
 	at, err := p.look(ctx)
 	switch {
 	case isBusy(err):

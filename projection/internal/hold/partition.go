@@ -57,6 +57,11 @@ type partition struct {
 	// turn is a lock that a context can give up on.
 	turn chan struct{}
 
+	// place is the checkpoint as it was last given.
+	place place
+	// removed says that the Hold no longer has the partition, so nothing more may attach to it.
+	removed bool
+
 	// cursor is nil unless the subscription has been checked against the checkpoint.
 	cursor source.Cursor
 	// at is the least that the mark-delete position is.
@@ -84,17 +89,19 @@ type backlog struct {
 	entries int64
 }
 
+// inTurn does nothing once the partition has been removed.
 func (p *partition) inTurn(ctx context.Context, do func() error) error {
 	select {
 	case p.turn <- struct{}{}:
 		defer func() { <-p.turn }()
+		if p.removed {
+			return nil
+		}
 		return do()
 	case <-ctx.Done():
 		return ctx.Err()
 	}
 }
-
-func (p *partition) place() place { return placeIn(*p.hold.places.Load(), p.name) }
 
 func (p *partition) attached() bool { return p.cursor != nil && p.cursor.Err() == nil }
 
@@ -156,7 +163,7 @@ func (p *partition) attach(ctx context.Context, at place, create bool) error {
 
 // follow attaches if that is worth trying, and advances.
 func (p *partition) follow(ctx context.Context) error {
-	at, last := p.place(), p.failure
+	at, last := p.place, p.failure
 	refusedLately := isRefusal(last.err) && time.Since(last.time) < refusalPause
 	unchanged := isSettled(last.err) && !isRefusal(last.err) && last.bound == at.bound()
 	if refusedLately || unchanged {
@@ -170,7 +177,7 @@ func (p *partition) follow(ctx context.Context) error {
 
 // advance acknowledges what the checkpoint has passed.
 func (p *partition) advance(ctx context.Context) error {
-	to := p.place().releasable()
+	to := p.place.releasable()
 	if !before(p.at, to) {
 		return nil
 	}
@@ -207,7 +214,7 @@ func (p *partition) acknowledge(ctx context.Context, through mark.ID) error {
 
 // tidy acknowledges the entries after the last message, once the checkpoint has passed that.
 func (p *partition) tidy(ctx context.Context) error {
-	at := p.place()
+	at := p.place
 	if !p.attached() || !at.Replay.IsZero() {
 		return nil
 	}
@@ -251,7 +258,7 @@ func (p *partition) evidence(ctx context.Context) (mark.ID, error) {
 	// A process that has lost its claim lets go soon, and its hold is then ours.
 	var err error
 	for backoff := retry.Broker(); ; {
-		err = p.attach(ctx, p.place(), true)
+		err = p.attach(ctx, p.place, true)
 		if !isBusy(err) || !backoff.Wait(ctx) {
 			break
 		}
