@@ -89,7 +89,8 @@ func (s backed) Rewind(ctx context.Context, view View, to position.Set) error {
 
 func (s backed) Delete(ctx context.Context, name string) error {
 	return s.replace(ctx, name, func(old []byte) ([]byte, error) {
-		if _, err := decodeNamed(name, old); errors.Is(err, ErrMismatch) {
+		_, err := decodeNamed(name, old)
+		if errors.Is(err, ErrMismatch) {
 			return nil, err
 		}
 		return nil, nil
@@ -134,7 +135,8 @@ func (s backed) replace(ctx context.Context, name string, change func(old []byte
 		if err != nil || old == nil && next == nil {
 			return err
 		}
-		if done, err := s.backend.CompareAndSet(ctx, name, old, next); done || err != nil {
+		done, err := s.backend.CompareAndSet(ctx, name, old, next)
+		if done || err != nil {
 			return err
 		}
 	}

@@ -53,7 +53,8 @@ func (f *lockedFile) CompareAndSet(_ context.Context, _ string, old, next []byte
 	case len(next) > maxFileBytes:
 		return false, fmt.Errorf("the record has %d bytes and a file holds %d: use package sqlstore", len(next), maxFileBytes)
 	case next == nil:
-		if err = robustio.RemoveAll(f.target); err == nil && runtime.GOOS != "windows" {
+		err = robustio.RemoveAll(f.target)
+		if err == nil && runtime.GOOS != "windows" {
 			err = syncEntry(f.target)
 		}
 	default:
@@ -79,9 +80,11 @@ func (f *lockedFile) acquire() error {
 		return nil
 	}
 	lock := flock.New(target+".lock", flock.SetPermissions(0o666))
-	if locked, err := lock.TryLock(); err != nil {
+	locked, err := lock.TryLock()
+	if err != nil {
 		return fmt.Errorf("cannot lock it: %w; on a network file system, turn its locking on, or use package sqlstore", err)
-	} else if !locked {
+	}
+	if !locked {
 		return fmt.Errorf("%w: stop that one first, or use another file", ErrLocked)
 	}
 	f.lock, f.target = lock, target
@@ -111,7 +114,8 @@ func followLinks(path string) (string, error) {
 		if err != nil {
 			return filepath.Abs(filepath.Join(dir, base))
 		}
-		if path = link; !filepath.IsAbs(link) {
+		path = link
+		if !filepath.IsAbs(link) {
 			path = dir + string(filepath.Separator) + link
 		}
 	}
@@ -150,11 +154,13 @@ func replaceFile(path string, data []byte) error {
 	if err != nil {
 		return err
 	}
-	if old, err := os.Stat(path); err == nil {
+	old, err := os.Stat(path)
+	if err == nil {
 		_ = file.Chmod(old.Mode().Perm()) // some file systems have no modes
 	}
 	_, err = file.Write(data)
-	if err = errors.Join(err, file.Sync(), file.Close()); err == nil {
+	err = errors.Join(err, file.Sync(), file.Close())
+	if err == nil {
 		err = robustio.Rename(temporary, path)
 	}
 	if err != nil {
@@ -175,7 +181,8 @@ func syncEntry(path string) error {
 	if err != nil {
 		return err
 	}
-	if err = file.Sync(); errors.Is(err, syscall.EINVAL) || errors.Is(err, errors.ErrUnsupported) {
+	err = file.Sync()
+	if errors.Is(err, syscall.EINVAL) || errors.Is(err, errors.ErrUnsupported) {
 		err = nil // some network file systems have no such call, and do it as they rename
 	}
 	return errors.Join(err, file.Close())

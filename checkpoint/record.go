@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"time"
+	"unicode/utf8"
 
 	"github.com/pulsarseek/pulsarseek/position"
 )
@@ -47,29 +48,21 @@ func (r Record) Encode() ([]byte, error) {
 	return append(data, '\n'), nil
 }
 
-// Decode reads what [Record.Encode] wrote. Its errors match ErrDamaged or
-// ErrNewerFormat. Changes to white space or the order of keys do no harm.
+// Decode reads what [Record.Encode] wrote. Its errors match ErrDamaged or ErrNewerFormat.
+// Changes to white space or the order of keys do no harm, nor does a byte order mark.
 func Decode(data []byte) (Record, error) {
-	data = bytes.TrimPrefix(data, []byte("\ufeff"))
-	if len(bytes.TrimSpace(data)) == 0 {
-		return Record{}, damaged("it is empty")
-	}
-	var outer envelope
-	err := json.Unmarshal(data, &outer)
-	switch {
-	case outer.Format > format: // even if the other fields have changed their types
-		return Record{}, fmt.Errorf("%w: it has format %d and this version reads %d: upgrade pulsarseek", ErrNewerFormat, outer.Format, format)
-	case err != nil:
-		return Record{}, damaged("it is not the JSON of a checkpoint (" + err.Error() + ")")
-	case outer.Format != format || outer.Checkpoint == nil:
-		return Record{}, damaged(`it lacks "format" or "checkpoint"`)
+	outer, err := decodeEnvelope(data)
+	if err != nil {
+		return Record{}, err
 	}
 	var r Record
 	err = json.Unmarshal(outer.Checkpoint, &r)
-	switch intact := outer.sums(outer.Checkpoint); {
-	case intact && err != nil: // its writer meant this, as with a later version of the Set
+	isAsWritten := outer.sums(outer.Checkpoint)
+	if isAsWritten && err != nil { // its writer meant this, as with a later version of the Set
 		return Record{}, fmt.Errorf("%w: %w", ErrNewerFormat, err)
-	case !intact && (err != nil || !outer.sumsRewritten(r)):
+	}
+	isIntact := isAsWritten || err == nil && outer.sumsEncoded(r)
+	if !isIntact {
 		return Record{}, damaged("its checksum does not match, so it was edited or corrupted")
 	}
 	if _, err := r.canonical(); err != nil {
@@ -78,13 +71,32 @@ func Decode(data []byte) (Record, error) {
 	return r, nil
 }
 
+func decodeEnvelope(data []byte) (envelope, error) {
+	var outer envelope
+	err := json.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), &outer)
+	switch {
+	case outer.Format > format: // even if the other fields have changed their types
+		return outer, fmt.Errorf("%w: it has format %d and this version reads %d: upgrade pulsarseek", ErrNewerFormat, outer.Format, format)
+	case len(data) == 0:
+		return outer, damaged("it is empty")
+	case err != nil && !utf8.Valid(data):
+		return outer, fmt.Errorf("%w: it is not UTF-8 text: if an editor or a shell has saved it, convert it back; "+
+			"otherwise restore it from a backup", ErrDamaged)
+	case err != nil:
+		return outer, damaged("it is not the JSON of a checkpoint (" + err.Error() + ")")
+	case outer.Format != format || outer.Checkpoint == nil:
+		return outer, damaged(`it lacks "format" or "checkpoint"`)
+	}
+	return outer, nil
+}
+
 func (e envelope) sums(body []byte) bool {
 	var compact bytes.Buffer
 	return json.Compact(&compact, body) == nil && checksum(compact.Bytes()) == e.Checksum
 }
 
-// sumsRewritten recognises a record that a tool or a JSON column has only reformatted.
-func (e envelope) sumsRewritten(r Record) bool {
+// sumsEncoded checks the values and not their text, in which jq or a JSON column may have reordered keys or changed escapes.
+func (e envelope) sumsEncoded(r Record) bool {
 	body, err := json.Marshal(r)
 	return err == nil && e.sums(body)
 }

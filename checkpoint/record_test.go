@@ -2,6 +2,7 @@ package checkpoint_test
 
 import (
 	"bytes"
+	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"strings"
 	"testing"
 	"time"
+	"unicode/utf16"
 
 	"github.com/stretchr/testify/require"
 
@@ -53,10 +55,36 @@ func TestStoredFormatIsTheGoldenFile(t *testing.T) {
 	require.Equal(t, goldenRecord(), r)
 }
 
+func goldenWithReading(t *testing.T) []byte {
+	data, err := os.ReadFile("testdata/format1-reading.json")
+	require.NoError(t, err)
+	return bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
+}
+
+func TestReadingIsStoredInTheSameFormat(t *testing.T) {
+	want := goldenRecord()
+	want.Reading = &checkpoint.Reading{Holds: true}
+	data, err := want.Encode()
+	require.NoError(t, err)
+	require.Equal(t, string(goldenWithReading(t)), string(data))
+	r, err := checkpoint.Decode(goldenWithReading(t))
+	require.NoError(t, err)
+	require.Equal(t, want, r)
+	require.NoError(t, goldenRecord().Check(want.View))
+}
+
+func TestAnotherEncodingIsNamedAsTheCause(t *testing.T) {
+	data, err := binary.Append(nil, binary.LittleEndian, utf16.Encode([]rune("\ufeff"+string(golden(t)))))
+	require.NoError(t, err)
+	_, err = checkpoint.Decode(data)
+	require.ErrorIs(t, err, checkpoint.ErrDamaged)
+	require.ErrorContains(t, err, "not UTF-8")
+}
+
 func TestDocsShowTheGoldenFile(t *testing.T) {
 	docs, err := os.ReadFile("../docs/formats.md")
 	require.NoError(t, err)
-	require.Contains(t, strings.ReplaceAll(string(docs), "\r\n", "\n"), string(golden(t)))
+	require.Contains(t, strings.ReplaceAll(string(docs), "\r\n", "\n"), string(goldenWithReading(t)))
 }
 
 func TestReformattingDoesNoHarm(t *testing.T) {

@@ -195,3 +195,31 @@ func TestWaitForALockObeysTheContext(t *testing.T) {
 		require.NoError(t, tx.Rollback())
 	})
 }
+
+// The golden tables are never regenerated: tables like them are in users' databases.
+func TestGoldenTablesOpenWhole(t *testing.T) {
+	holds := &checkpoint.Reading{Holds: true}
+	for file, reading := range map[string]*checkpoint.Reading{"table1.sql": nil, "table1-reading.sql": holds} {
+		t.Run(file, func(t *testing.T) {
+			onBoth(t, func(t *testing.T, db *sql.DB) {
+				statements, err := os.ReadFile(filepath.Join("testdata", file))
+				require.NoError(t, err)
+				execute(t, db, string(statements))
+				store := newStore(t, db, sqlstore.Options{})
+				r, err := store.Load(t.Context(), view.Name)
+				require.NoError(t, err)
+				require.NoError(t, r.Check(view))
+				require.Equal(t, reading, r.Reading)
+				require.Equal(t, through(t, p0, 5).Merge(through(t, p1, 6)).String(), r.Set.String())
+				require.NoError(t, store.Save(t.Context(), view.Name, r.Tokens, through(t, p1, 7)))
+
+				holding := view
+				holding.Reading = holds
+				r, _, err = store.Claim(t.Context(), holding, []string{p0}, position.Set{})
+				require.NoError(t, err)
+				require.Equal(t, holds, r.Reading)
+				require.Equal(t, through(t, p0, 5).Merge(through(t, p1, 7)).String(), r.Set.String())
+			})
+		})
+	}
+}
