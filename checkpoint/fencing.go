@@ -22,7 +22,7 @@ func newTokens(partitions []string) (Tokens, error) {
 	token := Token(rand.Text())
 	tokens := make(Tokens, len(partitions))
 	for _, partition := range partitions {
-		full, err := layout.Parse(partition)
+		full, err := layout.Accept(partition)
 		if err != nil {
 			return nil, fmt.Errorf("claiming a partition: %w", err)
 		}
@@ -69,7 +69,7 @@ func (r *Record) checkChanged(name string) error {
 	}
 	r.View = view
 	for partition, token := range r.Tokens {
-		full, err := layout.Parse(partition)
+		full, err := layout.Accept(partition)
 		if err != nil || full.String() != partition || token == "" {
 			return fmt.Errorf("an update has left a token for %q that no claim gave: only remove tokens", partition)
 		}

@@ -89,11 +89,14 @@ func (v View) canonical() (View, error) {
 	if !utf8.ValidString(v.Definition) || !utf8.ValidString(v.Pattern) {
 		return View{}, fmt.Errorf("view %q has a definition or pattern that is not UTF-8: use text", v.Name)
 	}
-	names, err := layout.ParseAll(v.Topics)
-	if err != nil {
-		return View{}, fmt.Errorf("view %q: %w", v.Name, err)
+	topics := make([]string, len(v.Topics))
+	for i, topic := range v.Topics {
+		name, err := layout.Accept(topic)
+		if err != nil {
+			return View{}, fmt.Errorf("view %q: %w", v.Name, err)
+		}
+		topics[i] = name.String()
 	}
-	topics := layout.Strings(names)
 	slices.Sort(topics)
 	v.Topics, v.amendment = slices.Compact(topics), amendment{}
 	return v, nil

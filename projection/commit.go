@@ -9,6 +9,7 @@ import (
 	"github.com/pulsarseek/pulsarseek/checkpoint"
 	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
+	"github.com/pulsarseek/pulsarseek/internal/pooler"
 	"github.com/pulsarseek/pulsarseek/internal/retry"
 	"github.com/pulsarseek/pulsarseek/position"
 	"github.com/pulsarseek/pulsarseek/projection/internal/dispatch"
@@ -57,6 +58,8 @@ func (s *session) commit(ctx context.Context, batch []reader.Message, through ma
 		case abandoned != nil:
 			return abandoned
 		case again:
+		case pooler.Broke(failure): // no message is to blame, so none may be skipped
+			return while("handling a batch", failure)
 		case step == 1:
 			if err := s.giveUp(batch[at], failures[at], failure); err != nil {
 				return err
@@ -83,7 +86,7 @@ func (s *session) transact(ctx context.Context, tx checkpoint.Tx, batch []reader
 				// The connection is gone, so the message is not to blame, and must not be skipped.
 				return 0, nil, fmt.Errorf("%w, after the handler's error: %v", err, failure)
 			}
-			return at, failure, nil
+			return at, pooler.Explain(failure), nil
 		}
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)

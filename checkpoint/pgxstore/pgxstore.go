@@ -3,6 +3,9 @@
 //
 // The table and its rules are those of package sqlstore, so either can take over
 // from the other, and the pulsarseek command reads both.
+//
+// Its own statements work behind PgBouncer in transaction mode. For your handler's to
+// work there, add default_query_exec_mode=exec to the pool's URL.
 package pgxstore
 
 import (
@@ -29,6 +32,7 @@ type Options struct {
 // Store is a checkpoint.Store in a PostgreSQL table. It is safe for concurrent use.
 type Store struct {
 	methods
+	db    database
 	table *sqltable.Store[transaction]
 }
 
@@ -41,16 +45,17 @@ func New(pool *pgxpool.Pool, opts Options) (*Store, error) {
 	if pool == nil {
 		return nil, errors.New("pgxstore: the pool is nil: pass the result of pgxpool.New")
 	}
-	table, err := sqltable.New(database{querier[*pgxpool.Pool]{pool}},
+	db := database{querier[*pgxpool.Pool]{pool, new(route)}}
+	table, err := sqltable.New(db,
 		sqltable.Options{Postgres: true, Table: opts.Table, Schema: opts.Schema, IdleTimeout: opts.IdleTimeout})
 	if err != nil {
 		return nil, fmt.Errorf("pgxstore: %w", err)
 	}
-	return &Store{table, table}, nil
+	return &Store{table, db, table}, nil
 }
 
 // In returns the store as seen from inside tx, as sqlstore's In does.
-func (s *Store) In(tx pgx.Tx) checkpoint.Store { return s.table.In(transaction{querier[pgx.Tx]{tx}}) }
+func (s *Store) In(tx pgx.Tx) checkpoint.Store { return s.table.In(s.db.wrap(tx)) }
 
 // Handler returns the value for projection.Options.HandleIn. It brings s along, so
 // Options.Store need not be set. A position.Message is a reader.Message.

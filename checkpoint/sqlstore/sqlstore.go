@@ -16,6 +16,16 @@
 // Load does not. Go on from the checkpoint that it returns, with the new tokens.
 // Like any claim, this fences whoever has claimed the partitions meanwhile.
 // Package projection does all this for you.
+//
+// # Isolation and poolers
+//
+// Your transactions run at the database's default isolation, and the store's own at read
+// committed. Under serializable, saves of different partitions do not conflict.
+//
+// The store works behind PgBouncer in transaction mode. It notices when a statement that
+// the driver has kept goes wrong, and keeps none from then on. That may cost the batches
+// that are under way one more attempt. With pgx, your own statements need
+// default_query_exec_mode=exec in the URL, which also spares the store that.
 package sqlstore
 
 import (
@@ -25,6 +35,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/pulsarseek/pulsarseek/checkpoint"
@@ -69,6 +80,7 @@ type Options struct {
 
 // Store is a checkpoint.Store in a SQL table. It is safe for concurrent use.
 type Store struct {
+	db    database
 	table *sqltable.Store[transaction]
 }
 
@@ -84,12 +96,13 @@ func New(db *sql.DB, opts Options) (*Store, error) {
 	if dialect != PostgreSQL && dialect != SQLite {
 		return nil, fmt.Errorf("sqlstore: unknown dialect %q: use sqlstore.PostgreSQL or sqlstore.SQLite", dialect)
 	}
-	table, err := sqltable.New(database{querier[*sql.DB]{db}},
+	adapted := database{querier[*sql.DB]{db, new(atomic.Bool)}}
+	table, err := sqltable.New(adapted,
 		sqltable.Options{Postgres: dialect == PostgreSQL, Table: opts.Table, Schema: opts.Schema, IdleTimeout: opts.IdleTimeout})
 	if err != nil {
 		return nil, fmt.Errorf("sqlstore: %w", err)
 	}
-	return &Store{table}, nil
+	return &Store{adapted, table}, nil
 }
 
 // Names returns the names of the views in the table, sorted. It creates nothing.
@@ -146,4 +159,4 @@ func (s *Store) Begin(ctx context.Context) (tx *sql.Tx, err error) {
 // database. Its changes commit or roll back with tx, and the partitions involved
 // cannot be claimed until then. After any error, a fenced Save above all, roll
 // tx back. Like tx, the result is for one goroutine at a time.
-func (s *Store) In(tx *sql.Tx) checkpoint.Store { return s.table.In(transaction{querier[*sql.Tx]{tx}}) }
+func (s *Store) In(tx *sql.Tx) checkpoint.Store { return s.table.In(s.db.wrap(tx)) }

@@ -158,3 +158,26 @@ func TestTokensAndCheckpointSurviveADatabaseCrash(t *testing.T) {
 	require.NoError(t, count(t, store, tokens, through(t, p0, 2)).Commit())
 	requireState(t, db, 2, through(t, p0, 2))
 }
+
+func TestSerializableSavesOfDifferentPartitionsDoNotConflict(t *testing.T) {
+	db := testpg.Open(t, testpg.URL(t)+"&default_transaction_isolation=serializable")
+	store := newStore(t, db, sqlstore.Options{})
+	tokens := prepareCounter(t, db, store, p0, p1)
+	first := count(t, store, checkpoint.Tokens{p0: tokens[p0]}, through(t, p0, 1))
+	second := count(t, store, checkpoint.Tokens{p1: tokens[p1]}, through(t, p1, 2))
+	require.NoError(t, first.Commit())
+	require.NoError(t, second.Commit())
+	requireState(t, db, 2, through(t, p0, 1).Merge(through(t, p1, 2)))
+}
+
+func TestAFencedSerializableSaveLeavesNoRow(t *testing.T) {
+	db := testpg.Open(t, testpg.URL(t)+"&default_transaction_isolation=serializable")
+	store := newStore(t, db, sqlstore.Options{})
+	tokens := prepareCounter(t, db, store, p0)
+	tokens[p1] = tokens[p0]
+	tx, err := store.Begin(t.Context())
+	require.NoError(t, err)
+	require.ErrorIs(t, store.In(tx).Save(t.Context(), view.Name, tokens, through(t, p1, 1)), checkpoint.ErrFenced)
+	require.NoError(t, tx.Commit())
+	requireState(t, db, 0, position.Set{})
+}

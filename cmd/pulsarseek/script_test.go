@@ -136,6 +136,8 @@ var stageCommands = map[string]func(s stage, args []string){
 	"delete": func(s stage, args []string) { s.broker.Delete(s.t, args[0]) },
 	// database VAR
 	"database": func(s stage, args []string) { s.Setenv(args[0], testpg.URL(s.t)) },
+	// pooled VAR puts PgBouncer in front of that database.
+	"pooled": func(s stage, args []string) { s.Setenv(args[0], testpg.Pooled(s.t, s.Getenv(args[0]))) },
 	// project URL NAME [TOPIC...] runs a projection with a hold and any PATTERN, up to the head.
 	"project": func(s stage, args []string) {
 		store, err := sqlstore.New(testpg.Open(s.t, args[0]), sqlstore.Options{})

@@ -91,13 +91,17 @@ func (t table) create(ctx context.Context, q Querier) error {
 		strconv.Itoa(tableVersion))
 }
 
-// limitIdle lasts until the transaction ends.
-func (t table) limitIdle(ctx context.Context, q Querier) error {
+// limitIdle lasts until the transaction ends. It also reports whether that is serializable.
+func (t table) limitIdle(ctx context.Context, q Querier) (serializable bool, err error) {
 	if !t.postgres {
-		return nil
+		return false, nil
 	}
 	milliseconds := min(max(t.idleTimeout.Milliseconds(), 1), math.MaxInt32)
-	return q.Exec(ctx, "SELECT set_config('idle_in_transaction_session_timeout', $1, true)", strconv.FormatInt(milliseconds, 10))
+	found := rows{}
+	err = q.Collect(ctx, found, "SELECT current_setting('transaction_isolation'), set_config('idle_in_transaction_session_timeout', $1, true)",
+		strconv.FormatInt(milliseconds, 10))
+	_, serializable = found["serializable"]
+	return serializable, err
 }
 
 // lockDatabase takes SQLite's one write lock, which stands in for all of

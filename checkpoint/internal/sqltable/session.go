@@ -40,7 +40,7 @@ func (s session) Claim(ctx context.Context, view checkpoint.View, partitions []s
 		if _, err := s.lockView(ctx, name, true); err != nil {
 			return nil, err
 		}
-		if _, err := s.lockParts(ctx, name, partitions); err != nil {
+		if _, err := s.lockParts(ctx, name, partsOf(partitions)); err != nil {
 			return nil, err
 		}
 		return s.selectView(ctx, name, "")
@@ -49,18 +49,24 @@ func (s session) Claim(ctx context.Context, view checkpoint.View, partitions []s
 	return r, tokens, s.noting(err)
 }
 
+// Save locks and reads only the rows of the tokens.
 func (s session) Save(ctx context.Context, name string, tokens checkpoint.Tokens, set position.Set) error {
-	return s.noting(checkpoint.NewStore(s.partitions(slices.Collect(maps.Keys(tokens)))).Save(ctx, name, tokens, set))
-}
-
-// partitions locks and shows only some partitions of a view.
-func (s session) partitions(partitions []string) *viewRows {
-	return &viewRows{session: s, partial: true, fetch: func(ctx context.Context, name string) (rows, error) {
-		if exists, err := s.prepare(ctx, false); !exists {
+	v := &viewRows{session: s, partial: true, fetch: func(ctx context.Context, name string) (rows, error) {
+		serializable, err := s.store.table.limitIdle(ctx, s.q)
+		if err != nil {
 			return nil, err
 		}
-		return s.lockParts(ctx, name, partitions)
+		exists, err := s.openTable(ctx, s.store.checked.Load())
+		if !exists {
+			return nil, err
+		}
+		parts := partsOf(slices.Collect(maps.Keys(tokens)))
+		if serializable {
+			return s.lockPartsUnseen(ctx, name, parts)
+		}
+		return s.lockParts(ctx, name, parts)
 	}}
+	return s.noting(checkpoint.NewStore(v).Save(ctx, name, tokens, set))
 }
 
 func (s session) Update(ctx context.Context, name string, change func(*checkpoint.Record) error) (checkpoint.Record, error) {
@@ -93,63 +99,81 @@ func (s session) Delete(ctx context.Context, name string) error {
 }
 
 func (s session) read(ctx context.Context, name string) (rows, error) {
-	if exists, err := s.check(ctx); !exists {
+	exists, err := s.check(ctx)
+	if !exists {
 		return nil, err
 	}
 	return s.selectView(ctx, name, "")
 }
 
 func (s session) names(ctx context.Context) ([]string, error) {
-	if exists, err := s.check(ctx); !exists {
+	exists, err := s.check(ctx)
+	if !exists {
 		return nil, err
 	}
 	found := rows{}
-	err := s.q.Collect(ctx, found, "SELECT DISTINCT name, '' FROM "+s.store.table.quoted+" WHERE name <> ''")
+	err = s.q.Collect(ctx, found, "SELECT DISTINCT name, '' FROM "+s.store.table.quoted+" WHERE name <> ''")
 	return slices.Sorted(maps.Keys(found)), err
 }
 
+// lockView is for operations that are rare enough to check the table each time.
 func (s session) lockView(ctx context.Context, name string, create bool) (exists bool, err error) {
-	s.store.checked.Store(false) // these operations are rare enough to look each time
-	if exists, err = s.prepare(ctx, create); !exists {
+	if _, err := s.store.table.limitIdle(ctx, s.q); err != nil {
+		return false, err
+	}
+	exists, err = s.openTable(ctx, false)
+	if err == nil && !exists && create {
+		exists, err = s.createTable(ctx)
+	}
+	if !exists {
 		return false, err
 	}
 	return true, s.store.table.lockView(ctx, s.q, name)
 }
 
 func (s session) lockAll(ctx context.Context, name string, create bool) (rows, error) {
-	if exists, err := s.lockView(ctx, name, create); !exists || err != nil {
+	exists, err := s.lockView(ctx, name, create)
+	if !exists || err != nil {
 		return nil, err
 	}
 	return s.selectView(ctx, name, s.store.table.forUpdate())
 }
 
-// prepare readies the transaction for writing. It reports false with any error.
-func (s session) prepare(ctx context.Context, create bool) (exists bool, err error) {
-	t := s.store.table
-	if err := t.limitIdle(ctx, s.q); err != nil {
-		return false, err
+// prepare readies a transaction for a view's writes, and creates the table if need be.
+func (s session) prepare(ctx context.Context) error {
+	if _, err := s.store.table.limitIdle(ctx, s.q); err != nil {
+		return err
 	}
+	exists, err := s.openTable(ctx, s.store.checked.Load())
+	if err == nil && !exists {
+		_, err = s.createTable(ctx)
+	}
+	return err
+}
+
+// openTable takes SQLite's write lock, and checks the table unless that has been done. It reports false with any error.
+func (s session) openTable(ctx context.Context, isChecked bool) (exists bool, err error) {
+	t := s.store.table
 	// SQLite cannot wait for the write lock in a transaction that has read, so try for it first.
 	lockErr := t.lockDatabase(ctx, s.q)
 	if lockErr != nil && t.busy(lockErr) {
 		return false, lockErr
 	}
-	if lockErr == nil && s.store.checked.Load() {
+	if lockErr == nil && isChecked {
 		return true, nil
 	}
 	exists, err = s.check(ctx)
-	switch {
-	case err != nil:
-		return false, err
-	case exists && lockErr != nil: // it has just been created, or cannot be written
+	if exists && lockErr != nil { // it has just been created, or cannot be written
 		err = t.lockDatabase(ctx, s.q)
-		return err == nil, err
-	case exists:
-		s.store.checked.Store(true)
-		return true, nil
-	case !create:
-		return false, nil
+		exists = err == nil
 	}
+	s.store.checked.Store(exists)
+	return exists, err
+}
+
+// createTable does not count as a check, as the transaction may yet be rolled back.
+func (s session) createTable(ctx context.Context) (exists bool, err error) {
+	t := s.store.table
 	if err := t.create(ctx, s.q); err != nil {
 		return false, fmt.Errorf("creating the table %s: %w", t.quoted, err)
 	}
@@ -159,14 +183,16 @@ func (s session) prepare(ctx context.Context, create bool) (exists bool, err err
 // check reports whether the table exists, and fails unless it is in our version.
 func (s session) check(ctx context.Context) (exists bool, err error) {
 	t := s.store.table
-	if exists, err := t.exists(ctx, s.q); !exists || err != nil {
+	exists, err = t.exists(ctx, s.q)
+	if !exists || err != nil {
 		return false, err
 	}
 	found := rows{}
 	if err := s.q.Collect(ctx, found, "SELECT part, record FROM "+t.quoted+" WHERE name = '' AND part = ''"); err != nil {
 		return false, fmt.Errorf("reading %s as a table of checkpoints: %w", t.quoted, err)
 	}
-	switch version, _ := strconv.Atoi(found[""]); {
+	version, _ := strconv.Atoi(found[""])
+	switch {
 	case version > tableVersion:
 		return false, fmt.Errorf("%w: the table %s has version %d and this library reads %d: upgrade pulsarseek",
 			checkpoint.ErrNewerFormat, t.quoted, version, tableVersion)

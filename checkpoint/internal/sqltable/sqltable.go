@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/pulsarseek/pulsarseek/checkpoint"
+	"github.com/pulsarseek/pulsarseek/internal/pooler"
 	"github.com/pulsarseek/pulsarseek/internal/retry"
 	"github.com/pulsarseek/pulsarseek/position"
 )
@@ -77,16 +78,16 @@ func (s *Store[T]) on(q Querier) session { return session{&s.known, q} }
 func (s *Store[T]) In(tx T) checkpoint.Store { return s.on(tx) }
 
 func (s *Store[T]) Names(ctx context.Context) (names []string, err error) {
-	err = s.retry(ctx, func() error {
-		names, err = s.on(s.db).names(ctx)
+	err = s.read(ctx, func(in session) error {
+		names, err = in.names(ctx)
 		return err
 	})
 	return names, err
 }
 
 func (s *Store[T]) Load(ctx context.Context, name string) (r checkpoint.Record, err error) {
-	err = s.retry(ctx, func() error {
-		r, err = s.on(s.db).Load(ctx, name)
+	err = s.read(ctx, func(in session) error {
+		r, err = in.Load(ctx, name)
 		return err
 	})
 	return r, err
@@ -132,12 +133,19 @@ func (s *Store[T]) Delete(ctx context.Context, name string) error {
 
 // Begin starts a transaction for a view's writes and their checkpoint.
 func (s *Store[T]) Begin(ctx context.Context) (begun T, err error) {
+	if s.table.postgres && !s.checked.Load() {
+		// A check inside a serializable transaction would make it conflict with every save.
+		if err := s.transact(ctx, func(in session) error { return in.prepare(ctx) }); err != nil {
+			return begun, err
+		}
+		s.checked.Store(true)
+	}
 	err = s.retry(ctx, func() error {
 		tx, err := s.db.Begin(ctx, false)
 		if err != nil {
 			return err
 		}
-		if _, err = s.on(tx).prepare(ctx, true); err != nil {
+		if err := s.on(tx).prepare(ctx); err != nil {
 			_ = tx.Rollback(ctx)
 			return err
 		}
@@ -145,6 +153,15 @@ func (s *Store[T]) Begin(ctx context.Context) (begun T, err error) {
 		return nil
 	})
 	return begun, err
+}
+
+// read takes no lock. On PostgreSQL it uses a transaction at read committed, as a read
+// at a default of serializable can fail others' writes.
+func (s *Store[T]) read(ctx context.Context, work func(session) error) error {
+	if s.table.postgres {
+		return s.transact(ctx, work)
+	}
+	return s.retry(ctx, func() error { return work(s.on(s.db)) })
 }
 
 func (s *Store[T]) transact(ctx context.Context, work func(session) error) error {
@@ -161,10 +178,15 @@ func (s *Store[T]) transact(ctx context.Context, work func(session) error) error
 	})
 }
 
-// retry waits out SQLite's lock, whether or not the connection has a busy timeout.
+// retry waits out SQLite's lock, whether or not the connection has a busy timeout. It tries
+// once more after a pooler has broken a statement, which the adaptor has learnt from.
 func (s *Store[T]) retry(ctx context.Context, work func() error) error {
-	for backoff := (retry.Backoff{Min: time.Millisecond, Max: 20 * time.Millisecond}); ; {
+	backoff := retry.Backoff{Min: time.Millisecond, Max: 20 * time.Millisecond}
+	for {
 		err := work()
+		if pooler.Broke(err) {
+			err = work()
+		}
 		if err == nil {
 			return nil
 		}
@@ -172,7 +194,8 @@ func (s *Store[T]) retry(ctx context.Context, work func() error) error {
 			continue
 		}
 		// Drivers differ in how they report a context that has ended.
-		if cause := ctx.Err(); cause != nil && !errors.Is(err, cause) {
+		cause := ctx.Err()
+		if cause != nil && !errors.Is(err, cause) {
 			return fmt.Errorf("%w: %w", cause, err)
 		}
 		return err

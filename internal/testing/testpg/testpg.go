@@ -32,7 +32,10 @@ const (
 	patience = 2 * time.Minute
 )
 
-var errUnavailable = errors.New("no PostgreSQL: set " + EnvURL + ", start Docker, or install the postgresql package")
+var (
+	errUnavailable = errors.New("no PostgreSQL: set " + EnvURL + ", start Docker, or install the postgresql package")
+	errNoPooler    = errors.New("no PgBouncer: install the pgbouncer package")
+)
 
 // A Server is a running PostgreSQL.
 type Server struct {
@@ -128,7 +131,8 @@ func (s *Server) Restart(t testing.TB) {
 
 func need(t testing.TB, err error) {
 	t.Helper()
-	if errors.Is(err, errUnavailable) && os.Getenv("CI") == "" {
+	isMissing := errors.Is(err, errUnavailable) || errors.Is(err, errNoPooler)
+	if isMissing && os.Getenv("CI") == "" {
 		t.Skip(err)
 	}
 	require.NoError(t, err)
