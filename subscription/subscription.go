@@ -56,7 +56,7 @@ func Open(ctx context.Context, client pulsar.Client, opts Options) (*Subscriptio
 	if err := topics.RequireDirect(client, "a subscription"); err != nil {
 		return nil, err
 	}
-	selection, err := topics.Select(opts.Topics, "")
+	selection, err := layout.Select(opts.Topics, "")
 	if err != nil {
 		return nil, err
 	}

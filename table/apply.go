@@ -3,6 +3,7 @@ package table
 import (
 	"context"
 	"reflect"
+	"slices"
 	"time"
 
 	"github.com/pulsarseek/pulsarseek/internal/layout"
@@ -96,6 +97,7 @@ func (l *load[V]) originOf(partition layout.Name, id mark.ID) *origin {
 	if l.last != nil && l.last.partition == partition && l.last.ledger == id.Ledger() {
 		return l.last
 	}
+	l.read[partition.Key()] = true
 	l.last = &origin{pass: l.passOver(partition), ledger: id.Ledger()}
 	if l.last.firstLedger == noLedger {
 		l.last.partition = partition // a plain topic may have come back with partitions
@@ -146,45 +148,44 @@ func (l *load[V]) sweep() {
 	l.sweepAt = max(2*len(l.deleted), minSweep)
 }
 
-// tidy does what no message may come to set off. It takes applying.
+// tidy sweeps when no message comes to set that off. It takes applying.
 func (t *Table[V]) tidy(l *load[V]) {
 	t.applying.Lock()
 	defer t.applying.Unlock()
 	if len(l.deleted) > 0 {
 		l.sweep()
 	}
-	if l != t.shown || l.loss == nil {
+}
+
+// dropEnded takes the reader's word that partitions no longer exist. It takes applying.
+func (t *Table[V]) dropEnded(l *load[V], ends []reader.End) {
+	t.applying.Lock()
+	defer t.applying.Unlock()
+	if l.running.Err() != nil {
+		return // the next load's head will lack them
+	}
+	var ended []layout.Name
+	for _, end := range ends {
+		ended = append(ended, layout.Of(end.Partition))
+	}
+	t.drop(l, ended)
+}
+
+// drop removes the keys of deleted partitions. A topic that was given by name
+// keeps them: the broker also deletes one that is only inactive.
+func (t *Table[V]) drop(l *load[V], deleted []layout.Name) {
+	var removed []string
+	t.write(l, func() { removed = l.forget(slices.DeleteFunc(deleted, t.topics.Names)) })
+	if l != t.shown {
 		return
 	}
-	// The reader reports no loss with a deleted topic that has given this load nothing.
-	var partitions []layout.Name
-	for _, part := range l.view.Status().Partitions {
-		partitions = append(partitions, layout.Of(part.Partition))
-	}
-	gone := t.goneBut(partitions)
-	for _, p := range l.passes {
-		if gone(p.partition) {
-			var removed []string
-			t.write(l, func() { removed = l.settle(gone) })
-			for _, key := range removed {
-				t.tellChange(l, key)
-			}
-			return
-		}
+	for _, key := range removed {
+		t.tellChange(l, key)
 	}
 }
 
-// goneBut returns a test of whether a partition is the pattern's, and is none of these.
-func (t *Table[V]) goneBut(partitions []layout.Name) func(partition layout.Name) bool {
-	exists := map[layout.Name]bool{}
-	for _, partition := range partitions {
-		exists[partition.Key()] = true
-	}
-	return func(partition layout.Name) bool { return !exists[partition.Key()] && !t.topics.Names(partition) }
-}
-
-// show swaps in a load that has caught up on these partitions, and tells of how it differs. It takes applying.
-func (t *Table[V]) show(l *load[V], partitions []layout.Name) {
+// show swaps in a load that has caught up with head, and tells of how it differs. It takes applying.
+func (t *Table[V]) show(l *load[V], head mark.Set) {
 	t.applying.Lock()
 	defer t.applying.Unlock()
 	old := t.shown
@@ -192,8 +193,11 @@ func (t *Table[V]) show(l *load[V], partitions []layout.Name) {
 		return
 	}
 	l.routing = nil
-	if t.told != nil {
-		l.settle(t.goneBut(partitions))
+	isReload := t.told != nil
+	if isReload {
+		// A reader gives no End for a partition that was gone before it could begin it again. Its head just lacks that one.
+		t.drop(l, l.missingFrom(head))
+		l.settle()
 	}
 	t.mu.Lock()
 	t.shown = l

@@ -1,7 +1,6 @@
 package table
 
 import (
-	"cmp"
 	"maps"
 	"math"
 	"slices"
@@ -97,8 +96,10 @@ type contents[V any] struct {
 	// deleted keeps out an older value that another partition has yet to deliver.
 	// Each has the time up to which all partitions must be read before it is forgotten.
 	deleted map[string]entry[int64]
-	// passes are those under way, by mark.Key.
+	// passes are those under way, by the partition's Key.
 	passes map[layout.Name]*pass
+	// read has the Key of each partition that has given this load a message.
+	read map[layout.Name]bool
 	// loss is why settle has found that values may be missing or out of date, or nil.
 	loss error
 }
@@ -106,7 +107,7 @@ type contents[V any] struct {
 func newContents[V any]() contents[V] {
 	return contents[V]{
 		values: map[string]entry[V]{}, undecodable: map[string]entry[*DecodeError]{},
-		deleted: map[string]entry[int64]{}, passes: map[layout.Name]*pass{},
+		deleted: map[string]entry[int64]{}, passes: map[layout.Name]*pass{}, read: map[layout.Name]bool{},
 	}
 }
 
@@ -114,7 +115,7 @@ func newContents[V any]() contents[V] {
 func (c *contents[V]) clone() contents[V] {
 	return contents[V]{
 		values: maps.Clone(c.values), undecodable: maps.Clone(c.undecodable),
-		deleted: maps.Clone(c.deleted), passes: maps.Clone(c.passes),
+		deleted: maps.Clone(c.deleted), passes: maps.Clone(c.passes), read: map[layout.Name]bool{},
 	}
 }
 
@@ -212,30 +213,68 @@ func (c *contents[V]) forgetDeletions(asOf int64) {
 	c.deleted = kept
 }
 
-// settle is for when all passes have reached the head. It judges the keys that they have not met again:
-// those that were deleted it removes and returns, and the others stay. A breach that is left then stays too.
-// gone says that a partition's topic has been deleted, and takes its keys with it.
-func (c *contents[V]) settle(gone func(partition layout.Name) bool) (removed []string) {
-	maps.DeleteFunc(c.passes, func(_ layout.Name, p *pass) bool { return gone(p.partition) })
+// missingFrom returns the partitions that only earlier loads have read, and that head lacks.
+// One that this load has read may be newer than head.
+func (c *contents[V]) missingFrom(head mark.Set) (missing []layout.Name) {
+	for key, p := range c.passes {
+		_, listed := head.Get(key)
+		if !listed && !c.read[key] {
+			missing = append(missing, p.partition)
+		}
+	}
+	return missing
+}
+
+// forget takes partitions out, with their keys and their breaches. It returns the keys that had a value.
+func (c *contents[V]) forget(partitions []layout.Name) (removed []string) {
+	before := len(c.passes)
+	for _, partition := range partitions {
+		delete(c.passes, partition.Key())
+	}
+	if len(c.passes) == before {
+		return nil
+	}
+	forgotten := func(s stamp) bool { return c.passes[s.partition.Key()] == nil }
+	maps.DeleteFunc(c.undecodable, func(_ string, e entry[*DecodeError]) bool { return forgotten(e.stamp) })
+	for key, e := range c.values {
+		if forgotten(e.stamp) {
+			delete(c.values, key)
+			removed = append(removed, key)
+		}
+	}
+	c.loss = c.firstBreach()
+	return removed
+}
+
+// settle is for when all passes have reached the head. It judges the keys that they have not met
+// again: those that were deleted it removes, and the others stay. A breach that is left then stays too.
+func (c *contents[V]) settle() {
 	maps.DeleteFunc(c.undecodable, func(_ string, e entry[*DecodeError]) bool { return !c.confirmed(e.stamp) })
 	for key, e := range c.values {
 		now := c.passes[e.partition.Key()]
 		switch {
 		case now == e.pass:
-		case now == nil, e.compacted, now.firstLedger <= e.ledger: // retention has not taken it
+		case e.compacted, now.firstLedger <= e.ledger: // retention has not taken it
 			delete(c.values, key)
-			removed = append(removed, key)
 		case now.breach == nil:
 			now.breach = &breach{cause: now.cause, ledger: -1}
 		}
 	}
-	c.loss = nil
+	for _, p := range c.passes {
+		if p.breach != nil {
+			p.breach.fromStart = false // a later compaction comes too late
+		}
+	}
+	c.loss = c.firstBreach()
+}
+
+// firstBreach is the cause of the first partition's that has one, or nil.
+func (c *contents[V]) firstBreach() error {
 	for _, key := range slices.SortedFunc(maps.Keys(c.passes), layout.Name.Compare) {
 		b := c.passes[key].breach
 		if b != nil {
-			b.fromStart = false // a later compaction comes too late
-			c.loss = cmp.Or(c.loss, b.cause)
+			return b.cause
 		}
 	}
-	return removed
+	return nil
 }

@@ -92,17 +92,22 @@ func (t *Table[V]) reload(l *load[V], cause error) {
 	}
 }
 
-// run returns why a load has ended.
+// run returns why a load has ended. Nothing changes its contents after that.
 func (t *Table[V]) run(l *load[V]) error {
 	defer l.end()
 	var tidying sync.WaitGroup
-	defer tidying.Wait()
-	defer l.stop(nil)
 	tidying.Go(func() {
 		for retry.Sleep(l.running, tidyInterval) {
 			t.tidy(l)
 		}
 	})
 	err := l.view.Run(l.running)
-	return cmp.Or(context.Cause(l.running), err)
+	cause := cmp.Or(context.Cause(l.running), err)
+	l.stop(nil)
+	tidying.Wait()
+
+	// A reader that closes does not wait for a call of dropEnded.
+	t.applying.Lock()
+	defer t.applying.Unlock()
+	return cause
 }

@@ -8,7 +8,6 @@ import (
 	"sync"
 
 	"github.com/pulsarseek/pulsarseek/checkpoint"
-	"github.com/pulsarseek/pulsarseek/internal/hidden"
 	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/position"
@@ -50,33 +49,54 @@ func (t *Table[V]) firstLoad(wholeLog bool) (*load[V], error) {
 	return t.newLoad(newContents[V](), checkpoint.NewMemory(), wholeLog, nil)
 }
 
-// newLoad goes on from store, but begins with what is there in the partitions whose keys are in restarted.
-func (t *Table[V]) newLoad(from contents[V], store checkpoint.Store, wholeLog bool, restarted map[layout.Name]bool) (l *load[V], err error) {
-	l = &load[V]{contents: from, store: store, wholeLog: wholeLog, sweepAt: minSweep, snapshots: map[layout.Name]mark.ID{}, gaps: map[layout.Name]reader.Gap{}}
+// newLoad goes on from store, but begins with what is there in the partitions that are restarted.
+func (t *Table[V]) newLoad(from contents[V], store checkpoint.Store, wholeLog bool, restarted []layout.Name) (*load[V], error) {
+	l := &load[V]{
+		contents:  from,
+		store:     store,
+		wholeLog:  wholeLog,
+		sweepAt:   minSweep,
+		snapshots: map[layout.Name]mark.ID{},
+		gaps:      map[layout.Name]reader.Gap{},
+	}
 	l.running, l.stop = context.WithCancelCause(t.life)
 	l.over, l.end = context.WithCancel(context.Background())
+
 	o := t.opts
 	o.Reader.OnGap = func(gap reader.Gap) {
-		l.mu.Lock()
-		l.gaps[layout.Of(gap.Partition)] = gap
-		l.mu.Unlock()
+		l.noteGap(gap)
 		tell(t.opts.Reader.OnGap, gap)
 	}
-	view := hidden.In(&o.Reader)
-	view.WholeLog = wholeLog
-	view.LeftOut = func(partition layout.Name) bool { return restarted[partition.Key()] }
-	view.OnSnapshot = func(partition layout.Name, end mark.ID) {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		l.snapshots[partition] = end
+	o.Reader.View = reader.View{
+		Disposable: true,
+		WholeLog:   wholeLog,
+		LeftOut:    layout.Strings(restarted),
+		OnSnapshot: l.noteSnapshot,
+		OnEnd: func(_ context.Context, ends []reader.End) error {
+			t.dropEnded(l, ends)
+			return nil
+		},
 	}
+	var err error
 	l.view, err = projection.New(t.client, projection.Options{
 		Name: o.Name, Topics: o.Topics, Pattern: o.Pattern, MaxLag: o.MaxLag, Reader: o.Reader, Hooks: o.Hooks, Store: store,
 		HandleBatch: func(ctx context.Context, batch []reader.Message) error { return t.apply(ctx, l, batch) },
-		OnCaughtUp:  func(head position.Set) { t.show(l, mark.Set(head).Names()) },
+		OnCaughtUp:  func(head position.Set) { t.show(l, mark.Set(head)) },
 		Retry:       projection.Attempts(1), // apply fails only when the load is ending
 	})
 	return l, err
+}
+
+func (l *load[V]) noteGap(gap reader.Gap) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.gaps[layout.Of(gap.Partition)] = gap
+}
+
+func (l *load[V]) noteSnapshot(partition string, end position.Position) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.snapshots[layout.Of(partition)] = mark.ID(end)
 }
 
 // nextLoad returns the load that follows l, which has ended with cause, and the partitions that it starts again.
@@ -102,7 +122,7 @@ func (t *Table[V]) nextLoad(l *load[V], cause error) (_ *load[V], restarted []la
 		}
 	}
 	// The log shows deletions that the copy has forgotten. But only the copy can get past an unreadable entry.
-	next, err := t.newLoad(from, store, !errors.As(cause, new(*reader.UnreadableError)), isRestarted)
+	next, err := t.newLoad(from, store, !errors.As(cause, new(*reader.UnreadableError)), restarted)
 	return next, restarted, err
 }
 
@@ -110,8 +130,9 @@ func (t *Table[V]) nextLoad(l *load[V], cause error) (_ *load[V], restarted []la
 func (l *load[V]) stops(cause error, saved mark.Set) map[layout.Name]stop {
 	stops := map[layout.Name]stop{}
 	addGap := func(gap reader.Gap) {
-		stops[layout.Of(gap.Partition)] = stop{
-			partition: layout.Of(gap.Partition), after: mark.ID(gap.After), before: mark.ID(gap.Before),
+		partition := layout.Of(gap.Partition)
+		stops[partition] = stop{
+			partition: partition, after: mark.ID(gap.After), before: mark.ID(gap.Before),
 			evident: gap.Likely, cause: &reader.LostError{Gap: gap},
 		}
 	}
@@ -132,7 +153,8 @@ func (l *load[V]) stops(cause error, saved mark.Set) map[layout.Name]stop {
 	case errors.As(cause, &lost):
 		addGap(lost.Gap)
 	case errors.As(cause, &unreadable):
-		stops[layout.Of(unreadable.Partition)] = stop{partition: layout.Of(unreadable.Partition), after: mark.ID(unreadable.Position), evident: true, cause: cause}
+		partition := layout.Of(unreadable.Partition)
+		stops[partition] = stop{partition: partition, after: mark.ID(unreadable.Position), evident: true, cause: cause}
 	case errors.Is(cause, reader.ErrBadTarget):
 		for part := range saved.All() {
 			stops[part.Partition] = stop{partition: part.Partition, after: part.Through, cause: cause}

@@ -297,3 +297,24 @@ func TestANewTableHoldsWhatRetentionHasLeft(t *testing.T) {
 		watch(t, s, on(topic)).requireCurrent(t, map[string]string{"a": "1"})
 	})
 }
+
+func TestDeletingThePatternsTopicThatLostMessagesEndsTheDoubt(t *testing.T) {
+	scenario.RunDirect(t, func(t *testing.T, s *scenario.Stage) {
+		prefix := testbroker.TopicName()
+		stays, goes := prefix+"-stays", prefix+"-goes"
+		s.CreateTopic(t, stays, 0)
+		s.CreateTopic(t, goes, 0)
+		s.Put(t, stays, "kept=1")
+		s.Put(t, goes, "gone=1")
+		w := watch(t, s, table.Options[string]{Pattern: prefix + "-.*"})
+		w.cutOff(t, s)
+		s.Trim(t, goes, s.Put(t, goes, "missed=1")[0])
+		s.Proxy.Up()
+		w.requireInDoubt(t, map[string]string{"kept": "1", "gone": "1"})
+
+		s.Delete(t, goes) // it has given the reload nothing, so no gap comes before its end
+		viewtest.Await(t, "its key has gone", func() bool { return w.Len() == 1 })
+		w.requireCurrent(t, map[string]string{"kept": "1"})
+		assert.Equal(t, []string{"gone"}, w.take())
+	})
+}

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/pulsarseek/pulsarseek/internal/hidden"
 	"github.com/pulsarseek/pulsarseek/projection"
 	"github.com/pulsarseek/pulsarseek/reader"
 )
@@ -38,7 +37,8 @@ type Options[V any] struct {
 	// table is not ready, for as long as the newest value of any key does not decode.
 	OnError func(*DecodeError)
 
-	// MaxLag, Reader and Hooks mean what they do in projection.Options. ReadCompacted is always on.
+	// MaxLag, Reader and Hooks mean what they do in projection.Options. ReadCompacted is always on,
+	// and the table sets Reader.View for itself.
 	MaxLag time.Duration
 	Reader reader.Options
 	Hooks  projection.Hooks
@@ -50,7 +50,6 @@ func (o Options[V]) withDefaults() Options[V] {
 		o.Decode = defaultDecoder[V]()
 	}
 	o.Reader.ReadCompacted, o.Reader.Logger = true, cmp.Or(o.Reader.Logger, slog.New(slog.DiscardHandler))
-	hidden.In(&o.Reader).Disposable = true
 	o.catchPanics()
 	return o
 }

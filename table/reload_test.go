@@ -29,7 +29,18 @@ func TestAReloadMustFindTheMessageThatEndedTheGap(t *testing.T) {
 		if c.finds != noLedger {
 			contents.passOver(layout.Of("prices")).begin(c.finds, false)
 		}
-		contents.settle(func(layout.Name) bool { return false })
+		contents.settle()
 		assert.Equal(t, c.want, contents.loss, name)
 	}
+}
+
+func TestATopicThatAppearsAfterAReloadsHeadIsNotTakenForDeleted(t *testing.T) {
+	listed, deleted, appeared := layout.Of("listed"), layout.Of("deleted"), layout.Of("appeared")
+	first := &load[string]{contents: newContents[string]()}
+	first.originOf(listed, mark.NewID(1, 0, 0, 0))
+	first.originOf(deleted, mark.NewID(2, 0, 0, 0))
+
+	reload := &load[string]{contents: first.clone()}
+	reload.originOf(appeared, mark.NewID(3, 0, 0, 0))
+	assert.Equal(t, []layout.Name{deleted}, reload.missingFrom(mark.NewSet(mark.Progress{Partition: listed})))
 }

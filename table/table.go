@@ -33,7 +33,7 @@ import (
 type Table[V any] struct {
 	opts   Options[V]
 	client pulsar.Client
-	topics topics.Selection
+	topics layout.Selection
 	// only is the full name of the one topic, if there is just one. A partition of that name has no rival for a key.
 	only layout.Name
 
@@ -70,7 +70,7 @@ func Open[V any](ctx context.Context, client pulsar.Client, opts Options[V]) (*T
 		t.end()
 		return nil, fmt.Errorf("table: %w", err)
 	}
-	t.topics, _ = topics.Select(opts.Topics, opts.Pattern) // the projection has checked them
+	t.topics, _ = layout.Select(opts.Topics, opts.Pattern) // the projection has checked them
 	if len(opts.Topics) == 1 && opts.Pattern == "" {
 		t.only = t.topics.Given()[0]
 	}
