@@ -20,12 +20,12 @@ func List(ctx context.Context, client pulsaradmin.Client, topicNames ...string) 
 	if client == nil {
 		return nil, errors.New("the admin client is nil: make one with subscription.NewAdmin")
 	}
-	given, err := layout.ParseAll(topicNames)
+	selection, err := layout.Select(topicNames, "")
 	if err != nil {
 		return nil, err
 	}
 	api := admin.New(client)
-	partitions, err := partitionsOf(ctx, api, given, topics.FirstPatience)
+	partitions, err := partitionsOf(ctx, api, selection.Given(), topics.FirstPatience)
 	if err != nil {
 		return nil, err
 	}

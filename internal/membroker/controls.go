@@ -51,7 +51,7 @@ func (b *Broker) one(name string, f func(*partition) error) error {
 
 // whole runs f with the full name of a topic, which must not name a partition.
 func (b *Broker) whole(topic string, f func(name string) error) error {
-	name, err := layout.Parse(topic)
+	name, err := layout.Accept(topic)
 	if err != nil {
 		return err
 	}

@@ -14,7 +14,7 @@ func hasSchema(s *wire.Schema) bool { return s != nil && s.Type > 0 }
 
 // schemaOwner is the topic whose schemas a partition shares.
 func schemaOwner(name string) string {
-	parsed, _ := layout.Parse(name)
+	parsed, _ := layout.Accept(name)
 	return parsed.Topic().String()
 }
 

@@ -35,7 +35,7 @@ func (b *Broker) grow(topic string, total int) {
 
 // find returns the partitions that a user's name stands for.
 func (b *Broker) find(topic string) ([]*partition, error) {
-	name, err := layout.Parse(topic)
+	name, err := layout.Accept(topic)
 	if err != nil {
 		return nil, err
 	}
@@ -85,7 +85,7 @@ func servedName(topic string) (string, error) {
 	if isNonPersistent(topic) {
 		return "", unsupported("non-persistent topics")
 	}
-	name, err := layout.Parse(topic)
+	name, err := layout.Accept(topic)
 	if err != nil {
 		return "", refuse(wire.InvalidTopicName, "%v", err)
 	}
