@@ -172,7 +172,7 @@ func (j progressJSON) progress() (p mark.Progress, err error) {
 	if j.Index != nil {
 		p.Index, p.Indexed = *j.Index, true
 	}
-	if p.Partition, err = layout.Parse(j.Partition); err != nil {
+	if p.Partition, err = layout.Accept(j.Partition); err != nil {
 		return p, err
 	}
 	var through Position

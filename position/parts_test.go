@@ -57,3 +57,14 @@ func TestNewSetRefusesABadNameAndAPartitionGivenTwice(t *testing.T) {
 	_, err = position.NewSet(map[string]position.Position{"a": {}, "public/default/a": {}})
 	require.ErrorContains(t, err, "two positions")
 }
+
+func TestASetKeepsEveryNameThatABrokerAllows(t *testing.T) {
+	for _, name := range []string{"persistent://t/n/a\x1b[2Jb", "persistent://t/n/a\n", "persistent://t/n/a "} {
+		stored, err := json.Marshal(newSet(t, map[string]string{name: "5:5"}))
+		require.NoError(t, err)
+		var set position.Set
+		require.NoError(t, json.Unmarshal(stored, &set))
+		_, has := set.Get(name)
+		assert.True(t, has, "%q", name)
+	}
+}

@@ -29,7 +29,7 @@ type Set mark.Set
 // admin API gives for an idle cursor, is the start of its ledger. Placeholders, such
 // as the (-1,-1) of an empty topic or of a deduplicated send, are errors.
 func SetOf(topic string, id pulsar.MessageID) (Set, error) {
-	name, err := layout.Parse(topic)
+	name, err := layout.Accept(topic)
 	if err != nil {
 		return Set{}, err
 	}
@@ -54,7 +54,7 @@ func SetOf(topic string, id pulsar.MessageID) (Set, error) {
 func NewSet(through map[string]Position) (Set, error) {
 	parts := make([]mark.Progress, 0, len(through))
 	for partition, p := range through {
-		name, err := layout.Parse(partition)
+		name, err := layout.Accept(partition)
 		if err != nil {
 			return Set{}, err
 		}
@@ -101,7 +101,7 @@ func (s Set) Head(partition string) Position {
 }
 
 func (s Set) progress(partition string) (mark.Progress, bool) {
-	name, err := layout.Parse(partition)
+	name, err := layout.Accept(partition)
 	if err != nil {
 		return mark.Progress{}, false
 	}

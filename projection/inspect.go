@@ -117,14 +117,12 @@ func newInspector(client pulsar.Client, record checkpoint.Record, opts InspectOp
 }
 
 func (in *inspector) readerOptions(from position.Set, until seek.Target) reader.Options {
-	opts := in.view.opts.Reader
-	if !in.Plain {
-		opts = in.view.readerOptions(seek.Target{}, seek.Target{})
-	}
-	opts.Topics, opts.Pattern = in.view.opts.Topics, in.view.opts.Pattern
-	opts.From, opts.Until = seek.Resume(from), until
+	opts := in.view.readerOptions(seek.Resume(from), until)
 	opts.TrackDone = false
 	opts.PrefetchBytes = inspectBytes
+	if in.Plain {
+		opts.View = reader.View{}
+	}
 	return opts
 }
 

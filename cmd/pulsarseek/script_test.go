@@ -138,12 +138,13 @@ var stageCommands = map[string]func(s stage, args []string){
 	"database": func(s stage, args []string) { s.Setenv(args[0], testpg.URL(s.t)) },
 	// pooled VAR puts PgBouncer in front of that database.
 	"pooled": func(s stage, args []string) { s.Setenv(args[0], testpg.Pooled(s.t, s.Getenv(args[0]))) },
-	// project URL NAME [TOPIC...] runs a projection with a hold and any PATTERN, up to the head.
+	// project URL NAME [TOPIC...] runs a projection with a hold, up to the head. It heeds PATTERN and COMPACTED.
 	"project": func(s stage, args []string) {
 		store, err := sqlstore.New(testpg.Open(s.t, args[0]), sqlstore.Options{})
 		s.Check(err)
 		p, err := projection.New(s.broker.Client(s.t), projection.Options{
 			Name: args[1], Topics: args[2:], Pattern: s.Getenv("PATTERN"), Definition: "7", Store: store, Hold: true, Until: seek.Latest(),
+			Reader: reader.Options{ReadCompacted: s.Getenv("COMPACTED") != ""},
 			Handle: func(context.Context, reader.Message) error { return nil },
 		})
 		s.Check(err)

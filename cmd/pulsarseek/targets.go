@@ -122,7 +122,7 @@ func checkTarget(target seek.Target, partitions []layout.Name) error {
 	var theRest layout.Name
 	targets := map[layout.Name]seek.Target{theRest: others}
 	for text, each := range given {
-		if name, err := layout.Parse(text); err == nil { // the reader refuses a bad name
+		if name, err := layout.Accept(text); err == nil { // the reader refuses a bad name
 			targets[name] = each
 		}
 	}

@@ -70,7 +70,7 @@ func (s *selection) check(args []string, c *console) (err error) {
 func fullNames(given []string) ([]string, error) {
 	names := make([]string, len(given))
 	for i, name := range given {
-		parsed, err := layout.Parse(typed.Trim(name))
+		parsed, err := layout.Accept(typed.Trim(name))
 		if err != nil {
 			return nil, usageError{err}
 		}

@@ -167,6 +167,6 @@ func parseJSON(text string) (Item, error) {
 	if err != nil || message.Topic == "" {
 		return Item{ID: id}, err
 	}
-	name, err := layout.Parse(message.Topic)
+	name, err := layout.Accept(message.Topic)
 	return Item{ID: id, Topic: name.Topic()}, err
 }
