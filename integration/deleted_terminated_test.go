@@ -3,6 +3,7 @@ package integration
 import (
 	"sync"
 	"sync/atomic"
+	"slices"
 	"testing"
 	"time"
 
@@ -35,10 +36,9 @@ func readTerminated(t *testing.T, s *scenario.Stage, prefix string) (r *replay, 
 	s.Terminate(t, topic)
 	r, kept = followPattern(t, s, prefix)
 	require.Equal(t, []int{0, 1, 2}, r.drain())
-	// A pattern shows no sign of having met the end, so a reader that does sets the pace.
-	named := openReplay(t, s, topic, reader.Options{})
-	require.Len(t, named.toEnd(), 3)
-	require.NoError(t, named.Close())
+	viewtest.Await(t, "the reader has met the end", func() bool {
+		return slices.ContainsFunc(r.Status().Partitions, func(p reader.PartitionStatus) bool { return p.Terminated })
+	})
 	return r, kept, topic
 }
 

@@ -146,7 +146,7 @@ func TestASeekBackIntoAnEmptiedTopicReportsTheGap(t *testing.T) {
 func TestATimeBeforeAHiddenFirstEntryIsReported(t *testing.T) {
 	t.Parallel()
 	scenario.RunMemory(t, pulsartest.Options{}, func(t *testing.T, s *scenario.Stage) {
-		topic, start := s.Topic(t), testbroker.Instant()
+		topic, start := s.Topic(t), time.Now().Add(-time.Second) // a time just before Open would mean now
 		s.Trim(t, topic, s.Send(t, topic, testbroker.Messages{Count: 3})[2])
 		_, err := s.Memory.AppendUndeliverable(topic, pulsartest.Marker)
 		require.NoError(t, err)
