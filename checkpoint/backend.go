@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/pulsarseek/pulsarseek/internal/hidden"
 	"github.com/pulsarseek/pulsarseek/position"
 )
 
@@ -35,7 +34,6 @@ func (s backed) Load(ctx context.Context, name string) (Record, error) {
 }
 
 func (s backed) Claim(ctx context.Context, view View, partitions []string, start position.Set) (Record, Tokens, error) {
-	amendment := *hidden.In(&view)
 	view, err := view.canonical()
 	if err != nil {
 		return Record{}, nil, err
@@ -45,9 +43,6 @@ func (s backed) Claim(ctx context.Context, view View, partitions []string, start
 		return Record{}, nil, err
 	}
 	r, err := s.update(ctx, view.Name, &Record{View: view, Set: start}, func(r *Record) error {
-		if amendment != nil {
-			r.amend(view, *amendment)
-		}
 		return r.claim(view, tokens)
 	})
 	if err != nil {

@@ -77,22 +77,6 @@ func (r *Record) checkChanged(name string) error {
 	return nil
 }
 
-func (r *Record) amend(view View, a mark.Amendment) {
-	if a.Topics {
-		if r.Check(view) == nil {
-			return
-		}
-		r.Topics, r.Pattern, r.Tokens = view.Topics, view.Pattern, nil
-	}
-	before, after := mark.Set(r.Set), a.Edit(mark.Set(r.Set))
-	r.Set = position.Set(after)
-	maps.DeleteFunc(r.Tokens, func(partition string, _ Token) bool {
-		_, had := before.Get(layout.Of(partition))
-		_, has := after.Get(layout.Of(partition))
-		return had && !has
-	})
-}
-
 func (r *Record) save(tokens Tokens, set position.Set) error {
 	lost, held := r.void(tokens), tokens.byKey()
 	for part := range mark.Set(set).All() {

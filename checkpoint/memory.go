@@ -10,9 +10,6 @@ import (
 // memory does.
 func NewMemory() Store { return memoryStore{NewStore(&memory{values: map[string][]byte{}})} }
 
-// InMemory is the opposite of [Store.Durable].
-func InMemory(_ context.Context, store Store, _ string) (bool, error) { return !store.Durable(), nil }
-
 type memoryStore struct{ Store }
 
 func (memoryStore) Durable() bool { return false }

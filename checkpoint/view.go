@@ -8,7 +8,6 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/pulsarseek/pulsarseek/internal/hidden"
 	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 )
@@ -29,8 +28,6 @@ type View struct {
 	// Reading tells tools how the view reads, or is nil if that is not known.
 	// A difference in it is no mismatch.
 	Reading *Reading `json:"reading,omitempty"`
-
-	amendment
 }
 
 // Reading is what a tool must know to judge or move a checkpoint as its view would.
@@ -41,8 +38,6 @@ type Reading struct {
 	Holds bool `json:"holds"`
 }
 
-type amendment = hidden.Field[*mark.Amendment]
-
 // Check returns ErrMismatch unless v and want have the same name, topics and
 // definition.
 func (v View) Check(want View) error {
@@ -50,7 +45,8 @@ func (v View) Check(want View) error {
 	if err != nil {
 		return err
 	}
-	if v, err = v.canonical(); err != nil {
+	v, err = v.canonical()
+	if err != nil {
 		return err
 	}
 	switch {
@@ -98,7 +94,7 @@ func (v View) canonical() (View, error) {
 		topics[i] = name.String()
 	}
 	slices.Sort(topics)
-	v.Topics, v.amendment = slices.Compact(topics), amendment{}
+	v.Topics = slices.Compact(topics)
 	return v, nil
 }
 

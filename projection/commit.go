@@ -33,61 +33,76 @@ func (s *session) blameHandler(err error) error {
 // failure of the database ends the session: the next claim waits out a commit
 // that is in doubt, and so reads whether it took effect.
 func (s *session) commit(ctx context.Context, batch []reader.Message, through mark.Set) error {
-	touched := map[layout.Name]bool{}
-	for _, m := range batch {
-		touched[layout.Of(m.Topic()).Key()] = true
-	}
-	through = through.Filter(func(part mark.Progress) bool { return touched[part.Partition.Key()] })
-
-	first, step := batch[0], len(batch)
+	through = touchedBy(batch, through)
+	first := batch[0]
+	perCall := len(batch)
 	failures := make([]int, len(batch)) // by where the failed call began
 	for {
 		tx, err := s.claim.tracker.Begin(ctx, s.opts.HandleIn, position.Set(through))
 		if err != nil {
 			return s.concludeCommit(ctx, err, nil)
 		}
-		at, failure, err := s.transact(ctx, tx, batch, step)
+		at, failure, err := s.transact(ctx, tx, batch, perCall)
 		if failure == nil {
-			if err = s.concludeCommit(ctx, err, &first); err == nil {
+			err = s.concludeCommit(ctx, err, &first)
+			if err == nil {
 				tell(s.opts.Hooks.Handled, len(batch))
 			}
 			return err
 		}
 		failures[at]++
-		switch again, abandoned := s.retry(failures[at], failure); {
+		again, abandoned := s.retry(failures[at], failure)
+		switch {
 		case abandoned != nil:
 			return abandoned
 		case again:
 		case pooler.Broke(failure): // no message is to blame, so none may be skipped
 			return while("handling a batch", failure)
-		case step == 1:
+		case perCall > 1: // find the message at fault
+			perCall = 1
+			failures[at] = 0
+		default:
 			if err := s.giveUp(batch[at], failures[at], failure); err != nil {
 				return err
 			}
-			batch, failures = slices.Concat(batch[:at], batch[at+1:]), slices.Delete(failures, at, at+1)
-		default:
-			step, failures[at] = 1, 0
+			batch = slices.Concat(batch[:at], batch[at+1:])
+			failures = slices.Delete(failures, at, at+1)
 		}
 	}
 }
 
-// transact makes one attempt, calling the handler with step messages at a time.
+// touchedBy is what set has of the batch's partitions.
+func touchedBy(batch []reader.Message, set mark.Set) mark.Set {
+	touched := map[layout.Name]bool{}
+	previous := ""
+	for _, m := range batch {
+		if m.Topic() != previous {
+			previous = m.Topic()
+			touched[layout.Of(previous).Key()] = true
+		}
+	}
+	return set.Filter(func(part mark.Progress) bool { return touched[part.Partition.Key()] })
+}
+
+// transact makes one attempt, calling the handler with perCall messages at a time.
 // It returns the handler's failure and where in batch that was, or else the
 // database's error.
-func (s *session) transact(ctx context.Context, tx checkpoint.Tx, batch []reader.Message, step int) (at int, failure, err error) {
+func (s *session) transact(ctx context.Context, tx checkpoint.Tx, batch []reader.Message, perCall int) (at int, failure, err error) {
 	handle := func(batch []reader.Message) (err error) {
 		defer catch(&err)
 		return tx.Handle(ctx, batch)
 	}
 	defer tx.Rollback(ctx) //nolint:errcheck // the outcome is known by then
-	for ; at < len(batch); at += step {
-		if failure := handle(batch[at : at+step : at+step]); failure != nil {
-			if err := s.blameHandler(tx.Rollback(ctx)); err != nil {
-				// The connection is gone, so the message is not to blame, and must not be skipped.
-				return 0, nil, fmt.Errorf("%w, after the handler's error: %v", err, failure)
-			}
-			return at, pooler.Explain(failure), nil
+	for ; at < len(batch); at += perCall {
+		failure = handle(slices.Clip(batch[at : at+perCall]))
+		if failure == nil {
+			continue
 		}
+		if err := s.blameHandler(tx.Rollback(ctx)); err != nil {
+			// The connection is gone, so the message is not to blame, and must not be skipped.
+			return 0, nil, fmt.Errorf("%w, after the handler's error: %v", err, failure)
+		}
+		return at, pooler.Explain(failure), nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
@@ -131,12 +146,14 @@ func (r *runner) countRefusal(err error) error {
 	if !isSetback(err) || !errors.As(err, &now) {
 		return err
 	}
-	if before := r.refusals[now.partition]; before.at.Compare(now.at) == 0 {
+	before := r.refusals[now.partition]
+	if before.at.Compare(now.at) == 0 {
 		now.count = before.count
 	}
 	now.count++
 	r.refusals[now.partition] = now
-	if _, again := r.opts.Retry(now.count, now.error); again || now.count < minRefusals {
+	_, again := r.opts.Retry(now.count, now.error)
+	if again || now.count < minRefusals {
 		return err
 	}
 	return fmt.Errorf("%s: the batch that begins at message %s has failed to commit %d times: %w; "+

@@ -115,6 +115,20 @@ func (c *copying) requireExact() {
 	assert.Equal(c.t, copied, distinct)
 }
 
+func TestWorkersDoNotConflictWhereTheDefaultIsolationIsSerializable(t *testing.T) {
+	onBothDrivers(t, func(t *testing.T, use driver) {
+		url := testpg.URL(t)
+		c := newCopying(t, url)
+		c.opts.SaveEvery = 1
+		use(t, &c.opts, url+"&default_transaction_isolation=serializable", "", func(run exec, batch []reader.Message) error {
+			const stillSerializable = "DO $$ BEGIN ASSERT current_setting('transaction_isolation') = 'serializable'; END $$"
+			assert.NoError(t, run(stillSerializable))
+			return insert(run, batch)
+		})
+		c.requireExact()
+	})
+}
+
 func TestTheStoresWorkBehindPgBouncer(t *testing.T) {
 	onBothDrivers(t, func(t *testing.T, use driver) {
 		url := testpg.URL(t)

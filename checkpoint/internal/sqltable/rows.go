@@ -35,7 +35,8 @@ func (v *viewRows) Get(ctx context.Context, name string) ([]byte, error) {
 	if len(fetched) == 0 || err != nil {
 		return nil, err
 	}
-	if v.record, err = join(name, fetched, v.partial); err != nil {
+	v.record, err = join(name, fetched, v.partial)
+	if err != nil {
 		return nil, fmt.Errorf("view %q: %w", name, err)
 	}
 	return v.record.Encode()
@@ -133,7 +134,8 @@ func join(name string, fetched rows, partial bool) (checkpoint.Record, error) {
 			listed, reading = held, r.Reading
 			continue
 		}
-		if _, own := held[part]; !own || len(held) != 1 {
+		_, hasOwn := held[part]
+		if !hasOwn || len(held) != 1 {
 			return joined, damagedRow(part, "holds another partition")
 		}
 		saved = slices.AppendSeq(saved, mark.Set(r.Set).All())
@@ -143,7 +145,8 @@ func join(name string, fetched rows, partial bool) (checkpoint.Record, error) {
 		return joined, damagedRow(header, "is missing")
 	}
 	for part := range listed {
-		if _, ok := fetched[part]; !ok {
+		_, exists := fetched[part]
+		if !exists {
 			return joined, damagedRow(part, "is missing")
 		}
 	}

@@ -8,7 +8,6 @@ import (
 	"strconv"
 
 	"github.com/pulsarseek/pulsarseek/checkpoint"
-	"github.com/pulsarseek/pulsarseek/internal/hidden"
 	"github.com/pulsarseek/pulsarseek/position"
 )
 
@@ -34,9 +33,6 @@ func (s session) Claim(ctx context.Context, view checkpoint.View, partitions []s
 	checkpoint.Record, checkpoint.Tokens, error,
 ) {
 	v := &viewRows{session: s, fetch: func(ctx context.Context, name string) (rows, error) {
-		if *hidden.In(&view) != nil { // any row may change
-			return s.lockAll(ctx, name, true)
-		}
 		if _, err := s.lockView(ctx, name, true); err != nil {
 			return nil, err
 		}
