@@ -5,7 +5,9 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"net/url"
 	"os"
+	"path/filepath"
 	"regexp"
 	"testing"
 
@@ -101,3 +103,38 @@ func awaitProgress(t *testing.T, screen *bufio.Reader) {
 }
 
 var progressLine = regexp.MustCompile(`^ +\d+%  at 20\S+ \S+ UTC  \d+ messages  \d+/s`)
+
+func TestATopicWithAControlCharacterIsReadAndItsNameStaysText(t *testing.T) {
+	t.Parallel()
+	b := testbroker.Shared(t)
+	prefix := testbroker.TopicName()
+	for number, suffix := range []string{"-a\x1b[2Jb", "-plain"} {
+		b.CreateTopic(t, prefix+url.PathEscape(suffix), 0)
+		b.Send(t, prefix+suffix, testbroker.Messages{First: number, Count: 1})
+	}
+	pattern, saved := prefix+"-.*", filepath.Join(t.TempDir(), "c.json")
+
+	for _, step := range []struct {
+		args  []string
+		shows string
+	}{
+		{[]string{"head", "--pattern", pattern}, `-a\x1b[2Jb`},
+		{[]string{"locate", "--pattern", pattern, "--at", "earliest"}, `-a\x1b[2Jb`},
+		{[]string{"read", "--pattern", pattern, "--checkpoint", saved, "--format", "{{.Topic}} {{.Payload}}"}, `-a\x1b[2Jb 0`},
+		{[]string{"checkpoint", "show", saved}, `-a\x1b[2Jb`},
+		{[]string{"checkpoint", "lag", saved, "--format", "json"}, `-a\u001b[2Jb`},
+		{[]string{"wait", saved, "--timeout", "0"}, `-a\x1b[2Jb`},
+		{[]string{"checkpoint", "set", saved, "--to", "earliest"}, `-a\x1b[2Jb`},
+		{[]string{"read", "--pattern", pattern, "--checkpoint", saved, "--format", "json"}, `-a\u001b[2Jb`},
+	} {
+		screen, terminal := openTerminal(t)
+		cmd := pulsarseek(t, b.URL, step.args...)
+		cmd.Stdout, cmd.Stderr = terminal, terminal
+		err := cmd.Run()
+		require.NoError(t, terminal.Close())
+		shown, _ := io.ReadAll(screen) // a terminal that has been closed ends with an error
+		require.NoError(t, err, "%q: %s", step.args, shown)
+		require.Contains(t, string(shown), step.shows, step.args)
+		require.NotContains(t, string(shown), "\x1b", step.args)
+	}
+}
