@@ -1,9 +1,9 @@
 package integration
 
 import (
+	"slices"
 	"sync"
 	"sync/atomic"
-	"slices"
 	"testing"
 	"time"
 
