@@ -23,7 +23,6 @@ func (g *generation) endPartitions(ctx context.Context, ended []layout.End) erro
 	dropped := make(map[*partition]bool, len(ended))
 	for _, end := range ended {
 		p := g.byKey[end.Name.Key()]
-		p.depart()
 		dropped[p] = true
 		delete(g.byKey, end.Name.Key())
 		g.turns.place(p, life.Absent)
@@ -71,10 +70,3 @@ func (p *partition) isSpent() bool { return p.life.Deleted() && p.isProcessed() 
 // inSets reports whether Position, Watermark and Head have the partition.
 // One that is spent leaves them at once, unless View.OnEnd has to be told first.
 func (p *partition) inSets() bool { return p.gen.reader.opts.View.OnEnd != nil || !p.isSpent() }
-
-// depart tells the hidden option where a partition has ended.
-func (p *partition) depart() {
-	if tell := p.gen.reader.opts.departed; tell != nil {
-		tell(p.progress(p.processed()))
-	}
-}

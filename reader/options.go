@@ -7,8 +7,6 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar"
 	"github.com/apache/pulsar-client-go/pulsaradmin"
 
-	"github.com/pulsarseek/pulsarseek/internal/hidden"
-	"github.com/pulsarseek/pulsarseek/internal/topics"
 	"github.com/pulsarseek/pulsarseek/seek"
 )
 
@@ -84,11 +82,7 @@ type Options struct {
 	Hooks Hooks
 	// View is for a reader that keeps a checkpoint, or builds state.
 	View View
-
-	forView //nolint:unused // hidden.In reaches it
 }
-
-type forView = hidden.Field[topics.View] //nolint:unused // as its field
 
 // Hooks are called as things happen, from any goroutine, and must return
 // quickly. One that is nil costs nothing. Levels, such as lag, are in Status.

@@ -126,7 +126,7 @@ func (r *Reader) planAll(from mark.Spec, start layout.Changes) ([]plan, error) {
 			name:     name,
 			from:     targets[i],
 			gone:     i >= len(start.New),
-			appeared: !isSaved && saved.Predates(name) && !r.opts.leftOut(name),
+			appeared: !isSaved && saved.Predates(name) && !r.opts.leftOut[name.Key()],
 		}
 		if i < len(ends) {
 			plans[i].until = &ends[i]

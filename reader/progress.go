@@ -31,9 +31,7 @@ func (r *Reader) snapshot(at func(*partition) cursor.Point) position.Set {
 	for _, p := range r.gen.partitions {
 		// A checkpoint would take a partition with no position for one that was seen empty.
 		isGuess := !p.placed && r.opts.View.Admit != nil
-		if !p.inSets() {
-			p.depart()
-		} else if !isGuess {
+		if p.inSets() && !isGuess {
 			parts = append(parts, p.progress(at(p)))
 		}
 	}

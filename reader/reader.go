@@ -8,14 +8,12 @@ import (
 	"github.com/apache/pulsar-client-go/pulsar"
 
 	"github.com/pulsarseek/pulsarseek/internal/retry"
-	"github.com/pulsarseek/pulsarseek/internal/runs"
 	"github.com/pulsarseek/pulsarseek/internal/topics"
 )
 
 // A Reader reads topics without losing, repeating or reordering a partition's
 // messages. All of its methods may be called concurrently.
 type Reader struct {
-	runSource
 	opts   *settings
 	owner  *owner
 	topics *topics.Directory
@@ -33,8 +31,6 @@ type Reader struct {
 	// wake, if anyone waits, is closed at the next change.
 	wake chan struct{}
 }
-
-type runSource = runs.Func[Message]
 
 // Open starts reading. It returns once From and Until are resolved and every
 // partition is subscribed, and fails if no broker can be reached. It waits out a
@@ -66,7 +62,6 @@ func open(ctx context.Context, client pulsar.Client, s *settings) (*Reader, erro
 		telling:    make(chan struct{}, 1),
 		consulting: make(chan struct{}, 1),
 	}
-	r.runSource = r.nextRun
 	r.life, r.end = context.WithCancel(context.Background())
 	if err := r.moveTo(ctx, s.From); err != nil {
 		_ = r.Close()

@@ -11,13 +11,10 @@ import (
 
 	"github.com/apache/pulsar-client-go/pulsar/backoff"
 
-	"github.com/pulsarseek/pulsarseek/internal/hidden"
 	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/retry"
 	"github.com/pulsarseek/pulsarseek/internal/source"
-	"github.com/pulsarseek/pulsarseek/internal/topics"
-	"github.com/pulsarseek/pulsarseek/position"
 	"github.com/pulsarseek/pulsarseek/reader/internal/loss"
 	"github.com/pulsarseek/pulsarseek/seek"
 )
@@ -34,9 +31,9 @@ type settings struct {
 	selection layout.Selection
 	source    source.Config
 	mode      loss.Mode
-	departed  func(mark.Progress)
-	leftOut   func(partition layout.Name) bool
-	backoff   func() backoff.Policy
+	// leftOut is View.LeftOut, by Name.Key.
+	leftOut map[layout.Name]bool
+	backoff func() backoff.Policy
 }
 
 func newSettings(opts Options) (*settings, error) {
@@ -54,10 +51,7 @@ func newSettings(opts Options) (*settings, error) {
 	if err != nil {
 		return nil, err
 	}
-	old := *hidden.In(&opts)
-	opts.View = withHidden(opts.View, old)
 	view := opts.View
-	selection.Optional = old.Optional
 	s := &settings{Options: opts, selection: selection, backoff: func() backoff.Policy { return retry.Broker() }}
 	if end, isTime := opts.Until.Time(); isTime && opts.UntilHead {
 		s.Until = seek.Target(mark.NewTarget(mark.Spec{Kind: mark.Latest, Time: end}))
@@ -81,12 +75,10 @@ func newSettings(opts Options) (*settings, error) {
 			return view.FetchSchema(partition.String(), attempt)
 		}
 	}
-	s.departed = old.Departed
-	leftOut := map[layout.Name]bool{}
+	s.leftOut = map[layout.Name]bool{}
 	for _, name := range layout.OfAll(view.LeftOut) {
-		leftOut[name.Key()] = true
+		s.leftOut[name.Key()] = true
 	}
-	s.leftOut = func(name layout.Name) bool { return leftOut[name.Key()] || old.LeftOut != nil && old.LeftOut(name) }
 	s.mode = loss.Mode{
 		Compacted:  opts.ReadCompacted,
 		View:       s.source.SnapshotOnly,
@@ -95,28 +87,6 @@ func newSettings(opts Options) (*settings, error) {
 		Strict:     opts.StrictGaps,
 	}
 	return s, nil
-}
-
-// withHidden adds the hidden options to view.
-func withHidden(view View, old topics.View) View {
-	view.Stateful = view.Stateful || old.Stateful
-	view.WholeLog = view.WholeLog || old.WholeLog
-	view.Disposable = view.Disposable || old.Disposable
-	if old.Hold != nil {
-		view.Hold = func(ctx context.Context, partition string) (position.Position, error) {
-			id, err := old.Hold(ctx, layout.Of(partition))
-			return position.Position(id), err
-		}
-	}
-	if old.FetchSchema != nil {
-		view.FetchSchema = func(partition string, attempt func(context.Context) error) error {
-			return old.FetchSchema(layout.Of(partition), attempt)
-		}
-	}
-	if old.OnSnapshot != nil {
-		view.OnSnapshot = func(partition string, end position.Position) { old.OnSnapshot(layout.Of(partition), mark.ID(end)) }
-	}
-	return view
 }
 
 // skew is ClockSkew in whole milliseconds, as publish times are.

@@ -11,8 +11,6 @@ type Selection struct {
 	names   []Name
 	named   map[Name]bool // the same
 	pattern *pattern      // nil if none
-	// Optional is View.Optional.
-	Optional func(partition Name) bool
 }
 
 // Select checks the names and the pattern, which may be empty.
@@ -49,16 +47,12 @@ func (s Selection) Matches(partition Name) bool {
 // Names reports whether a partition, or its topic, was given by name. It is then
 // an error for it not to exist, whereas what a pattern matches may come and go.
 func (s Selection) Names(partition Name) bool {
-	return s.hasName(partition) && (s.Optional == nil || !s.Optional(partition))
-}
-
-func (s Selection) hasName(partition Name) bool {
 	return s.named[partition] || s.named[partition.Topic()]
 }
 
 // Covers reports whether a listing would have the partition, if it existed.
 func (s Selection) Covers(partition Name) bool {
-	return s.hasName(partition) || s.Matches(partition)
+	return s.Names(partition) || s.Matches(partition)
 }
 
 // A pattern matches topics of one namespace.

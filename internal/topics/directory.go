@@ -1,5 +1,5 @@
-// Package topics knows which partitions exist and where their heads are. It is
-// the way to the broker for a reader and for a projection, and chooses the read path.
+// Package topics asks the broker for listings and heads, and chooses the read path.
+// It is the way to the broker for a reader and for a projection. Package layout says what a listing means.
 package topics
 
 import (
