@@ -186,6 +186,18 @@ func namesAreTextAndStayApart(f fixture) {
 	}
 }
 
+func anyPartitionThatABrokerAllowsIsKept(f fixture) {
+	const odd = "persistent://public/default/a\x1b\n'b "
+	_, tokens, err := f.store.Claim(f.Context(), view(), []string{odd}, position.Set{})
+	require.NoError(f, err)
+	set := position.Set(mark.NewSet(mark.Progress{Partition: layout.Of(odd), Through: mark.NewID(7, 1, mark.Whole, 0)}))
+	require.NoError(f, f.store.Save(f.Context(), name, tokens, set))
+	r, err := f.store.Update(f.Context(), name, func(*checkpoint.Record) error { return nil })
+	require.NoError(f, err)
+	require.Equal(f, tokens, r.Tokens)
+	f.requireSameSet(set, f.load().Set)
+}
+
 func badInputIsRefused(f fixture) {
 	for _, bad := range []checkpoint.View{
 		{Topics: []string{topic}},

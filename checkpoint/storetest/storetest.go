@@ -46,6 +46,7 @@ func Run(t *testing.T, open func(t *testing.T) checkpoint.Store) {
 		{"ReadingIsKeptAndIsNoMismatch", readingIsKeptAndIsNoMismatch},
 		{"DeleteFencesForGood", deleteFencesForGood},
 		{"NamesAreTextAndStayApart", namesAreTextAndStayApart},
+		{"AnyPartitionThatABrokerAllowsIsKept", anyPartitionThatABrokerAllowsIsKept},
 		{"BadInputIsRefused", badInputIsRefused},
 		{"EndedContextChangesNothing", endedContextChangesNothing},
 		{"ManyPartitions", manyPartitions},
