@@ -61,7 +61,7 @@ func (t *Tracker) Load(ctx context.Context) (Record, error) {
 	switch {
 	case err == nil:
 		t.known.learn(record, began)
-	case isNotOurs(err):
+	case errors.Is(err, ErrNotFound), errors.Is(err, ErrMismatch):
 		t.known.learn(Record{}, began)
 	}
 	return record, while("loading", err)
@@ -72,9 +72,6 @@ func (t *Tracker) now() uint64 {
 	defer t.mu.Unlock()
 	return t.known.now()
 }
-
-// isNotOurs reports whether a load has found no record of the Tracker's view.
-func isNotOurs(err error) bool { return errors.Is(err, ErrNotFound) || errors.Is(err, ErrMismatch) }
 
 // Claim adds partitions to those that t owns, as [Store.Claim] does, and returns the whole
 // checkpoint. With no partitions it only makes or checks the record. After an error t

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/pulsarseek/pulsarseek/internal/retry"
-	"github.com/pulsarseek/pulsarseek/position"
 )
 
 const (
@@ -34,6 +33,8 @@ type poll struct {
 // Watch calls look with the results of Load, again and again, until it is done or fails, or
 // ctx ends. All who watch through t share at most ten loads a second, so look must not
 // change the record. Its first one is from a load that began after the call.
+//
+// To wait until any process has saved a Set, be done once Saved covers it.
 func (t *Tracker) Watch(ctx context.Context, look func(Record, error) (done bool, err error)) error {
 	for {
 		p, err := t.nextPoll(ctx)
@@ -45,20 +46,6 @@ func (t *Tracker) Watch(ctx context.Context, look func(Record, error) (done bool
 			return err
 		}
 	}
-}
-
-// Wait watches until the checkpoint covers want, whichever process saves it. A record that is
-// missing, or is another definition's, covers nothing. Any other failure to load ends the wait.
-func (t *Tracker) Wait(ctx context.Context, want position.Set) error {
-	if t.Saved().Covers(want) {
-		return nil
-	}
-	return t.Watch(ctx, func(_ Record, err error) (bool, error) {
-		if isNotOurs(err) {
-			return false, nil
-		}
-		return t.Saved().Covers(want), err
-	})
 }
 
 // nextPoll returns a load that began after the call. It fails only if ctx ends.
