@@ -279,6 +279,26 @@ func TestAPartitionThatWasAdmittedAsGoneEndsBeforeItIsOfferedAgain(t *testing.T)
 	})
 }
 
+func TestAStatefulReadersHeadWaitsForAGapThatNoHeadShows(t *testing.T) {
+	scenario.RunDirectWithoutAutoCreation(t, func(t *testing.T, s *scenario.Stage, prefix string) {
+		topic := prefix + "orders"
+		topicWith(t, s, topic, 0)
+		first := openReplay(t, s, topic, reader.Options{})
+		require.Len(t, first.drain(), 4)
+		from := first.checkpoint()
+		deleteUnseen(t, s, topic)
+
+		r := openReplay(t, s, topic, reader.Options{From: from, View: reader.View{Stateful: true}})
+		asking := inBackground(func() error {
+			_, err := r.Head(r.ctx)
+			return err
+		})
+		requireStillWaiting(t, asking)
+		require.Empty(t, r.skippingLosses())
+		require.NoError(t, awaitResult(t, asking))
+	})
+}
+
 func TestAdmitAndOnEndMayCallTheReader(t *testing.T) {
 	scenario.RunDirectWithoutAutoCreation(t, func(t *testing.T, s *scenario.Stage, prefix string) {
 		topic, k := prefix+"orders", &keeper{}

@@ -19,6 +19,8 @@ import (
 // call. It finds new partitions too, while Until is not fixed. An empty partition
 // has the zero position, unless it was emptied before this reader had processed
 // all that it knew of.
+//
+// Under View.Stateful it also waits until Skip has passed each gap that no head would show.
 func (r *Reader) Head(ctx context.Context) (position.Set, error) {
 	var heads []mark.Progress
 	var fresh round
@@ -27,8 +29,7 @@ func (r *Reader) Head(ctx context.Context) (position.Set, error) {
 		if !settled {
 			return false, err
 		}
-		// A view may have lost deletions that no head shows, as the compacted copy ends before them.
-		if r.opts.mode.View && slices.ContainsFunc(g.partitions, func(p *partition) bool { return p.cursor.HoldsErr() }) {
+		if slices.ContainsFunc(g.partitions, (*partition).hidesGap) {
 			return false, nil
 		}
 		for _, p := range g.partitions {
@@ -49,6 +50,14 @@ func (r *Reader) Head(ctx context.Context) (position.Set, error) {
 		return true, nil
 	})
 	return position.Set(mark.NewSet(heads...)), err
+}
+
+// hidesGap reports whether a view could get to the partition's head before it is told of a gap. An emptied log
+// has no head to stand behind the gap, and a compacted copy ends before the deletions that it has lost.
+func (p *partition) hidesGap() bool {
+	opts := p.gen.reader.opts
+	headShowsNothing := opts.mode.View || opts.View.Stateful && p.answer.head.IsZero()
+	return headShowsNothing && (p.life.MayTell() || p.cursor.HoldsErr())
 }
 
 // askHead is the request of p.heads.
