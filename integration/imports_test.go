@@ -81,6 +81,16 @@ func TestProductImportsNoTestTooling(t *testing.T) {
 	})
 }
 
+func TestTheCommandNeedsLittleButThePublicAPI(t *testing.T) {
+	t.Parallel()
+	allowed := []string{"layout", "retry", "typed", "version", "wire"}
+	eachImport(t, "cmd", func(file, imported string) {
+		if name, isInternal := strings.CutPrefix(imported, "internal/"); isInternal {
+			assert.Contains(t, allowed, name, "imported by %s", file)
+		}
+	})
+}
+
 func TestImportsPointOneWay(t *testing.T) {
 	t.Parallel()
 	for pkg, allowed := range map[string][]string{
@@ -93,6 +103,9 @@ func TestImportsPointOneWay(t *testing.T) {
 		"direct":     {},
 		"projection": {"position", "seek", "watermark", "reader", "checkpoint"},
 		"table":      {"position", "seek", "watermark", "reader", "checkpoint", "projection"},
+
+		"checkpoint/sqlstore": {"position", "seek", "checkpoint"},
+		"checkpoint/pgxstore": {"position", "seek", "checkpoint"},
 
 		"subscription": {"position", "seek", "watermark", "reader"},
 	} {

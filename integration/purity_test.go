@@ -14,7 +14,10 @@ import (
 
 func TestDecisionsHaveNoLockGoroutineClockOrNetwork(t *testing.T) {
 	t.Parallel()
-	for _, dir := range []string{"reader/internal/cursor", "reader/internal/disorder", "reader/internal/loss", "reader/internal/until", "projection/internal/caughtup", "internal/durable/entries"} {
+	for _, dir := range []string{
+		"internal/layout", "internal/durable", "internal/durable/entries", "direct/internal/tail", "projection/internal/caughtup",
+		"reader/internal/cursor", "reader/internal/disorder", "reader/internal/life", "reader/internal/loss", "reader/internal/until",
+	} {
 		names, err := filepath.Glob("../" + dir + "/*.go")
 		require.NoError(t, err)
 		require.NotEmpty(t, names, dir)

@@ -25,39 +25,46 @@ type Name struct {
 	index    int32
 }
 
-// Parse checks a name that a user wrote, in its short or its full form.
+// Parse checks a name that a person has typed, in its short or its full form.
 func Parse(typed string) (Name, error) {
-	path, isFull := strings.CutPrefix(typed, persistent)
+	if isOdd(typed) {
+		return Name{}, errOdd(typed)
+	}
+	return Accept(typed)
+}
+
+// Accept is Parse for a name that may also be one that the API has given out, or one from
+// a stored form. A broker allows any character within a namespace, so a full name may too.
+func Accept(text string) (Name, error) {
+	path, isFull := strings.CutPrefix(text, persistent)
+	namespace, _ := cutPath(path)
 	parts := strings.Count(path, "/") + 1
-	isUnprintable := !utf8.ValidString(typed) || strings.ContainsFunc(typed, unicode.IsControl)
 	hasWrongParts := parts < 3 || !isFull && parts > 3
 	hasEmptyPart := strings.Contains("/"+path+"/", "//")
+	brokerAllows := isFull && utf8.ValidString(text) && !isOdd(namespace)
 	switch {
-	case typed == "":
+	case text == "":
 		return Name{}, errors.New("the topic name is empty: " + topicForms)
-	case strings.HasPrefix(typed, "non-persistent://"):
-		return Name{}, fmt.Errorf("topic %q is not persistent, so it has no positions to read from: use a persistent topic", typed)
-	case isUnprintable || strings.TrimSpace(typed) != typed:
-		return Name{}, fmt.Errorf("topic name %q has stray spaces or unprintable characters: remove them", typed)
+	case strings.HasPrefix(text, "non-persistent://"):
+		return Name{}, fmt.Errorf("topic %q is not persistent, so it has no positions to read from: use a persistent topic", text)
+	case isOdd(text) && !brokerAllows:
+		return Name{}, errOdd(text)
 	case !isFull && parts == 1:
-		return Of(persistent + "public/default/" + typed), nil
+		return Of(persistent + "public/default/" + text), nil
 	case hasWrongParts || hasEmptyPart:
-		return Name{}, fmt.Errorf("%q is not a topic name: %s", typed, topicForms)
+		return Name{}, fmt.Errorf("%q is not a topic name: %s", text, topicForms)
 	}
 	return Of(persistent + path), nil
 }
 
-// ParseAll is Parse for each of several names.
-func ParseAll(typed []string) ([]Name, error) {
-	names := make([]Name, len(typed))
-	for i, text := range typed {
-		name, err := Parse(text)
-		if err != nil {
-			return nil, err
-		}
-		names[i] = name
-	}
-	return names, nil
+// isOdd reports whether text has characters that a reader of it would not see.
+func isOdd(text string) bool {
+	isUnprintable := !utf8.ValidString(text) || strings.ContainsFunc(text, unicode.IsControl)
+	return isUnprintable || strings.TrimSpace(text) != text
+}
+
+func errOdd(text string) error {
+	return fmt.Errorf("topic name %q has stray spaces or unprintable characters: remove them", text)
 }
 
 // Of takes a full name that needs no check: one from the broker, or one that String has given out.
@@ -99,6 +106,14 @@ func Strings(names []Name) []string {
 
 func (n Name) String() string { return n.full }
 
+// Shown is the name for a message. It is quoted if some of it would not be seen otherwise.
+func (n Name) Shown() string {
+	if isOdd(n.full) {
+		return strconv.Quote(n.full)
+	}
+	return n.full
+}
+
 // MarshalText lets a log in JSON show the name.
 func (n Name) MarshalText() ([]byte, error) { return []byte(n.full), nil }
 
@@ -138,18 +153,17 @@ func (n Name) Path() string { return strings.TrimPrefix(n.full, persistent) }
 
 // Namespace is "tenant/namespace".
 func (n Name) Namespace() string {
-	namespace, _ := n.cutPath()
+	namespace, _ := cutPath(n.Path())
 	return namespace
 }
 
 // Local is the name within the namespace, with the partition's suffix.
 func (n Name) Local() string {
-	_, local := n.cutPath()
+	_, local := cutPath(n.Path())
 	return local
 }
 
-func (n Name) cutPath() (namespace, local string) {
-	path := n.Path()
+func cutPath(path string) (namespace, local string) {
 	parts := strings.SplitN(path, "/", 3)
 	local = parts[len(parts)-1]
 	return strings.TrimSuffix(path[:len(path)-len(local)], "/"), local

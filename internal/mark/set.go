@@ -87,18 +87,8 @@ type Set struct {
 	index map[layout.Name]int // into parts, by Key
 }
 
-// ErrOtherTopics is in the mismatch of a checkpoint that differs in nothing else, which an Amendment would mend.
+// ErrOtherTopics is in the mismatch of a checkpoint that differs in nothing but its topics.
 var ErrOtherTopics = errors.New("was saved for other topics")
-
-// An Amendment rides on the View of a claim, as a hidden field. The store applies it
-// to the record in the same atomic step, which no public method of a store could.
-type Amendment struct {
-	// Topics says that the record is to take on the claim's topics and pattern, which
-	// voids every token. If it has them already, nothing is done.
-	Topics bool
-	// Edit gives the new checkpoint. Partitions that it leaves out lose their tokens.
-	Edit func(saved Set) Set
-}
 
 // NewSet returns a Set of the given partitions. Of two with one Key, the later counts.
 func NewSet(parts ...Progress) Set {

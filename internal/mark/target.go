@@ -39,7 +39,7 @@ func (s Spec) ForNew(partition layout.Name) Spec {
 		return s
 	}
 	for given, each := range s.Each {
-		if name, _ := layout.Parse(given); name == partition.Topic() {
+		if name, _ := layout.Accept(given); name == partition.Topic() {
 			return each.ForNew(partition)
 		}
 	}

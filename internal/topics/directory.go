@@ -218,7 +218,7 @@ func Each[T any](ctx context.Context, items []T, do func(ctx context.Context, i 
 }
 
 // Named puts a topic's name on an error. A closed client is a closed reader to callers.
-func Named(topic layout.Name, err error) error { return about(topic.String(), err) }
+func Named(topic layout.Name, err error) error { return about(topic.Shown(), err) }
 
 func about(subject string, err error) error {
 	switch {
