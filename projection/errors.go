@@ -69,7 +69,8 @@ func (e *LaggingError) Error() string {
 	const shown = 3
 	var behind []string
 	for want := range mark.Set(e.Want).All() {
-		if have, _ := mark.Set(e.Have).Get(want.Partition); !have.Covers(want) {
+		have, _ := mark.Set(e.Have).Get(want.Partition)
+		if !have.Covers(want) {
 			at := "its start"
 			if !have.Through.IsZero() {
 				at = have.Through.String()

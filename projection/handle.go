@@ -27,7 +27,8 @@ func (s *session) apply(ctx context.Context, batch []reader.Message, through mar
 			tell(s.opts.Hooks.Handled, len(batch))
 			return nil
 		}
-		switch again, abandoned := s.retry(attempts, err); {
+		again, abandoned := s.retry(attempts, err)
+		switch {
 		case abandoned != nil:
 			return abandoned
 		case again:

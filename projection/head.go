@@ -78,7 +78,8 @@ func (p *Projection) reachHead(ctx context.Context, saved bool) (mark.Set, error
 		if !p.opts.Reader.ReadCompacted || caughtup.Final(head.Set, before) {
 			return p.reach(ctx, head, saved)
 		}
-		if reached, err := p.reach(ctx, caughtup.Head{Set: head.Set}, false); err != nil {
+		reached, err := p.reach(ctx, caughtup.Head{Set: head.Set}, false)
+		if err != nil {
 			return reached, err
 		}
 	}

@@ -226,7 +226,8 @@ func (l *lease) judge(messages firstMessages, fenced *checkpoint.FencedError, ha
 	defer l.mu.Unlock()
 	var places []string
 	for _, partition := range fenced.Partitions {
-		if first, found := messages[layout.Of(partition).Key()]; found {
+		first, found := messages[layout.Of(partition).Key()]
+		if found {
 			places = append(places, fmt.Sprintf("%s from message %s", partition, first))
 		}
 	}

@@ -195,7 +195,8 @@ func (o Options) validate() error {
 		}
 	}
 	_, transacts := o.Store.(sqlStore)
-	switch r := o.Reader; {
+	r := o.Reader
+	switch {
 	case len(r.Topics) > 0 || r.Pattern != "" || !r.From.IsZero() || !r.Until.IsZero():
 		return errors.New("set Topics, Pattern, From and Until in the projection's Options, not in Options.Reader")
 	case r.View.Admit != nil || r.View.Hold != nil || r.View.FetchSchema != nil:

@@ -128,7 +128,8 @@ func (s *session) retire(ctx context.Context, ends []reader.End) error {
 		if err := s.claim.retire(ctx, retired); err != nil {
 			return err
 		}
-		if onEnd := s.opts.Reader.View.OnEnd; onEnd != nil {
+		onEnd := s.opts.Reader.View.OnEnd
+		if onEnd != nil {
 			if err := onEnd(ctx, ends); err != nil {
 				return err
 			}

@@ -46,7 +46,8 @@ func (p *Projection) Rewind(ctx context.Context, to seek.Target) error {
 func keepingDeletions(set, saved mark.Set) mark.Set {
 	parts := slices.Collect(set.All())
 	for i, part := range parts {
-		if old, ok := saved.Get(part.Partition); ok {
+		old, ok := saved.Get(part.Partition)
+		if ok {
 			parts[i].Snapshot = part.Snapshot.AtMost(mark.Later(old.Through, old.Snapshot).WithSlot(mark.Whole, 0))
 		}
 	}
@@ -61,7 +62,8 @@ func keepingDeletions(set, saved mark.Set) mark.Set {
 // It refuses if this Projection's last Run failed only because the topics differ, or because
 // another process changed the checkpoint under it. Neither says that what was built is wrong.
 func (p *Projection) Rebuild(ctx context.Context, empty func(ctx context.Context) error) error {
-	switch now, _ := p.snapshot(); {
+	now, _ := p.snapshot()
+	switch {
 	case errors.Is(now.errs.run, errOvertaken):
 		return fmt.Errorf("not rebuilding, as the view is another process's now: %w", now.errs.run)
 	case errors.Is(now.errs.run, mark.ErrOtherTopics):
@@ -77,7 +79,8 @@ func (p *Projection) Rebuild(ctx context.Context, empty func(ctx context.Context
 		if err := move.retreat(ctx, mark.Set{}); err != nil {
 			return set, err
 		}
-		if err := move.start(ctx, mark.Set{}); err != nil || empty == nil {
+		err := move.start(ctx, mark.Set{})
+		if err != nil || empty == nil {
 			return set, err
 		}
 		return set, empty(ctx)

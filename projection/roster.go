@@ -56,7 +56,8 @@ func (r *roster) noteStartSaved(partitions ...layout.Name) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, partition := range partitions {
-		if e, known := r.entries[partition.Key()]; known {
+		e, known := r.entries[partition.Key()]
+		if known {
 			e.startSaved = true
 			r.entries[partition.Key()] = e
 		}

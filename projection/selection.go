@@ -29,7 +29,8 @@ func (p *Projection) adoptTopics(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if mismatch := record.Check(p.opts.view()); !errors.Is(mismatch, mark.ErrOtherTopics) {
+	mismatch := record.Check(p.opts.view())
+	if !errors.Is(mismatch, mark.ErrOtherTopics) {
 		return mismatch
 	}
 	added, err := p.startOfAdded(ctx, record)
@@ -56,7 +57,8 @@ func (p *Projection) storeTopics(ctx context.Context, added mark.Set) error {
 	defer cancel()
 	view := p.opts.recorded()
 	_, err := p.opts.Store.Update(ctx, view.Name, func(record *checkpoint.Record) error {
-		if mismatch := record.Check(view); !errors.Is(mismatch, mark.ErrOtherTopics) {
+		mismatch := record.Check(view)
+		if !errors.Is(mismatch, mark.ErrOtherTopics) {
 			return mismatch
 		}
 		kept := mark.Set(record.Set).Filter(p.selects)

@@ -103,8 +103,15 @@ func (sh *share) take(ctx context.Context, partitions []layout.Name) error {
 		return err
 	}
 	sh.makeReady(partitions, saved)
-	_, _ = s.reader.Head(ctx) // if it fails, a later listing brings the offer
+	sh.askForOffer(ctx)
 	return nil
+}
+
+// askForOffer has the reader list its partitions now. The heads do not matter, so a silent broker is not waited for.
+func (sh *share) askForOffer(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, pollInterval)
+	defer cancel()
+	_, _ = sh.session.reader.Head(ctx)
 }
 
 // claimInTurn claims partitions once their last owners have finished, and returns the checkpoint.
@@ -152,7 +159,8 @@ func (sh *share) takeReady(listed []layout.Name) (ready []layout.Name, saved mar
 			continue
 		}
 		ready = append(ready, partition)
-		if place, isSaved := taken.claimed.Get(partition); isSaved {
+		place, isSaved := taken.claimed.Get(partition)
+		if isSaved {
 			places = append(places, place)
 		}
 		taken.ready, taken.claimed = false, mark.Set{}
@@ -192,7 +200,8 @@ func (sh *share) remove(partition layout.Name) {
 	sh.turn.Remove(partition)
 	sh.mu.Lock()
 	defer sh.mu.Unlock()
-	if taken := sh.taken[partition.Key()]; taken != nil {
+	taken := sh.taken[partition.Key()]
+	if taken != nil {
 		taken.unwatch()
 		delete(sh.taken, partition.Key())
 	}

@@ -151,7 +151,8 @@ func (sh *shared) noteTerminated(heads mark.Set, now state) {
 	byTopic := map[layout.Name]bool{}
 	terminated := heads.Filter(func(head mark.Progress) bool {
 		topic := head.Partition.Topic()
-		if _, asked := byTopic[topic]; !asked {
+		_, asked := byTopic[topic]
+		if !asked {
 			before, _ := now.head.Get(head.Partition)
 			atRest := before.Through == head.Through
 			byTopic[topic] = atRest && (has(now.ended, head.Partition) || sh.directory.Log(head.Partition).Terminated())

@@ -89,7 +89,8 @@ func (p *Projection) Status() Status {
 		ended[layout.Of(part.Partition).Topic()] = part.Terminated && (earlier || !others)
 	}
 	for part := range now.ended.All() {
-		if _, own := ended[part.Partition.Topic()]; !own {
+		_, own := ended[part.Partition.Topic()]
+		if !own {
 			ended[part.Partition.Topic()] = true
 		}
 	}

@@ -99,7 +99,8 @@ func pinned(target mark.Spec, resolve func(seek.Target) (position.Set, error)) (
 	var err error
 	target.Each = maps.Clone(target.Each)
 	for name, each := range target.Each {
-		if target.Each[name], err = pinned(each, resolve); err != nil {
+		target.Each[name], err = pinned(each, resolve)
+		if err != nil {
 			return target, err
 		}
 	}

@@ -40,7 +40,8 @@ func (p *Projection) WaitCaughtUp(ctx context.Context) error {
 func (p *Projection) WaitFor(ctx context.Context, set position.Set) error {
 	want := mark.Set(set)
 	for part := range want.All() {
-		if name := part.Partition; !p.topics.Covers(name) && !p.topics.Covers(name.Partition(0)) {
+		name := part.Partition
+		if !p.topics.Covers(name) && !p.topics.Covers(name.Partition(0)) {
 			return fmt.Errorf("%w: view %q does not read %s", reader.ErrBadTarget, p.opts.Name, part.Partition)
 		}
 	}
@@ -115,7 +116,8 @@ func (s state) reaches(ctx context.Context, want mark.Set, saved bool) (bool, er
 func (p *Projection) poll(ctx context.Context, check func(state) (bool, error)) error {
 	first, changed := p.snapshot()
 	for now, began := first, time.Now(); ; now, changed = p.snapshot() {
-		if done, err := check(now); done || err != nil {
+		done, err := check(now)
+		if done || err != nil {
 			return err
 		}
 		// A Run that had returned before the wait began may be about to have a successor.
@@ -128,10 +130,11 @@ func (p *Projection) poll(ctx context.Context, check func(state) (bool, error)) 
 		case <-time.After(pollInterval):
 		case <-ctx.Done():
 		}
-		if err := ctx.Err(); err != nil && now.phase == stopped {
+		if ctx.Err() != nil && now.phase == stopped {
 			return now.stopErr()
-		} else if err != nil {
-			return err
+		}
+		if ctx.Err() != nil {
+			return ctx.Err()
 		}
 	}
 }

@@ -183,3 +183,45 @@ func TestAReplacedViewDoesNotClaimANewTopic(t *testing.T) {
 		assert.NoError(t, opts.Store.Save(ctx, viewtest.Name, tokens, position.Set{}), "the new owner's claim stands")
 	})
 }
+
+// A slowClaimer holds up the first Claim after it is armed, until it is released.
+type slowClaimer struct {
+	checkpoint.Store
+	armed         atomic.Bool
+	held, release chan struct{}
+}
+
+func (c *slowClaimer) Claim(ctx context.Context, view checkpoint.View, partitions []string, start position.Set) (checkpoint.Record, checkpoint.Tokens, error) {
+	if c.armed.Swap(false) {
+		close(c.held)
+		select {
+		case <-c.release:
+		case <-ctx.Done():
+		}
+	}
+	return c.Store.Claim(ctx, view, partitions, start)
+}
+
+func TestANewPartitionRaisesNoGapInAnotherThatIsTrimmedMeanwhile(t *testing.T) {
+	scenario.RunDirect(t, func(t *testing.T, s *scenario.Stage) {
+		ctx, topic := testbroker.Context(t), s.PartitionedTopic(t, 1)
+		first := testbroker.Partition(topic, 0)
+		last := s.Send(t, first, testbroker.Messages{Count: 3})[2]
+		var tally viewtest.Tally
+		opts := viewtest.Options(topic, tally.Handle)
+		store := &slowClaimer{Store: opts.Store, held: make(chan struct{}), release: make(chan struct{})}
+		opts.Store, opts.NoHold = store, true
+		v := viewtest.CatchUp(t, s.Client, opts)
+		require.NoError(t, v.WaitForHead(ctx))
+
+		store.armed.Store(true)
+		s.GrowTopic(t, topic, 2)
+		viewtest.Receive(t, store.held)
+		s.Trim(t, first, last)
+		s.Send(t, first, testbroker.Messages{First: 3, Count: 1})
+		close(store.release)
+		require.NoError(t, v.WaitForHead(ctx))
+		v.Stop(t)
+		assert.Equal(t, testbroker.Numbers(0, 4), tally.Sorted())
+	})
+}

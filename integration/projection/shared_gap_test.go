@@ -72,3 +72,28 @@ func TestAStandbyIsCaughtUpOnALogThatWasEmptiedBehindTheCheckpoint(t *testing.T)
 		assert.NoError(t, v.catchUp().WaitForHead(testbroker.Context(t)))
 	})
 }
+
+func TestAMemberHasNotReachedTheHeadOfAnEmptiedLogWhileItJudgesTheStart(t *testing.T) {
+	scenario.RunDirect(t, func(t *testing.T, s *scenario.Stage) {
+		v := unheldShared(t, s, 1)
+		v.send(t, 3)
+		v.trimAll()
+		found, goOn := make(chan struct{}), make(chan struct{})
+		v.opts.SkipLost = func(*reader.LostError) bool { return true }
+		v.opts.Reader.OnGap = func(reader.Gap) {
+			close(found)
+			select {
+			case <-goOn:
+			case <-t.Context().Done():
+			}
+		}
+		member := viewtest.Start(t, s.Client, v.opts)
+		viewtest.Receive(t, found)
+		briefly, cancel := context.WithTimeout(t.Context(), 300*time.Millisecond)
+		defer cancel()
+		require.ErrorAs(t, member.WaitForHead(briefly), new(*projection.LaggingError))
+
+		close(goOn)
+		assert.NoError(t, member.WaitForHead(testbroker.Context(t)))
+	})
+}

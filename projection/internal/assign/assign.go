@@ -114,7 +114,8 @@ func (m *Member) Behind(saved mark.Set, patience time.Duration) {
 			s = stall{part.Through, now, patience}
 		} else if now.Sub(s.since) > s.patience {
 			s.since, s.patience = now, 2*s.patience
-			if seat := m.seats[part.Partition]; seat != nil {
+			seat := m.seats[part.Partition]
+			if seat != nil {
 				m.vacate(seat)
 				m.wake()
 			}

@@ -70,7 +70,8 @@ func (t *Turn) subscribe(ctx context.Context, partition layout.Name) error {
 func (t *Turn) Remove(partition layout.Name) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if cursor := t.cursors[partition]; cursor != nil {
+	cursor := t.cursors[partition]
+	if cursor != nil {
 		cursor.Close()
 		delete(t.cursors, partition)
 	}

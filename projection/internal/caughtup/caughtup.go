@@ -66,7 +66,8 @@ func Missing(have, want mark.Set) mark.Set {
 // in favour of one beyond that head.
 func Final(head, before mark.Set) bool {
 	for part := range head.All() {
-		if got, ok := before.Get(part.Partition); !ok || got.InSnapshot() {
+		got, ok := before.Get(part.Partition)
+		if !ok || got.InSnapshot() {
 			return false
 		}
 	}
@@ -79,7 +80,8 @@ func Final(head, before mark.Set) bool {
 func Lowered(head, fresh mark.Set) mark.Set {
 	var parts []mark.Progress
 	for part := range head.All() {
-		if now, exists := fresh.Get(part.Partition); exists && now.Covers(part) {
+		now, exists := fresh.Get(part.Partition)
+		if exists && now.Covers(part) {
 			parts = append(parts, part)
 		} else if exists {
 			parts = append(parts, now)

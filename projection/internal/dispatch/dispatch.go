@@ -92,7 +92,8 @@ func (d *Dispatcher) Room(ctx context.Context) (count int, bytes int64) {
 		return 0, 0
 	}
 	// A run is freed whole, so several must fit in the window.
-	if count = min(MaxRun, max(o.MaxUnfinished/4, 1), o.MaxUnfinished-w.count); o.Commits {
+	count = min(MaxRun, max(o.MaxUnfinished/4, 1), o.MaxUnfinished-w.count)
+	if o.Commits {
 		count = min(count, o.MaxBatch)
 	}
 	return count, min(max(o.MaxUnfinishedBytes/4, 1), o.MaxUnfinishedBytes-w.bytes)
@@ -175,7 +176,8 @@ func (d *Dispatcher) laneOf(m reader.Message, worker int) *lane {
 		return d.lanes[0]
 	}
 	if d.opts.ByKey {
-		if key := m.Key(); key != "" {
+		key := m.Key()
+		if key != "" {
 			return d.lanes[maphash.String(d.seed, key)%uint64(len(d.lanes))]
 		}
 	}

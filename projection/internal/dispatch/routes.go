@@ -27,7 +27,8 @@ func (r *Routes) Add(partitions ...layout.Name) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, partition := range partitions {
-		if _, known := r.workers[partition.Key()]; known {
+		_, known := r.workers[partition.Key()]
+		if known {
 			continue
 		}
 		worker := slices.Index(r.loads, slices.Min(r.loads))
@@ -41,7 +42,8 @@ func (r *Routes) Remove(partitions ...layout.Name) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, partition := range partitions {
-		if worker, known := r.workers[partition.Key()]; known {
+		worker, known := r.workers[partition.Key()]
+		if known {
 			delete(r.workers, partition.Key())
 			r.loads[worker]--
 		}

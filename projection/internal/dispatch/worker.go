@@ -57,7 +57,8 @@ func (w *worker) run(ctx context.Context) {
 		limit = MaxRun // no other worker could take them
 	}
 	for items := w.lane.take(nil, limit, w.Commits); len(items) > 0; items = w.lane.take(items, limit, w.Commits) {
-		if failure := w.perform(ctx, items); failure != nil {
+		failure := w.perform(ctx, items)
+		if failure != nil {
 			err = failure
 			return
 		}
@@ -70,12 +71,14 @@ func (w *worker) perform(ctx context.Context, items []item) error {
 	for w.coalesce(items); len(items) > 0; {
 		n := 0
 		for w.batch = w.batch[:0]; n < len(items) && len(w.batch) < w.MaxBatch; n++ {
-			if it := &items[n]; it.number == it.newest {
+			it := &items[n]
+			if it.number == it.newest {
 				w.batch = append(w.batch, it.message)
 			}
 		}
 		last := &items[n-1]
-		switch stopping := w.begin(last.number); {
+		stopping := w.begin(last.number)
+		switch {
 		case stopping && (ctx.Err() != nil || w.Commits): // a commit leaves nothing half done
 			return ErrAbandoned
 		case stopping && last.number > w.frontier.number:
@@ -95,7 +98,8 @@ func (w *worker) perform(ctx context.Context, items []item) error {
 // begin reports whether a stop may have missed that number is begun. The frontier is then decided.
 func (w *worker) begin(number uint64) (stopping bool) {
 	if !w.frontier.stopping.Load() {
-		if w.begun.Store(number); !w.frontier.stopping.Load() {
+		w.begun.Store(number)
+		if !w.frontier.stopping.Load() {
 			return false
 		}
 	}
@@ -112,7 +116,8 @@ func (w *worker) coalesce(items []item) {
 	type identity struct{ partition, key string }
 	newest := map[identity]uint64{}
 	for i, it := range slices.Backward(items) {
-		if id := (identity{it.message.Topic(), it.message.Key()}); id.key != "" {
+		id := (identity{it.message.Topic(), it.message.Key()})
+		if id.key != "" {
 			newest[id] = max(newest[id], it.number)
 			items[i].newest = newest[id]
 		}
@@ -129,7 +134,8 @@ func (w *worker) finish(items []item) {
 	w.Done(w.batch)
 	clear(w.batch)
 	for from, to := 0, 1; to <= len(items); to++ {
-		if r := items[from].run; to == len(items) || items[to].run != r {
+		r := items[from].run
+		if to == len(items) || items[to].run != r {
 			if r.unfinished.Add(int32(from-to)) == 0 {
 				select {
 				case w.freed <- struct{}{}:

@@ -106,10 +106,12 @@ func (p *partition) align(ctx context.Context, at place, reached bool) error {
 		return nil // it keeps all that there is
 	}
 	if stored {
-		if err := p.seek(ctx, entryAfter(at.releasable())); err != nil || !at.isPassedBy(p.at) {
+		err := p.seek(ctx, entryAfter(at.releasable()))
+		if err != nil || !at.isPassedBy(p.at) {
 			return err
 		}
-		if stored, err = p.isStored(ctx, at); err != nil || stored {
+		stored, err = p.isStored(ctx, at)
+		if err != nil || stored {
 			return err
 		}
 	}
@@ -137,7 +139,8 @@ func (p *partition) align(ctx context.Context, at place, reached bool) error {
 // proves nothing. That takes a second message, or the broker would move it on to the start of the
 // next ledger. Where there is none, the subscription is removed.
 func (p *partition) park(ctx context.Context, ledger mark.ID) error {
-	if confirm := p.hold.config.Confirm; confirm != nil {
+	confirm := p.hold.config.Confirm
+	if confirm != nil {
 		// The checkpoint may only look old, to a process that has been replaced.
 		if err := confirm(ctx); err != nil {
 			return err

@@ -123,7 +123,8 @@ func (h *Hold) Follow(ctx context.Context, saved mark.Set) (again bool, err erro
 	var transient atomic.Bool
 	err = each(ctx, h.all(), func(p *partition) error {
 		// A partition keeps its place if saved lacks it, as it does once the checkpoint has been deleted.
-		if at := placeIn(saved, p.name); at.given {
+		at := placeIn(saved, p.name)
+		if at.given {
 			p.place = at
 		}
 		err := p.follow(ctx)
