@@ -1,16 +1,19 @@
 package table
 
 import (
+	"errors"
 	"fmt"
 	"log/slog"
 	"runtime/debug"
+	"sync/atomic"
 )
 
 // catchPanics wraps each of the user's callbacks but Decode, whose panic is a DecodeError. They
 // run on goroutines of the library, where a panic would end the process.
-func (o *Options[V]) catchPanics() {
-	c := catcher{log: o.Reader.Logger.With("view", o.Name)}
-	o.Hooks.Failed = catching(c, "Hooks.Failed", o.Hooks.Failed) // its own panic is only logged
+func (t *Table[V]) catchPanics() {
+	o := &t.opts
+	c := catcher{log: o.Reader.Logger.With("view", o.Name), last: &t.panicked}
+	o.Hooks.Failed = catching(c, "Hooks.Failed", o.Hooks.Failed) // it does not hear of its own panic
 	c.failed = o.Hooks.Failed
 
 	onChange := o.OnChange
@@ -34,10 +37,13 @@ func (o *Options[V]) catchPanics() {
 	hooks.Gap = catching(c, "Reader.Hooks.Gap", hooks.Gap)
 }
 
+var errPanic = errors.New("panic")
+
 // A catcher reports the panics of callbacks.
 type catcher struct {
 	log    *slog.Logger
 	failed func(error) // or nil
+	last   *atomic.Pointer[error]
 }
 
 // catch is deferred around a call of the named callback.
@@ -50,7 +56,8 @@ func (c catcher) catch(name string) {
 	if !isError {
 		cause = fmt.Errorf("%v", value)
 	}
-	err := fmt.Errorf("panic in %s: %w\n%s", name, cause, debug.Stack())
+	err := fmt.Errorf("%w in %s: %w\n%s", errPanic, name, cause, debug.Stack())
+	c.last.Store(&err)
 	c.log.Warn("a callback panicked", "error", err)
 	tell(c.failed, err)
 }

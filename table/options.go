@@ -12,7 +12,8 @@ import (
 
 // Options describe a table. Only Topics or Pattern is required.
 //
-// A panic in a callback or a hook ends only that call. The logger and Hooks.Failed hear of it, and the table goes on.
+// A panic in a callback or a hook ends only that call. The table goes on, and from then on
+// Status.Err has the last such panic. The logger and Hooks.Failed hear of each.
 type Options[V any] struct {
 	// Topics and Pattern are what to read, as in reader.Options. When one of the
 	// pattern's topics is deleted, its keys go too.
@@ -50,6 +51,5 @@ func (o Options[V]) withDefaults() Options[V] {
 		o.Decode = defaultDecoder[V]()
 	}
 	o.Reader.ReadCompacted, o.Reader.Logger = true, cmp.Or(o.Reader.Logger, slog.New(slog.DiscardHandler))
-	o.catchPanics()
 	return o
 }

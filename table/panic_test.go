@@ -58,7 +58,10 @@ func TestAPanicInOnChangeCostsOnlyThatCallInEveryLoad(t *testing.T) {
 		})
 		requireAt := func(value string) {
 			t.Helper()
-			w.requireCurrent(t, map[string]string{"bad": value, "good": value})
+			require.NoError(t, w.WaitForHead(testbroker.Context(t)))
+			require.Equal(t, map[string]string{"bad": value, "good": value}, maps.Collect(w.All()))
+			viewtest.Await(t, "the table is ready", func() bool { return ready(w) })
+			assert.ErrorIs(t, w.Status().Err, errBug)
 			assert.Equal(t, []string{"good=" + value}, w.take())
 			heard := failed.take()
 			require.Len(t, heard, 1)

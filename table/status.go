@@ -14,6 +14,7 @@ import (
 // Status is that of the projection under the table. During a reload the old values
 // are still served: CaughtUp is false then, AsOf is theirs, and Err says why.
 // CaughtUp is false too, with an Err, for as long as [Table.WaitForHead] would say that a key is not right.
+// With no other error, Err is the last panic of a callback, if there has been one.
 func (t *Table[V]) Status() projection.Status {
 	t.mu.RLock()
 	told, latest, err := t.told, t.latest, t.err
@@ -22,6 +23,10 @@ func (t *Table[V]) Status() projection.Status {
 	status := told.view.Status()
 	status.Running, status.Err = t.life.Err() == nil, cmp.Or(err, flaw, status.Err)
 	status.CaughtUp = status.CaughtUp && status.Running && told == latest && flaw == nil
+	panicked := t.panicked.Load()
+	if panicked != nil && status.Err == nil {
+		status.Err = *panicked
+	}
 	return status
 }
 
@@ -59,6 +64,9 @@ func (t *Table[V]) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
 	redacted := status.Redacted()
 	if errors.As(status.Err, new(*DecodeError)) {
 		redacted.Err = errors.New("a value does not decode")
+	}
+	if errors.Is(status.Err, errPanic) {
+		redacted.Err = errors.New("a callback has panicked")
 	}
 	readiness.Serve(w, status.CaughtUp && !status.Terminated, redacted)
 }

@@ -20,6 +20,7 @@ import (
 	"iter"
 	"maps"
 	"sync"
+	"sync/atomic"
 
 	"github.com/apache/pulsar-client-go/pulsar"
 
@@ -40,6 +41,9 @@ type Table[V any] struct {
 	life  context.Context
 	end   context.CancelFunc
 	ended chan struct{}
+
+	// panicked is the last panic of a callback, or nil.
+	panicked atomic.Pointer[error]
 
 	// applying is held from a change until OnChange has heard of it. It is taken before mu.
 	applying sync.Mutex
@@ -64,6 +68,7 @@ func Open[V any](ctx context.Context, client pulsar.Client, opts Options[V]) (*T
 		return nil, fmt.Errorf("table: %w", err)
 	}
 	t := &Table[V]{opts: opts.withDefaults(), client: client, ended: make(chan struct{}), changed: make(chan struct{})}
+	t.catchPanics()
 	t.life, t.end = context.WithCancel(context.Background())
 	first, err := t.firstLoad(false)
 	if err != nil {
