@@ -102,6 +102,15 @@ func ownersShareAView(f fixture) {
 	require.NoError(f, f.save(a, entries{0: 10, 3: 13}))
 	require.NoError(f, f.save(b, entries{1: 11}))
 	f.requireSaved(entries{0: 10, 1: 11, 2: 3, 3: 13})
+
+	r, c, err := f.store.Claim(f.Context(), view(), partitions(4), position.Set{})
+	require.NoError(f, err)
+	inForce := maps.Clone(c)
+	maps.Copy(inForce, a)
+	maps.Copy(inForce, b)
+	require.Equal(f, entries{0: 10, 1: 11, 2: 3, 3: 13}, entriesOf(r.Set))
+	require.Equal(f, inForce, r.Tokens, "a claim returns every owner's tokens")
+	require.Equal(f, inForce, f.load().Tokens)
 }
 
 func plainTopicIsItsPartitionZero(f fixture) {
@@ -138,6 +147,7 @@ func rewindReplacesAndFences(f fixture) {
 	require.NoError(f, f.store.Rewind(f.Context(), view(), entries{0: 2, 1: 5}.set()))
 	f.requireFenced(f.save(old, entries{0: 6}), 0, 1, 2)
 	f.requireSaved(entries{0: 2, 1: 5})
+	require.Empty(f, f.load().Tokens)
 
 	rebuilt := view()
 	rebuilt.Definition = "2"

@@ -6,9 +6,10 @@
 //		})
 //	}
 //
-// It covers round trips, fencing, shared views, updating, rewinding, deleting,
+// It covers round trips, fencing, shared views, patterns, updating, rewinding, deleting,
 // concurrent use and contexts, which is all that a projection asks of its Store. It
-// cannot tell whether a change would survive a power cut.
+// cannot tell whether a change would survive a power cut, nor whether Durable is
+// true to the store: a view keeps a hold by default only if that reports true.
 package storetest
 
 import (
@@ -44,6 +45,7 @@ func Run(t *testing.T, open func(t *testing.T) checkpoint.Store) {
 		{"UpdateChangesTheTopics", updateChangesTheTopics},
 		{"FailedUpdateChangesNothing", failedUpdateChangesNothing},
 		{"ReadingIsKeptAndIsNoMismatch", readingIsKeptAndIsNoMismatch},
+		{"APatternGainsAndLosesTopics", aPatternGainsAndLosesTopics},
 		{"DeleteFencesForGood", deleteFencesForGood},
 		{"NamesAreTextAndStayApart", namesAreTextAndStayApart},
 		{"AnyPartitionThatABrokerAllowsIsKept", anyPartitionThatABrokerAllowsIsKept},

@@ -89,6 +89,34 @@ func (s dropsReading) Claim(ctx context.Context, view checkpoint.View, partition
 	return s.Store.Claim(ctx, view, partitions, start)
 }
 
+// claimsBadly has one of the faults that only a pattern or a shared view would meet.
+type claimsBadly struct {
+	checkpoint.Store
+	fault string
+}
+
+func (s claimsBadly) Claim(ctx context.Context, view checkpoint.View, partitions []string, start position.Set) (checkpoint.Record, checkpoint.Tokens, error) {
+	switch {
+	case s.fault == "needs topics" && len(view.Topics) == 0:
+		return checkpoint.Record{}, nil, errors.New("no topics")
+	case s.fault == "skips an empty claim" && len(partitions) == 0:
+		return checkpoint.Record{View: view, Set: start}, nil, nil
+	}
+	r, tokens, err := s.Store.Claim(ctx, view, partitions, start)
+	if s.fault == "hides others' tokens" {
+		r.Tokens = tokens
+	}
+	return r, tokens, err
+}
+
+type rewindsWithOldReading struct{ checkpoint.Store }
+
+func (s rewindsWithOldReading) Rewind(ctx context.Context, view checkpoint.View, to position.Set) error {
+	old, _ := s.Load(ctx, view.Name)
+	view.Reading = old.Reading
+	return s.Store.Rewind(ctx, view, to)
+}
+
 // TestSuite passes, unless TestSuiteFailsBrokenStores runs it with a fault.
 func TestSuite(t *testing.T) {
 	fault := os.Getenv(envFault)
@@ -101,6 +129,10 @@ func TestSuite(t *testing.T) {
 			return updatesInTwoSteps{store}
 		case "drops the reading":
 			return dropsReading{store}
+		case "needs topics", "skips an empty claim", "hides others' tokens":
+			return claimsBadly{store, fault}
+		case "keeps the old reading":
+			return rewindsWithOldReading{store}
 		}
 		return store
 	})
@@ -108,13 +140,17 @@ func TestSuite(t *testing.T) {
 
 func TestSuiteFailsBrokenStores(t *testing.T) {
 	for fault, check := range map[string]string{
-		"never compares":       "ConcurrentOwnersLoseNoSave",
-		"never deletes":        "DeleteFencesForGood",
-		"cuts values short":    "ManyPartitions",
-		"folds case":           "NamesAreTextAndStayApart",
-		"updates in two steps": "UpdatesAndSavesLoseNothing",
-		"drops the reading":    "ReadingIsKeptAndIsNoMismatch",
-		"hides fencing":        "ClaimFencesTheEarlierOwner",
+		"never compares":        "ConcurrentOwnersLoseNoSave",
+		"never deletes":         "DeleteFencesForGood",
+		"cuts values short":     "ManyPartitions",
+		"folds case":            "NamesAreTextAndStayApart",
+		"updates in two steps":  "UpdatesAndSavesLoseNothing",
+		"drops the reading":     "ReadingIsKeptAndIsNoMismatch",
+		"needs topics":          "APatternGainsAndLosesTopics",
+		"skips an empty claim":  "APatternGainsAndLosesTopics",
+		"hides others' tokens":  "OwnersShareAView",
+		"keeps the old reading": "ReadingIsKeptAndIsNoMismatch",
+		"hides fencing":         "ClaimFencesTheEarlierOwner",
 	} {
 		t.Run(fault, func(t *testing.T) {
 			child := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^TestSuite$/^"+check+"$")

@@ -6,6 +6,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pulsarseek/pulsarseek/checkpoint"
+	"github.com/pulsarseek/pulsarseek/internal/layout"
+	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/position"
 )
 
@@ -111,6 +113,44 @@ func readingIsKeptAndIsNoMismatch(f fixture) {
 	require.NoError(f, err)
 	require.NoError(f, f.store.Rewind(f.Context(), f.load().View, position.Set{}))
 	require.Equal(f, &checkpoint.Reading{Compacted: true, Holds: true}, f.load().Reading)
+
+	rebuilt := view()
+	rebuilt.Reading = &checkpoint.Reading{}
+	require.NoError(f, f.store.Rewind(f.Context(), rebuilt, position.Set{}))
+	require.Equal(f, rebuilt.Reading, f.load().Reading, "a rewind takes on the view's")
+}
+
+// aPatternGainsAndLosesTopics begins and ends with a record that has no partition.
+func aPatternGainsAndLosesTopics(f fixture) {
+	matching := checkpoint.View{Name: name, Pattern: "public/default/.*"}
+	_, tokens, err := f.store.Claim(f.Context(), matching, nil, position.Set{})
+	require.NoError(f, err)
+	require.Empty(f, tokens)
+	require.NoError(f, f.load().Check(matching), "a claim of no partitions makes the record")
+
+	const refunds = "persistent://public/default/refunds"
+	var saved position.Set
+	for _, appeared := range []string{topic, refunds} {
+		_, tokens, err := f.store.Claim(f.Context(), matching, []string{appeared}, position.Set{})
+		require.NoError(f, err)
+		set := position.Set(mark.NewSet(mark.Progress{Partition: layout.Of(appeared), Through: mark.NewID(7, 1, mark.Whole, 0)}))
+		require.NoError(f, f.store.Save(f.Context(), name, tokens, set))
+		saved = saved.Merge(set)
+	}
+	f.requireSameSet(saved, f.load().Set)
+
+	old := f.load().Tokens
+	_, err = f.store.Update(f.Context(), name, func(r *checkpoint.Record) error {
+		r.Set = position.Set{}
+		clear(r.Tokens)
+		return nil
+	})
+	require.NoError(f, err)
+	require.ErrorIs(f, f.store.Save(f.Context(), name, old, saved), checkpoint.ErrFenced)
+	r, _, err := f.store.Claim(f.Context(), matching, nil, saved)
+	require.NoError(f, err)
+	require.Zero(f, r.Set.Len(), "a record with no partitions is still there, so start does not count")
+	require.Empty(f, r.Tokens)
 }
 
 // updatesAndSavesLoseNothing has each writer save a partition of its own, and count in one that they share.
