@@ -41,14 +41,18 @@ func Parse(r io.Reader) ([]Item, error) {
 		return nil, err
 	}
 	whole := bufio.NewReader(io.MultiReader(strings.NewReader(first), text))
-	if strings.Contains(strings.TrimSpace(first), "\r") {
-		return nil, errors.New("its lines end in a carriage return alone: save it with the line ends of Unix or Windows")
+	if hasLoneReturn(first) {
+		return nil, errLoneReturn
 	}
 	if column := idColumn(first); column >= 0 {
 		return parseTable(whole, column)
 	}
 	return parseLines(whole)
 }
+
+var errLoneReturn = errors.New("its lines end in a carriage return alone: save it with the line ends of Unix or Windows")
+
+func hasLoneReturn(line string) bool { return strings.Contains(strings.TrimSpace(line), "\r") }
 
 var (
 	messageIDHeading = regexp.MustCompile(`(?i)^\s*(message|msg)[ _-]?ids?\s*$`)
@@ -68,7 +72,8 @@ func parseTable(r io.Reader, column int) ([]Item, error) {
 	table := csv.NewReader(r)
 	table.FieldsPerRecord = -1
 	table.TrimLeadingSpace = true
-	if _, err := table.Read(); err != nil { // the heading
+	heading, err := table.Read()
+	if err != nil {
 		return nil, err
 	}
 	var items []Item
@@ -80,10 +85,13 @@ func parseTable(r io.Reader, column int) ([]Item, error) {
 		if err != nil {
 			return nil, err // it names the line
 		}
-		if strings.TrimSpace(strings.Join(row, "")) == "" {
+		if isBlank(row) {
 			continue
 		}
 		line, _ := table.FieldPos(0)
+		if len(row) > len(heading) && !isBlank(row[len(heading):]) {
+			return nil, fmt.Errorf("line %d: it has more cells than the heading: give each ID a row, and put a cell that has a comma in quotes", line)
+		}
 		if column >= len(row) || row[column] == "" {
 			return nil, fmt.Errorf("line %d: it has nothing in the column of IDs: fill that in, or remove the row", line)
 		}
@@ -94,6 +102,8 @@ func parseTable(r io.Reader, column int) ([]Item, error) {
 		items = append(items, Item{ID: id, Line: line})
 	}
 }
+
+func isBlank(cells []string) bool { return strings.TrimSpace(strings.Join(cells, "")) == "" }
 
 func parseLines(r *bufio.Reader) ([]Item, error) {
 	var items []Item
@@ -137,6 +147,9 @@ func restOfObject(r *bufio.Reader) (string, error) {
 func parseLine(text string) (Item, error) {
 	if strings.HasPrefix(text, "{") {
 		return parseJSON(text)
+	}
+	if hasLoneReturn(text) { // a comment would hide the IDs after it
+		return Item{}, errLoneReturn
 	}
 	text, _, _ = strings.Cut(text, "#")
 	if text == "" {
