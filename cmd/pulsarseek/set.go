@@ -70,19 +70,21 @@ func (a *app) set(ctx context.Context, run checkpointRun, f *setFlags) error {
 		return err
 	}
 	defer c.close()
+	st := settingStore{Store: run.listingStore, found: record.View}
 	if !isWhole {
-		// Read again, so that the other partitions are not set back by the time that this took.
+		// Read again, so that the hold of the other partitions is not set back by the time that this took.
 		fresh, err := run.Load(ctx, record.Name)
 		isStillNew := isNew && errors.Is(err, checkpoint.ErrNotFound)
 		switch {
 		case err == nil:
 			record = fresh
+			st.found, st.only = fresh.View, moved.Partitions()
 		case !isStillNew:
 			return fmt.Errorf("the checkpoint was not moved, because reading it again failed: %w", err)
 		}
 		moved = record.Set.With(moved)
 	}
-	if err := c.rewind(ctx, run.store, record, moved, f.hold); err != nil {
+	if err := c.rewind(ctx, st, record, moved, f.hold); err != nil {
 		return err
 	}
 	record, err = run.Load(ctx, record.Name)
@@ -130,14 +132,14 @@ func (f *setFlags) selectIn(record checkpoint.Record) error {
 }
 
 // rewind replaces the record's checkpoint. A view's hold moves with it, as one that is left ahead would hide a gap.
-func (c *cluster) rewind(ctx context.Context, st *store, record checkpoint.Record, to position.Set, mustHold bool) error {
+func (c *cluster) rewind(ctx context.Context, st checkpoint.Store, record checkpoint.Record, to position.Set, mustHold bool) error {
 	if ofCommand(record.Definition) {
 		record.Definition, _ = cutJob(record.Definition) // or deduplication would drop what is wanted again
 		return st.Rewind(ctx, record.View, to)
 	}
 	p, err := projection.New(c.client, projection.Options{
 		Name: record.Name, Topics: record.Topics, Pattern: record.Pattern, Definition: record.Definition,
-		Store:  keepingReading{st.listingStore, record.Reading},
+		Store:  st,
 		Hold:   mustHold,
 		NoHold: !mustHold && !readingOf(record).Holds,
 		Reader: reader.Options{ReadCompacted: c.compacted},
@@ -149,13 +151,29 @@ func (c *cluster) rewind(ctx context.Context, st *store, record checkpoint.Recor
 	return p.Rewind(ctx, seek.Resume(to))
 }
 
-// keepingReading leaves it to the view itself to say how it reads. The flags of a rewind may not tell all.
-type keepingReading struct {
+// A settingStore keeps a Rewind to what set was asked to change.
+type settingStore struct {
 	checkpoint.Store
-	reading *checkpoint.Reading
+	// found is the view as it was loaded.
+	found checkpoint.View
+	// only are the partitions to move, or nil to replace the whole checkpoint.
+	only []string
 }
 
-func (s keepingReading) Rewind(ctx context.Context, view checkpoint.View, to position.Set) error {
-	view.Reading = s.reading
-	return s.Store.Rewind(ctx, view, to)
+func (s settingStore) Rewind(ctx context.Context, view checkpoint.View, to position.Set) error {
+	view.Reading = s.found.Reading // the view itself says how it reads, and the flags of set may not tell all
+	if s.only == nil {
+		return s.Store.Rewind(ctx, view, to)
+	}
+	// An owner may save the other partitions until this fences it.
+	_, err := s.Update(ctx, view.Name, func(record *checkpoint.Record) error {
+		if err := record.Check(s.found); err != nil {
+			return err
+		}
+		record.View = view
+		record.Set = record.Set.With(to.Only(s.only...))
+		record.Tokens = nil
+		return nil
+	})
+	return err
 }

@@ -56,3 +56,54 @@ func TestSetOfOnePartitionWritesNothingIfItCannotReadTheOthersAgain(t *testing.T
 		})
 	}
 }
+
+// busyOwner is a store in which an owner that is still running saves just before each change.
+type busyOwner struct {
+	listingStore
+	save func()
+}
+
+func (s busyOwner) Rewind(ctx context.Context, view checkpoint.View, to position.Set) error {
+	s.save()
+	return s.listingStore.Rewind(ctx, view, to)
+}
+
+func (s busyOwner) Update(ctx context.Context, name string, change func(*checkpoint.Record) error) (checkpoint.Record, error) {
+	s.save()
+	return s.listingStore.Update(ctx, name, change)
+}
+
+func TestSetOfOnePartitionLeavesTheOthersAsTheirOwnerLastSavedThem(t *testing.T) {
+	const (
+		topic       = "persistent://public/default/orders"
+		other, ours = topic + "-partition-0", topic + "-partition-1"
+	)
+	broker := pulsartest.New(t, pulsartest.Options{})
+	require.NoError(t, broker.CreateTopic(topic, 2))
+	first, err := position.SetOf(ours, pulsar.NewMessageID(1, 1, -1, 1))
+	require.NoError(t, err)
+	last, err := position.SetOf(other, pulsar.NewMessageID(1, 7, -1, 0))
+	require.NoError(t, err)
+
+	for _, definition := range []string{readDefinition, "7"} {
+		t.Run(definition, func(t *testing.T) {
+			file := checkpoint.NewFile(filepath.Join(t.TempDir(), "orders.json"))
+			defer file.Close()
+			view := checkpoint.View{Name: "totals", Topics: []string{topic}, Definition: definition}
+			_, tokens, err := file.Claim(t.Context(), view, []string{other, ours}, first)
+			require.NoError(t, err)
+			save := func() error { return file.Save(t.Context(), view.Name, tokens, last) }
+
+			a := newApp(os.Stdout, os.Stderr)
+			a.connection.URL = broker.URL()
+			run := checkpointRun{store: &store{listingStore: busyOwner{file, func() { require.NoError(t, save()) }}}}
+			require.NoError(t, a.set(t.Context(), run, &setFlags{selection: selection{partitions: []int32{1}}, to: "earliest"}))
+
+			after, err := file.Load(t.Context(), view.Name)
+			require.NoError(t, err)
+			require.True(t, after.Set.Only(other).Equal(last), "%v", after.Set)
+			require.False(t, after.Set.Covers(first), "%v", after.Set)
+			require.ErrorIs(t, save(), checkpoint.ErrFenced)
+		})
+	}
+}
