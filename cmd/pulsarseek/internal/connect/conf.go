@@ -19,8 +19,14 @@ import (
 
 const maxFileBytes = 1 << 20
 
-// windowsPath is a line whose backslashes were not doubled, as properties ask.
-var windowsPath = regexp.MustCompile(`(?m)^.*\b[A-Za-z]:\\[^\\].*$`)
+var (
+	// windowsPath is a line whose backslashes were not doubled, as properties ask.
+	windowsPath = regexp.MustCompile(`(?m)^.*\b[A-Za-z]:\\[^\\].*$`)
+	// shellComment begins a comment in a shell, and is part of the value in properties.
+	shellComment = regexp.MustCompile(`(^|[\s\pZ])#`)
+	// enclosed is a value in quotes or a JSON object, in which nothing begins a comment.
+	enclosed = regexp.MustCompile(`^("[^"]*"|'[^']*'|\{.*\})\s*$`)
+)
 
 // parseConf reads the Java properties that Pulsar's own tools do. A value may be in quotes, or a Windows path.
 func parseConf(text string) (Settings, error) {
@@ -35,27 +41,28 @@ func parseConf(text string) (Settings, error) {
 	values := map[string]string{}
 	for _, key := range loaded.Keys() {
 		value, _ := loaded.Get(key)
-		if err := checkSetting(key, value); err != nil {
+		if err := checkDecoded(key + value); err != nil {
 			return Settings{}, err
 		}
-		values[strings.ToLower(typed.Trim(key))] = typed.Trim(value)
+		if key == "export" { // or a setting such as useTls would be lost
+			return Settings{}, errors.New(`a line begins with "export", and this is a file of key=value lines: remove that word`)
+		}
+		values[strings.ToLower(typed.Trim(key))] = value
 	}
-	return confSettings(func(key string) string { return values[strings.ToLower(key)] })
-}
 
-// checkSetting refuses a shell's syntax, by which a setting such as useTls would be lost or changed.
-func checkSetting(key, value string) error {
-	if err := checkDecoded(key + value); err != nil {
-		return err
+	var commentErr error
+	settings, err := confSettings(func(key string) string {
+		value := values[strings.ToLower(key)]
+		if shellComment.MatchString(value) && !enclosed.MatchString(value) {
+			commentErr = fmt.Errorf("a comment follows %s, and would count as part of its value: "+
+				"move it to a line of its own, or put a value that has a # in quotes", key)
+		}
+		return typed.Trim(value)
+	})
+	if commentErr != nil {
+		return Settings{}, commentErr
 	}
-	if key == "export" {
-		return errors.New(`a line begins with "export", and this is a file of key=value lines: remove that word`)
-	}
-	isJSON := strings.HasPrefix(value, "{")
-	if strings.Contains(value, " #") && !isJSON {
-		return errors.New("a comment follows a value, and would count as part of it: move it to a line of its own")
-	}
-	return nil
+	return settings, err
 }
 
 func confSettings(get func(key string) string) (Settings, error) {

@@ -142,6 +142,30 @@ func TestTokenIsFoundInEveryForm(t *testing.T) {
 	}
 }
 
+func TestACommentAfterAValueIsRefusedAndNeverTakenForIt(t *testing.T) {
+	for _, line := range []string{
+		"authParams=token:s3cret\t# live", "authParams=token:s3cret\u00a0#live", "listenerName= # none", "tlsCertificateFilePath=#",
+	} {
+		_, err := resolve(Settings{Config: write(t, conf+line)}, nil)
+		require.ErrorContains(t, err, "a line of its own", line)
+		require.NotContains(t, err.Error(), "s3cret")
+	}
+}
+
+func TestAHashThatIsNoCommentIsLeftAlone(t *testing.T) {
+	for line, want := range map[string]string{
+		"loggerName=shop # not read here":       "token:abc.def",
+		`authParams="userId:bob,password:a #b"`: "userId:bob,password:a #b",
+		`authParams='{"password":"a #b"}'`:      `{"password":"a #b"}`,
+		`authParams={"password":"a #b"}`:        `{"password":"a #b"}`,
+		`authParams=userId:bob,password:a#b`:    "userId:bob,password:a#b",
+	} {
+		s, err := resolve(Settings{Config: write(t, conf+line)}, nil)
+		require.NoError(t, err, line)
+		require.Equal(t, want, s.Params)
+	}
+}
+
 func TestBadSettingsNameTheCauseAndNoSecret(t *testing.T) {
 	const plain = "brokerServiceUrl=pulsar://broker.example\n"
 	for want, flags := range map[string]Settings{
