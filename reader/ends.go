@@ -43,6 +43,7 @@ func (g *generation) tellEnds(ctx context.Context, ended []layout.End) error {
 	ends := make([]End, len(ended))
 	for i, end := range ended {
 		p := g.byKey[end.Name.Key()]
+		p.endsFirst = true // a call that fails may have done half its work
 		reached := mark.NewSet(p.progress(p.processed()))
 		ends[i] = End{Partition: end.Name.String(), Reached: position.Set(reached), MayReturn: end.MayReturn}
 	}

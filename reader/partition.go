@@ -24,7 +24,8 @@ type partition struct {
 	life life.Life
 	// placed says that the cursor stands at a saved position or a resolved start, and not at a guess.
 	placed bool
-	// endsFirst is that of layout.Known. View.Admit took the partition as gone, which is no leave to read a new one.
+	// endsFirst is that of layout.Known. View.Admit took the partition as gone, or View.OnEnd
+	// has heard of its end. The view has then given no leave to read a new one.
 	endsFirst bool
 	cursor    *cursor.Cursor
 	watch     loss.Watch

@@ -42,8 +42,8 @@ type View struct {
 	// OnEnd is told of deleted partitions, once their messages are processed and their gaps skipped.
 	// Until it has returned nil for one, that stays in each Set. It is called with the next listing:
 	// within PollInterval, and before Head returns, HasNext is false or Next gives io.EOF.
-	// A partition that is back by then reads on, and does not end, unless Admit took it as gone.
-	// One that a Seek leaves behind does not end either.
+	// A partition that is back before the first call reads on, and does not end, unless Admit took
+	// it as gone. One that a Seek leaves behind does not end either.
 	OnEnd func(ctx context.Context, ends []End) error
 }
 
