@@ -94,7 +94,14 @@ func (g *generation) exhausted() bool {
 	}
 	// A terminated topic gains no partitions.
 	allTerminated := g.turns.count[life.Final] > 0 && g.turns.count[life.Finished] == 0 && len(g.unread) == 0
-	return allTerminated && !g.reader.topics.HasPattern()
+	return allTerminated && !g.reader.topics.HasPattern() && g.hasEachTopic()
+}
+
+// hasEachTopic is false while a topic that was given by name is deleted, and may come back.
+func (g *generation) hasEachTopic() bool {
+	return !slices.ContainsFunc(g.reader.topics.Given(), func(given layout.Name) bool {
+		return g.byKey[given.Key()] == nil && g.byKey[given.Partition(0).Key()] == nil
+	})
 }
 
 // trouble is some reason why the reader is not getting on, or nil.
