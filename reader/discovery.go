@@ -148,11 +148,11 @@ func without(names, others []layout.Name) []layout.Name {
 
 // planNew reads a partition from its saved position, or else from its beginning, but for what a start time leaves out.
 func (g *generation) planNew(name layout.Name, admitted admission) plan {
-	saved, isSaved := admitted.resume(name)
-	if isSaved {
-		return plan{name: name, from: saved}
+	from, isSaved := admitted.resume(name)
+	if !isSaved {
+		from = mark.Spec{Kind: mark.Earliest, Time: g.from.ForNew(name).Time}
 	}
-	return plan{name: name, from: mark.Spec{Kind: mark.Earliest, Time: g.from.ForNew(name).Time}, appeared: true}
+	return plan{name: name, from: from, appeared: !isSaved, admitted: g.reader.opts.View.Admit != nil}
 }
 
 // begin adds partitions to a generation that is in use.

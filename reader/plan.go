@@ -22,6 +22,8 @@ type plan struct {
 	gone bool
 	// appeared says that the partition is newer than the place where reading began, so that all of it is due.
 	appeared bool
+	// admitted says that View.Admit has taken the partition from a listing. Its checkpoint needs as much evidence as one from Open.
+	admitted bool
 	// tried says that an attempt to start has been made.
 	tried bool
 }

@@ -111,11 +111,13 @@ func (p *pump) resolve(ctx context.Context, storage source.Storage, early *early
 		}
 	}
 	isOpen := plan.until != nil
-	if isOpen {
+	if isOpen || plan.admitted {
 		at.storage, err = p.askStorage(ctx)
 		if err != nil {
 			return at, err
 		}
+	}
+	if isOpen {
 		at.bound, err = find.end(ctx, p.name, *plan.until, at.head)
 		if err != nil {
 			return at, err
