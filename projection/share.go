@@ -22,6 +22,8 @@ type share struct {
 	session *session
 	// turn stays empty unless the session has a lease.
 	turn *assign.Turn
+	// removed asks for another look at the terms. A partition that has ended may be back, under a term that still runs.
+	removed signal
 
 	mu sync.Mutex
 	// taken are by Key.
@@ -41,7 +43,7 @@ type takenPartition struct {
 
 func (sh *shared) newShare(s *session) *share {
 	return &share{
-		shared: sh, session: s, taken: map[layout.Name]*takenPartition{},
+		shared: sh, session: s, taken: map[layout.Name]*takenPartition{}, removed: make(signal, 1),
 		turn: assign.NewTurn(sh.cursors(), topics.TurnName(sh.opts.Name)),
 	}
 }
@@ -59,6 +61,7 @@ func (sh *share) follow() {
 		}
 		select {
 		case <-changed:
+		case <-sh.removed:
 		case <-s.live.Done():
 			return
 		}
@@ -204,6 +207,7 @@ func (sh *share) remove(partition layout.Name) {
 	if taken != nil {
 		taken.unwatch()
 		delete(sh.taken, partition.Key())
+		sh.removed.send()
 	}
 }
 
