@@ -3,6 +3,7 @@ package projection
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/pulsarseek/pulsarseek/internal/topics"
 	"github.com/pulsarseek/pulsarseek/position"
 	"github.com/pulsarseek/pulsarseek/projection/internal/assign"
+	"github.com/pulsarseek/pulsarseek/reader"
 	"github.com/pulsarseek/pulsarseek/seek"
 )
 
@@ -136,13 +138,26 @@ func (sh *shared) headOfOthers(ctx context.Context, others []layout.Name, now st
 	sh.noteTerminated(last, now)
 	heads := slices.Collect(last.All())
 	err = topics.Each(ctx, heads, func(ctx context.Context, i int, head mark.Progress) (err error) {
+		saved, _ := now.saved.Get(head.Partition)
 		if head.Through.IsZero() {
-			saved, _ := now.saved.Get(head.Partition)
 			heads[i].Through, err = sh.headOfEmptied(ctx, head.Partition, saved)
+		} else {
+			err = sh.checkWithin(saved.Through, head.Through)
 		}
 		return topics.Named(head.Partition, err)
 	})
 	return mark.NewSet(heads...), err
+}
+
+// checkWithin refuses a checkpoint that is past the head, and so would seem to cover it. The partition's
+// owner stops at that, but there may be none yet. Compaction can lower a head, which then shows nothing.
+func (sh *shared) checkWithin(saved, head mark.ID) error {
+	isPast := !saved.IsZero() && saved.Entry() >= 0 && saved.Compare(head) > 0
+	if !isPast || sh.opts.Reader.ReadCompacted {
+		return nil
+	}
+	return fmt.Errorf("%w: the checkpoint, %s, is past the last message, %s; check that it is from this cluster",
+		reader.ErrBadTarget, saved, head)
 }
 
 // noteTerminated publishes which of the other processes' partitions will never have more.

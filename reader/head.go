@@ -54,9 +54,11 @@ func (r *Reader) Head(ctx context.Context) (position.Set, error) {
 
 // hidesGap reports whether a view could get to the partition's head before it is told of a gap. An emptied log
 // has no head to stand behind the gap, and a compacted copy ends before the deletions that it has lost.
+// Nor does a head show anything to a partition that stands there already, by a position that may yet be refused.
 func (p *partition) hidesGap() bool {
 	opts := p.gen.reader.opts
-	headShowsNothing := opts.mode.View || opts.View.Stateful && p.answer.head.IsZero()
+	hasNothingAhead := p.answer.head.IsZero() || !p.cursor.Dequeued().Cut().Before(p.answer.head.After())
+	headShowsNothing := opts.mode.View || opts.View.Stateful && hasNothingAhead
 	return headShowsNothing && (p.life.MayTell() || p.cursor.HoldsErr())
 }
 
