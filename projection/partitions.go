@@ -22,14 +22,9 @@ func (s *session) admit(ctx context.Context, offer reader.Offer) (reader.Admissi
 	listed, gone := layout.OfAll(offer.Listed), layout.OfAll(offer.Gone)
 	var saved mark.Set
 	var err error
-	switch {
-	case s.share != nil:
+	if s.share != nil {
 		listed, gone, saved, err = s.pickShared(ctx, listed, gone)
-	case s.isNewView && !s.begun.Load():
-		// The claim follows once the reader has resolved From. Any newcomer waits for that.
-		listed = slices.DeleteFunc(listed, func(partition layout.Name) bool { return !s.roster.reads(partition) })
-		saved = mark.Target(s.opts.From).Spec().Set
-	default:
+	} else {
 		err = s.whileLive(ctx, func(ctx context.Context) (err error) {
 			saved, err = s.claimAlone(ctx, listed)
 			return err
@@ -49,6 +44,13 @@ func (s *session) admit(ctx context.Context, offer reader.Offer) (reader.Admissi
 
 // claimAlone claims and holds partitions for a view that is not Shared. It returns the checkpoint.
 func (s *session) claimAlone(ctx context.Context, partitions []layout.Name) (mark.Set, error) {
+	if s.isNewView { // the claim follows once the reader has resolved From
+		if err := s.holdFromStart(ctx, s.hold, partitions); err != nil {
+			return mark.Set{}, err
+		}
+		s.unclaimed = append(s.unclaimed, partitions...)
+		return mark.Target(s.opts.From).Spec().Set, nil
+	}
 	// A process that has been replaced must not take a new partition from its successor.
 	if err := s.claim.confirm(ctx); err != nil {
 		return mark.Set{}, err
@@ -96,7 +98,7 @@ func (s *session) pickGone(ctx context.Context, gone []layout.Name) (ours []layo
 			continue
 		}
 		s.roster.assign(leftToOwner, partition)
-		mayHaveOwner := s.begun.Load() && !s.share.has(partition)
+		mayHaveOwner := s.hasBegun() && !s.share.has(partition)
 		waited := time.Since(s.roster.get(partition).since)
 		if !mayHaveOwner || waited > s.opts.stallPatience() {
 			ours = append(ours, partition)
@@ -116,6 +118,11 @@ func (s *session) startReading(partitions []layout.Name) {
 
 // retire is told of partitions that have ended, and whose messages are all done.
 func (s *session) retire(ctx context.Context, ends []reader.End) error {
+	select {
+	case <-s.begun: // until then nothing saves, and a new view needs changing for its claim
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 	retired := make([]checkpoint.End, len(ends))
 	for i, end := range ends {
 		retired[i] = checkpoint.End{Reached: end.Reached, MayReturn: end.MayReturn}
@@ -175,7 +182,7 @@ func (s *session) whileLive(readers context.Context, work func(context.Context) 
 	case <-ctx.Done():
 		err = ctx.Err()
 	}
-	if retry.Permanent(err) && s.begun.Load() { // until then, the reader's Open fails with it
+	if retry.Permanent(err) && s.hasBegun() { // until then, the reader's Open fails with it
 		s.end(s.classify(err))
 	}
 	if err != nil && s.live.Err() != nil {

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/pulsarseek/pulsarseek/checkpoint"
+	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/retry"
 	"github.com/pulsarseek/pulsarseek/position"
@@ -34,10 +35,12 @@ type session struct {
 	hold    *hold.Hold
 	holdDue signal
 
-	// isNewView says that the view had no checkpoint before this session.
+	// isNewView says that the view has no checkpoint yet, and unclaimed are the partitions that
+	// are being read meanwhile. Once there is a reader, both are under changing.
 	isNewView bool
-	// begun says that the reader is open, and that the view has a checkpoint.
-	begun atomic.Bool
+	unclaimed []layout.Name
+	// begun is closed once the reader is open, and the view has a checkpoint.
+	begun chan struct{}
 	// changing holds a token while the reader has partitions claimed or retired, and for good once the session has stopped.
 	changing chan struct{}
 
@@ -62,7 +65,7 @@ type session struct {
 func (r *runner) begin(ctx context.Context) (*session, error) {
 	s := &session{
 		Projection: r.Projection, claim: r.claim, roster: newRoster(), routes: dispatch.NewRoutes(r.opts.Workers),
-		holdDue: make(signal, 1), changing: make(chan struct{}, 1),
+		holdDue: make(signal, 1), begun: make(chan struct{}), changing: make(chan struct{}, 1),
 		saveNow: make(signal, 1), saveFirst: make(chan signal), schemas: new(schemaGuard),
 	}
 	s.live, s.stop = context.WithCancel(ctx)
@@ -79,13 +82,22 @@ func (r *runner) begin(ctx context.Context) (*session, error) {
 		s.close()
 		return nil, err
 	}
-	s.begun.Store(true)
+	close(s.begun)
 	r.update(func(now *state) {
 		now.session = s
 		s.claim.publish(now)
 		now.errs.run, now.errs.save, now.errs.hold = nil, nil, nil
 	})
 	return s, nil
+}
+
+func (s *session) hasBegun() bool {
+	select {
+	case <-s.begun:
+		return true
+	default:
+		return false
+	}
 }
 
 func (s *session) open(ctx context.Context, until seek.Target) error {
@@ -108,19 +120,19 @@ func (s *session) open(ctx context.Context, until seek.Target) error {
 // as that alone knows of a gap before the start.
 func (s *session) openNew(ctx context.Context, until seek.Target) error {
 	s.isNewView = true
-	partitions, err := s.list(ctx)
-	if err != nil {
+	if _, err := s.list(ctx); err != nil { // topics that cannot be read get no hold
 		return err
 	}
-	if err := s.holdFromStart(ctx, s.hold, partitions); err != nil {
-		return err
-	}
-	s.startReading(partitions)
 	if err := s.openReader(ctx, s.opts.From, until); err != nil {
 		return err
 	}
+	return s.whileLive(ctx, s.claimNew)
+}
+
+// claimNew makes the checkpoint where the reader stands.
+func (s *session) claimNew(ctx context.Context) error {
 	start := s.reader.Position()
-	saved, err := s.claim.add(ctx, partitions, start)
+	saved, err := s.claim.add(ctx, s.unclaimed, start)
 	if err != nil {
 		return err
 	}
@@ -128,7 +140,8 @@ func (s *session) openNew(ctx context.Context, until seek.Target) error {
 	if !startsThere { // another process has made the checkpoint first
 		return setback{errReassigned}
 	}
-	return s.startHold(ctx, partitions, saved)
+	s.isNewView = false
+	return s.startHold(ctx, s.unclaimed, saved)
 }
 
 func (s *session) openReader(ctx context.Context, from, until seek.Target) (err error) {
