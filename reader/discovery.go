@@ -101,7 +101,6 @@ func (p *partition) comeBack(name layout.Name) {
 	p.feed.listedAs = layout.Name{}
 	p.heads.forget() // what it said was of the topic that is gone
 	p.on(life.CameBack)
-	go (&pump{partition: p, name: name}).run()
 }
 
 // beginPartitions begins those of the new and the gone partitions that View.Admit takes, and returns

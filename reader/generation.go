@@ -9,7 +9,6 @@ import (
 	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/mark"
 	"github.com/pulsarseek/pulsarseek/internal/source"
-	"github.com/pulsarseek/pulsarseek/reader/internal/life"
 	"github.com/pulsarseek/pulsarseek/reader/internal/until"
 )
 
@@ -21,12 +20,12 @@ const maxQueueBytes = 512 << 10
 // builds a new one aside and swaps it in, so it is whole or not at all, and
 // whatever an old one still does reaches nobody.
 type generation struct {
-	reader *Reader
-	from   mark.Spec
-	began  time.Time // when the Open or the Seek did
-	life   context.Context
-	end    context.CancelFunc
-	budget *source.Budget
+	reader   *Reader
+	from     mark.Spec
+	began    time.Time // when the Open or the Seek did
+	lifetime context.Context
+	end      context.CancelFunc
+	budget   *source.Budget
 
 	partitions []*partition // in order; replaced, never changed in place
 	byKey      map[layout.Name]*partition
@@ -46,7 +45,7 @@ func (r *Reader) newGeneration(from mark.Spec, ends until.Range, began time.Time
 		reader: r, from: from, began: began, until: ends, furthestEnd: mark.Start, byKey: map[layout.Name]*partition{},
 		budget: source.NewBudget(r.opts.PrefetchBytes, r.opts.TimeOrder),
 	}
-	g.life, g.end = context.WithCancel(r.life)
+	g.lifetime, g.end = context.WithCancel(r.lifetime)
 	g.rounds.listing.request = g.relist
 	if r.opts.TimeOrder {
 		g.turns.merge = &merge{}
@@ -80,20 +79,18 @@ func (g *generation) changed(p *partition) {
 }
 
 // expecting reports whether something is in hand, or known to be on its way.
-func (g *generation) expecting() bool {
-	return g.turns.count[life.InHand]+g.turns.count[life.Coming] > 0
-}
+func (g *generation) expecting() bool { return g.turns.tally.Expecting() }
 
 // exhausted reports whether nothing more will ever be delivered.
 func (g *generation) exhausted() bool {
-	if g.expecting() || g.turns.count[life.Level] > 0 {
+	if g.turns.tally.Open() {
 		return false
 	}
 	if g.until.Closed() {
 		return true
 	}
 	// A terminated topic gains no partitions.
-	allTerminated := g.turns.count[life.Final] > 0 && g.turns.count[life.Finished] == 0 && len(g.unread) == 0
+	allTerminated := g.turns.tally.AllFinal() && len(g.unread) == 0
 	return allTerminated && !g.reader.topics.HasPattern() && g.hasEachTopic()
 }
 

@@ -141,7 +141,7 @@ func (p *partition) weigh(a answer, stream source.Stream) {
 func (p *partition) followEmptyLog(start mark.ID) {
 	through := p.cursor.Received().Through
 	unmoved := through.IsZero() && start.Compare(p.watch.Anchor()) == 0
-	if start.IsZero() || unmoved || !p.life.Follows() || p.cursor.Ended() {
+	if start.IsZero() || unmoved || !p.life.WatchesLog() || p.cursor.Ended() {
 		return
 	}
 	p.cursor.SawHead(start, time.Time{})
@@ -154,7 +154,7 @@ func (p *partition) examineEmptied(ctx context.Context, a answer, stream source.
 	var suspect *loss.Evidence
 	err := p.examine(ctx, func() *loss.Evidence {
 		suspect = nil
-		if p.life.Follows() && !p.cursor.Ended() && !p.cursor.Behind() {
+		if p.life.WatchesLog() && !p.cursor.Ended() && !p.cursor.Behind() {
 			suspect = p.watch.WhenEmptied(p.cursor.Received(), time.Now())
 		}
 		return suspect

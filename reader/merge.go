@@ -49,16 +49,16 @@ func (m *merge) oldest(g *generation) *partition {
 	entry, _ := best.cursor.Front()
 	for best.cursor.Err() == nil {
 		switch {
-		case g.turns.count[life.Coming] > 0:
+		case g.turns.tally.Any(life.Coming):
 			return nil
-		case g.turns.count[life.Level] == 0 || !best.turn.cleared.Before(entry.After()):
+		case !g.turns.tally.Any(life.Level) || !best.turn.cleared.Before(entry.After()):
 			return best
 		case m.round.gen == nil:
 			for _, p := range g.partitions {
 				p.turn.pending = p.cursor.Head().WithSlot(mark.Whole, 0).After()
 			}
 		}
-		answered, _ := m.round.answered(g, unfinished)
+		answered, _ := m.round.answered(g, needsHead)
 		if !answered {
 			return nil
 		}
@@ -73,7 +73,7 @@ func (m *merge) oldest(g *generation) *partition {
 // refusal is why the merge's round has failed, if it has. The next pick asks again.
 func (m *merge) refusal() (err error) {
 	if m != nil && m.round.gen != nil {
-		if _, err = m.round.answered(m.round.gen, unfinished); err != nil {
+		if _, err = m.round.answered(m.round.gen, needsHead); err != nil {
 			m.round = round{}
 		}
 	}

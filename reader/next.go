@@ -34,7 +34,7 @@ func (r *Reader) HasNext(ctx context.Context) (has bool, err error) {
 		}
 		// Every partition has received the last head that it saw. Once each has seen
 		// one that was asked for during this call, there was nothing more.
-		return fresh.settled(g, unfinished)
+		return fresh.settled(g, needsHead)
 	})
 	return has, err
 }
@@ -94,7 +94,7 @@ func (r *Reader) awaitMessage(ctx context.Context) error {
 		case p != nil:
 			return true, p.cursor.Err()
 		case g.exhausted() && g.endIsDue():
-			_, err := again.settled(g, unfinished)
+			_, err := again.settled(g, needsHead)
 			return false, err
 		case g.exhausted():
 			return true, io.EOF
@@ -102,7 +102,7 @@ func (r *Reader) awaitMessage(ctx context.Context) error {
 			return true, g.rounds.listing.err
 		case g.rounds.refused == max(g.rounds.newest, 1) && g.until.Due(time.Now()):
 			// Only heads can end the read, and the last round was refused one.
-			answered, err := again.answered(g, unfinished)
+			answered, err := again.answered(g, needsHead)
 			if answered {
 				again = round{}
 			}

@@ -39,6 +39,7 @@ type partition struct {
 
 // A feed is the state of a partition's pump.
 type feed struct {
+	pump   *pump         // nil if none is at work
 	stream source.Stream // nil between streams
 	inCopy bool          // of the stream
 	// taking says that the pump has entries which are not in the queue yet, as it may be judging a gap before them.
@@ -71,9 +72,16 @@ func (p *partition) moveTo(plan *plan, from mark.Progress, bound until.Bound, he
 	}
 }
 
-// on is the only way in which the partition's state changes.
+// on is the only way in which the partition's state changes. It stops or starts the pump, as the new state has it.
 func (p *partition) on(event life.Event) {
+	wasPumped := p.life.Pumped()
 	p.life.On(event)
+	switch {
+	case !p.life.Pumped() && p.feed.pump != nil:
+		p.feed.pump.interrupt()
+	case p.life.Pumped() && !wasPumped && p.feed.pump == nil:
+		go p.newPump(nil).run()
+	}
 	p.gen.changed(p)
 }
 

@@ -108,13 +108,13 @@ func (r *Reader) WaitFor(ctx context.Context, s position.Set) error {
 
 	wait, stop := context.WithCancel(ctx)
 	defer stop()
-	defer context.AfterFunc(g.life, stop)()
+	defer context.AfterFunc(g.lifetime, stop)()
 	for i, p := range partitions {
 		if p != nil && p.done.wait(wait, needs[i]) != nil {
 			switch {
-			case r.life.Err() != nil:
+			case r.lifetime.Err() != nil:
 				return ErrClosed
-			case g.life.Err() != nil:
+			case g.lifetime.Err() != nil:
 				return ErrSeeked
 			}
 			return ctx.Err()

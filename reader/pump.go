@@ -38,20 +38,36 @@ type pump struct {
 	plan    *plan
 	atStart *finding
 	denials int
+	// interrupt ends the attempt that is under way, if there is one.
+	interrupt context.CancelFunc
+}
+
+// newPump returns the partition's one pump, which has yet to be run. plan is nil if the start is resolved.
+func (p *partition) newPump(plan *plan) *pump {
+	p.feed.pump = &pump{partition: p, name: p.name, plan: plan, interrupt: func() {}}
+	return p.feed.pump
+}
+
+// quit makes way for another pump.
+func (p *pump) quit() {
+	if p.feed.pump == p {
+		p.feed.pump = nil
+	}
 }
 
 // run replaces a stream that fails with a fresh one, for as long as it takes.
 func (p *pump) run() {
-	r, ctx := p.gen.reader, p.gen.life
+	r, ctx := p.gen.reader, p.gen.lifetime
 	policy := r.opts.backoff()
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	defer p.quit()
 	for {
 		last := p.attempt(ctx)
 		if ctx.Err() != nil || !p.afterStream(ctx, last) {
 			return
 		}
-		r.unlocked(func() { p.pause(ctx, last, policy) })
+		r.unlocked(func() { p.backOff(ctx, last, policy) })
 		p.feed.listedAs = layout.Name{}
 		p.feed.expectsEntry = false
 	}
@@ -73,6 +89,8 @@ type attempt struct {
 
 // attempt opens a stream and reads it until it ends. It lets go of the lock to wait.
 func (p *pump) attempt(ctx context.Context) attempt {
+	ctx, p.interrupt = context.WithCancel(ctx)
+	defer p.interrupt()
 	a := attempt{began: time.Now(), headBefore: p.cursor.InBroker()}
 	before := p.cursor.Received().Through.After()
 	a.err = p.connect(ctx)
@@ -87,8 +105,8 @@ func (p *pump) attempt(ctx context.Context) attempt {
 	return a
 }
 
-// pause tells of a lost stream, and waits until the next is due. It is called without the lock.
-func (p *pump) pause(ctx context.Context, last attempt, policy backoff.Policy) {
+// backOff tells of a lost stream, and waits until the next is due. It is called without the lock.
+func (p *pump) backOff(ctx context.Context, last attempt, policy backoff.Policy) {
 	r := p.gen.reader
 	wasSteady := last.opened && time.Since(last.began) > steadyLife
 	if last.advanced || wasSteady {
@@ -125,7 +143,7 @@ func (p *pump) connect(ctx context.Context) error {
 			return err
 		}
 	}
-	if p.over() || ctx.Err() != nil {
+	if !p.isWanted() || ctx.Err() != nil {
 		return errEnded
 	}
 	if p.feed.stream == nil {
@@ -211,7 +229,7 @@ func (p *pump) afterStream(ctx context.Context, last attempt) (again bool) {
 	}
 	mayBeLetInYet := p.denials > 0 && p.denials < minDenials
 	switch {
-	case !p.life.Accepts(life.Failed): // it has failed meanwhile, and keeps that error
+	case !p.life.Pumped(): // the state has changed meanwhile. If it has failed, it keeps that error.
 	case errors.Is(err, source.ErrReplace), errors.Is(err, errSwitch):
 	case errors.Is(err, errEnded):
 		p.feed.err = nil
@@ -228,8 +246,11 @@ func (p *pump) afterStream(ctx context.Context, last attempt) (again bool) {
 	default:
 		p.feed.err = topics.Named(p.name, err)
 	}
-	return !p.over()
+	return p.isWanted()
 }
+
+// isWanted reports whether the partition has use for a stream.
+func (p *pump) isWanted() bool { return p.life.Pumped() && !p.over() }
 
 // absence says what kind of time without a stream begins with err. While the broker
 // itself answers that the topic is not to be had, nobody is writing to it either.
@@ -255,6 +276,7 @@ func (p *pump) leave(ctx context.Context) {
 	}
 	p.feed.err = nil
 	p.cursor.Pass(p.cursor.InBroker(), mark.ID{})
+	p.quit()
 	p.on(life.DeletionTold)
 	if !p.feed.listedAs.IsZero() {
 		p.comeBack(p.feed.listedAs)
@@ -287,7 +309,7 @@ func (p *pump) read(ctx context.Context) (run source.Run, err error) {
 	_, queued := p.cursor.Queued()
 	if queued >= p.gen.queueLimit() {
 		p.feed.room = make(chan struct{})
-		p.watch.Paused()
+		p.watch.QueueFull()
 	}
 	stream, room := p.feed.stream, p.feed.room
 	p.gen.reader.unlocked(func() {

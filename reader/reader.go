@@ -14,11 +14,11 @@ import (
 // A Reader reads topics without losing, repeating or reordering a partition's
 // messages. All of its methods may be called concurrently.
 type Reader struct {
-	opts   *settings
-	owner  *owner
-	topics *topics.Directory
-	life   context.Context
-	end    context.CancelFunc
+	opts     *settings
+	owner    *owner
+	topics   *topics.Directory
+	lifetime context.Context
+	end      context.CancelFunc
 	// seeking holds a token while a Seek builds its generation, telling while a gap is told,
 	// and consulting during View.Admit and View.OnEnd. All are taken before mu.
 	seeking, telling, consulting chan struct{}
@@ -62,7 +62,7 @@ func open(ctx context.Context, client pulsar.Client, s *settings) (*Reader, erro
 		telling:    make(chan struct{}, 1),
 		consulting: make(chan struct{}, 1),
 	}
-	r.life, r.end = context.WithCancel(context.Background())
+	r.lifetime, r.end = context.WithCancel(context.Background())
 	if err := r.moveTo(ctx, s.From); err != nil {
 		_ = r.Close()
 		return nil, err

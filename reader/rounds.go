@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/pulsarseek/pulsarseek/internal/layout"
 	"github.com/pulsarseek/pulsarseek/internal/retry"
 	"github.com/pulsarseek/pulsarseek/internal/source"
 	"github.com/pulsarseek/pulsarseek/reader/internal/until"
@@ -72,7 +71,7 @@ func (g *generation) askAll() uint64 {
 
 // attempt is a goroutine. backoff is set if the attempt before it failed.
 func (g *generation) attempt(q *query, backoff *retry.Backoff) {
-	if backoff != nil && !backoff.Wait(g.life) {
+	if backoff != nil && !backoff.Wait(g.lifetime) {
 		return
 	}
 	r := g.reader
@@ -87,10 +86,10 @@ func (g *generation) attempt(q *query, backoff *retry.Backoff) {
 			q.err = cmp.Or(q.err, g.silence(q))
 		}
 	})
-	after, err := q.request(g.life)
+	after, err := q.request(g.lifetime)
 	overdue.Stop()
 	pending = false
-	if g.life.Err() != nil {
+	if g.lifetime.Err() != nil {
 		return
 	}
 	q.err = err
@@ -133,9 +132,9 @@ type round struct {
 	rest []*partition
 }
 
-// unfinished includes a terminated topic that a pattern may find created anew.
-func unfinished(p *partition) bool {
-	if !p.over() {
+// needsHead reports whether a round is to wait for p's head. That includes a terminated topic that a pattern may find created anew.
+func needsHead(p *partition) bool {
+	if p.life.Asked(p.cursor.Ended()) {
 		return true
 	}
 	return p.life.Complete() && !p.cursor.Ended() && !p.gen.reader.topics.Names(p.name)
@@ -157,7 +156,7 @@ func (w *round) answered(g *generation, needed func(*partition) bool) (bool, err
 		p := w.rest[0]
 		answered, err := p.heads.result(w.number)
 		// One that is listed again while its deletion is being told is asked once it is back.
-		returning := p.life.Stage() == layout.Missing && !p.feed.listedAs.IsZero()
+		returning := p.life.Leaving() && !p.feed.listedAs.IsZero()
 		if (!answered || returning) && needed(p) {
 			return false, err
 		}
@@ -185,7 +184,7 @@ func (g *generation) poll(ends until.Range, asked time.Time) {
 		if !due.IsZero() {
 			wait = min(wait, time.Until(due))
 		}
-		if !retry.Sleep(g.life, wait) {
+		if !retry.Sleep(g.lifetime, wait) {
 			return
 		}
 		r.mu.Lock()

@@ -26,12 +26,12 @@ func (r *Reader) Seek(ctx context.Context, to seek.Target) (err error) {
 	}
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	defer context.AfterFunc(r.life, stop)()
+	defer context.AfterFunc(r.lifetime, stop)()
 	err = errNoTarget
 	if !to.IsZero() {
 		err = r.moveTo(ctx, to)
 	}
-	if err != nil && r.life.Err() != nil {
+	if err != nil && r.lifetime.Err() != nil {
 		return ErrClosed
 	}
 	return err
@@ -107,7 +107,7 @@ func (r *Reader) replaceGeneration(ctx context.Context, to seek.Target) (untold 
 		})
 	})
 	if err == nil {
-		err = errors.Join(ctx.Err(), r.life.Err())
+		err = errors.Join(ctx.Err(), r.lifetime.Err())
 	}
 	if err != nil {
 		g.end()

@@ -47,7 +47,7 @@ func (g *generation) add(plan plan, bound until.Bound) *pump {
 		p.endsFirst = g.reader.opts.View.Admit != nil
 		p.on(life.NotFound)
 	}
-	return &pump{partition: p, name: plan.name, plan: &plan}
+	return p.newPump(&plan)
 }
 
 // start makes one attempt to resolve the plan, look for a gap there, and subscribe. It lets go of the

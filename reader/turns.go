@@ -8,7 +8,7 @@ import (
 
 // turns counts the partitions by standing, and orders those with something in hand.
 type turns struct {
-	count [life.Standings]int
+	tally life.Tally
 	ready list.List // of *partition, which take turns
 	merge *merge    // in place of ready, for TimeOrder
 }
@@ -24,8 +24,7 @@ type turn struct {
 func (t *turns) place(p *partition, now life.Standing) {
 	was := p.turn.standing
 	p.turn.standing = now
-	t.count[was]--
-	t.count[now]++
+	t.tally.Move(was, now)
 	switch {
 	case t.merge != nil:
 		t.merge.place(p, was == life.InHand, now == life.InHand)
@@ -41,7 +40,7 @@ func (t *turns) place(p *partition, now life.Standing) {
 func (g *generation) pick() *partition {
 	t := &g.turns
 	switch {
-	case t.count[life.InHand] == 0:
+	case !t.tally.Any(life.InHand):
 		return nil
 	case t.merge == nil:
 		return t.ready.Front().Value.(*partition)

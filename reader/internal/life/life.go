@@ -1,8 +1,8 @@
 // Package life holds the states that a partition goes through in a reader, what each
 // of them means, and the events that lead from one to the next. It is pure.
 //
-// To add a state, give it a constant and a row in states, and name it in the rows that lead
-// to it. The reader cannot see states. It reports events with [Life.On], and asks the other methods.
+// The reader cannot see states. It reports events with [Life.On], and asks the other methods.
+// docs/design.md draws the states, and says how to add one.
 package life
 
 import "github.com/pulsarseek/pulsarseek/internal/layout"
@@ -44,15 +44,17 @@ const (
 	Failed
 )
 
-// A row is all that there is to know about a state.
+// A row says what a state means, and what follows it.
 type row struct {
 	name string
 	// standing is the state's when nothing is in hand. Where it is Level, the queue has a say too.
 	standing Standing
 	// stage is the state as the layout sees it.
 	stage layout.Stage
-	// follows says that the partition is at work on the broker's log, and takes part in what happens to it.
-	follows bool
+	// pumped says that a pump is at work. The reader stops and starts one as this changes.
+	pumped bool
+	// watchesLog says that a head which shows an emptied log is judged for a gap, and moves the position.
+	watchesLog bool
 	// mayTell says that a gap at the start, or a deletion, may have yet to be told. Open and Seek wait for that.
 	mayTell bool
 	// next has the events that lead out of the state. Any other changes nothing.
@@ -61,11 +63,11 @@ type row struct {
 
 var states = [...]row{
 	starting: {
-		name: "starting", standing: Coming, stage: layout.Open, mayTell: true,
+		name: "starting", standing: Coming, stage: layout.Open, pumped: true, mayTell: true,
 		next: map[Event]state{Started: reading, NotFound: leaving, Failed: failed},
 	},
 	reading: {
-		name: "reading", standing: Level, stage: layout.Open, follows: true,
+		name: "reading", standing: Level, stage: layout.Open, pumped: true, watchesLog: true,
 		next: map[Event]state{Terminated: terminated, NotFound: leaving, Failed: failed},
 	},
 	terminated: {
@@ -73,7 +75,7 @@ var states = [...]row{
 		next: map[Event]state{Unlisted: deleted, CameBack: reading, Failed: failed},
 	},
 	leaving: {
-		name: "leaving", standing: Coming, stage: layout.Missing, mayTell: true,
+		name: "leaving", standing: Coming, stage: layout.Missing, pumped: true, mayTell: true,
 		next: map[Event]state{DeletionTold: deleted, Failed: failed},
 	},
 	deleted: {
@@ -111,8 +113,11 @@ func (l Life) Accepts(event Event) bool {
 // Stage is the state as the layout sees it.
 func (l Life) Stage() layout.Stage { return l.row().stage }
 
-// Follows reports whether the partition is at work on the broker's log.
-func (l Life) Follows() bool { return l.row().follows }
+// Pumped reports whether the partition is to have a pump, which opens its streams and tells of its gaps.
+func (l Life) Pumped() bool { return l.row().pumped }
+
+// WatchesLog reports whether a head that shows an emptied log is to be judged, and followed.
+func (l Life) WatchesLog() bool { return l.row().watchesLog }
 
 // MayTell reports whether a gap at the start, or a deletion, may have yet to be told.
 func (l Life) MayTell() bool { return l.row().mayTell }
@@ -121,15 +126,22 @@ func (l Life) MayTell() bool { return l.row().mayTell }
 func (l Life) Complete() bool { return l.Stage() == layout.Finished }
 
 // Missing reports whether the partition is known not to exist. A head of that name would be a new topic's.
-func (l Life) Missing() bool { return l.Stage() == layout.Missing || l.Deleted() }
+func (l Life) Missing() bool { return l.Leaving() || l.Deleted() }
+
+// Leaving reports whether the partition is Missing, and that has yet to be told.
+func (l Life) Leaving() bool { return l.Stage() == layout.Missing }
 
 // Deleted reports whether the partition is Missing, and that has been told.
 func (l Life) Deleted() bool { return l.Stage() == layout.Deleted }
 
 // Over reports whether nothing more will join the queue. rangeEnded says that all before Until has been received.
 func (l Life) Over(rangeEnded bool) bool {
-	standing := l.Standing(rangeEnded, false)
-	return standing == Finished || standing == Final
+	return !standings[l.Standing(rangeEnded, false)].open
+}
+
+// Asked reports whether HasNext and Head want a fresh head of the partition.
+func (l Life) Asked(rangeEnded bool) bool {
+	return standings[l.Standing(rangeEnded, false)].asked
 }
 
 // Standing is what the partition has to offer when nothing is in hand.

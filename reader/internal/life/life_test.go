@@ -42,19 +42,21 @@ func TestEventsLeadFromStateToState(t *testing.T) {
 
 func TestAStateAnswersForThePartition(t *testing.T) {
 	type answers struct {
-		follows, mayTell, complete, missing, deleted, over bool
-		standing                                           Standing
+		pumped, watchesLog, mayTell, complete, missing, deleted, over, asked bool
+		standing                                                             Standing
 	}
-	for s, want := range map[state]answers{
-		starting:   {mayTell: true, standing: Coming},
-		reading:    {follows: true, standing: Level},
+	wants := map[state]answers{
+		starting:   {pumped: true, mayTell: true, asked: true, standing: Coming},
+		reading:    {pumped: true, watchesLog: true, asked: true, standing: Level},
 		terminated: {complete: true, over: true, standing: Final},
-		leaving:    {mayTell: true, missing: true, standing: Coming},
+		leaving:    {pumped: true, mayTell: true, missing: true, asked: true, standing: Coming},
 		deleted:    {missing: true, deleted: true, over: true, standing: Finished},
 		failed:     {over: true, standing: Finished},
-	} {
+	}
+	require.Len(t, wants, len(states))
+	for s, want := range wants {
 		l := Life{s}
-		got := answers{l.Follows(), l.MayTell(), l.Complete(), l.Missing(), l.Deleted(), l.Over(false), l.Standing(false, false)}
+		got := answers{l.Pumped(), l.WatchesLog(), l.MayTell(), l.Complete(), l.Missing(), l.Deleted(), l.Over(false), l.Asked(false), l.Standing(false, false)}
 		assert.Equal(t, want, got, l.String())
 	}
 }
@@ -66,6 +68,27 @@ func TestTheQueueHasASayOnlyWhileAPartitionIsRead(t *testing.T) {
 	assert.False(t, Life{starting}.Over(true), "an empty range may have a gap to tell of")
 	assert.False(t, Life{leaving}.Over(true))
 	assert.Equal(t, Final, Life{terminated}.Standing(true, true))
+}
+
+func TestATallySumsUpTheStandings(t *testing.T) {
+	type sums struct{ expecting, open, allFinal bool }
+	besideAFinal := map[Standing]sums{
+		Absent:   {allFinal: true},
+		InHand:   {expecting: true, open: true},
+		Coming:   {expecting: true, open: true},
+		Level:    {open: true},
+		Finished: {},
+		Final:    {allFinal: true},
+	}
+	require.Len(t, besideAFinal, len(standings))
+	for standing, want := range besideAFinal {
+		var tally Tally
+		assert.False(t, tally.AllFinal(), "with no partition")
+		tally.Move(Absent, Final)
+		tally.Move(Absent, InHand)
+		tally.Move(InHand, standing)
+		assert.Equal(t, want, sums{tally.Expecting(), tally.Open(), tally.AllFinal()}, "standing %d", standing)
+	}
 }
 
 func TestEveryStateHasARowAndCanBeReached(t *testing.T) {

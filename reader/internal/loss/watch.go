@@ -191,8 +191,8 @@ func (w *Watch) SawStored(from mark.Progress, stored mark.ID) {
 	}
 }
 
-// Paused records that the reader has stopped taking entries, for want of room.
-func (w *Watch) Paused() { w.paused = true }
+// QueueFull records that the reader has stopped taking entries, for want of room.
+func (w *Watch) QueueFull() { w.paused = true }
 
 // mayLag reports whether the broker may have had more to send. A direct stream goes on fetching
 // while the reader is paused, and says itself when it no longer could.

@@ -143,7 +143,7 @@ func TestAReaderIsPromptOnlyWhileItKeepsUpAndIsNotCutOff(t *testing.T) {
 		{"it gets the head", receive(stored(3, 11)), true},
 		{"the broker may be waiting", func() { w.Starved(now) }, false},
 		{"the broker has permits", receive(stored(3, 13)), true},
-		{"it pauses", w.Paused, false},
+		{"it pauses", w.QueueFull, false},
 		{"it is level", func() { w.Level(now) }, true},
 		{"it is handed over", leave(HandedOver, time.Second), true},
 		{"that takes too long", leave(HandedOver, time.Minute), false},
