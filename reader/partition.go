@@ -80,7 +80,9 @@ func (p *partition) on(event life.Event) {
 	case !p.life.Pumped() && p.feed.pump != nil:
 		p.feed.pump.interrupt()
 	case p.life.Pumped() && !wasPumped && p.feed.pump == nil:
-		go p.newPump(nil).run()
+		next := p.newPump(nil)
+		next.isResuming = true
+		go next.run()
 	}
 	p.gen.changed(p)
 }

@@ -38,6 +38,8 @@ type pump struct {
 	plan    *plan
 	atStart *finding
 	denials int
+	// isResuming lasts for the first attempt of a pump that follows a state which had none.
+	isResuming bool
 	// interrupt ends the attempt that is under way, if there is one.
 	interrupt context.CancelFunc
 }
@@ -70,6 +72,7 @@ func (p *pump) run() {
 		r.unlocked(func() { p.backOff(ctx, last, policy) })
 		p.feed.listedAs = layout.Name{}
 		p.feed.expectsEntry = false
+		p.isResuming = false
 	}
 }
 
@@ -238,7 +241,7 @@ func (p *pump) afterStream(ctx context.Context, last attempt) (again bool) {
 		p.on(life.Terminated)
 	case p.gone(err) && p.cursor.InBroker() != last.headBefore: // that head may be newer than the error
 	case p.gone(err):
-		p.leave(ctx)
+		p.leave(ctx, last)
 		return false
 	case source.Lasting(err) && !mayBeLetInYet:
 		p.gen.reader.topics.Recheck(p.name)
@@ -268,11 +271,15 @@ func absence(err error, opened bool) loss.Presence {
 }
 
 // leave lets go of the lock to tell that the partition was deleted, and passes what it had. It may be back by then.
-func (p *pump) leave(ctx context.Context) {
+func (p *pump) leave(ctx context.Context, last attempt) {
 	p.on(life.NotFound)
-	err := p.examine(ctx, func() *loss.Evidence { return p.watch.WhenDeleted(p.cursor.Received(), time.Now()) })
-	if err != nil {
-		return // the generation is over
+	// A listing can be stale. If nothing else shows that the topic was back, this is the deletion that has been told.
+	wasNeverBack := p.isResuming && !last.opened && !p.cursor.Behind()
+	if !wasNeverBack {
+		err := p.examine(ctx, func() *loss.Evidence { return p.watch.WhenDeleted(p.cursor.Received(), time.Now()) })
+		if err != nil {
+			return // the generation is over
+		}
 	}
 	p.feed.err = nil
 	p.cursor.Pass(p.cursor.InBroker(), mark.ID{})
