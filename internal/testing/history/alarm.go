@@ -163,6 +163,17 @@ func (l *log) stayedLevel(gap *Event, s stance) bool {
 	unloaded := overlap(l.topic.unloads, since, gap.End)
 	// An abandoned chunk passes for the start of a message, which a new stream has to read again.
 	unfinished := slices.ContainsFunc(l.abandoned, func(chunk Place) bool { return !gap.After.before(chunk) })
-	seesUnloads := !l.topic.Stock && !unfinished
+	seesUnloads := !l.topic.Stock && !unfinished && !l.hasCutAMessageShort(gap, s)
 	return wasWaiting && !disturbed && (!unloaded || seesUnloads)
+}
+
+// hasCutAMessageShort reports whether an earlier gap of the same reader began among the chunks of a
+// message. To the reader, the chunks that it got before that are the same as abandoned ones.
+func (l *log) hasCutAMessageShort(gap *Event, s stance) bool {
+	return slices.ContainsFunc(l.errors, func(earlier *Event) bool {
+		isOwn := earlier.Outcome == Lost && s.since < earlier.End && earlier.End < gap.Begin
+		return isOwn && slices.ContainsFunc(l.messages, func(m stored) bool {
+			return !earlier.After.before(m.First) && earlier.After.before(m.At)
+		})
+	})
 }
