@@ -43,7 +43,8 @@ func (p *partition) judge(ctx context.Context, e *loss.Evidence) (_ *finding, er
 		verdict, need := loss.Judge(e)
 		switch {
 		case need != 0:
-			if r.unlocked(func() { err = r.fetch(ctx, name, src, e, need) }); err != nil {
+			r.unlocked(func() { err = r.fetch(ctx, name, src, e, need) })
+			if err != nil {
 				return nil, err
 			}
 		case verdict.Outcome == loss.Skipped:

@@ -304,11 +304,20 @@ func (p *pump) drain(ctx context.Context, headBefore mark.ID) error {
 			return err
 		}
 		if err := p.take(ctx, run, isFirst); err != nil {
+			p.noteDropped(err)
 			return err
 		}
 		isFirst = isFirst && len(run.Entries) == 0
 	}
 	return errEnded
+}
+
+// noteDropped is for a stream that is given up with entries in it, as when a request about a gap fails.
+// Even if an unload was the cause, that is no handover: the stream has not given all that it was sent.
+func (p *pump) noteDropped(cause error) {
+	if !errors.Is(cause, errSwitch) {
+		p.watch.Left(loss.BrieflyAway, time.Now())
+	}
 }
 
 // read lets go of the lock to wait for room in the queue, and then for a run.

@@ -65,6 +65,12 @@ func (id ID) WithFirstChunk(ledger, entry int64) ID {
 	return id
 }
 
+// WithoutFirstChunk returns id as if it were not known where its message began.
+func (id ID) WithoutFirstChunk() ID {
+	id.firstLedger, id.firstEntry, id.chunked = 0, 0, false
+	return id
+}
+
 // FirstChunk is the entry in which a chunked message began. It is zero for
 // other messages, and when it is not known.
 func (id ID) FirstChunk() ID {

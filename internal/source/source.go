@@ -175,8 +175,8 @@ type Entry struct {
 	// Sparse says that the partition also holds entries that no Stream shows, as
 	// it does if this one was written in a transaction.
 	Sparse bool
-	// Missed says that the Stream saw an entry before this one, had no room for
-	// it, and found it gone when it asked again.
+	// Missed says that the Stream saw an entry before this one, had to give it
+	// up, and found it gone when it asked again.
 	Missed bool
 	// Starved says that after this entry the broker may have been waiting for the Stream to ask for more.
 	Starved bool

@@ -32,6 +32,8 @@ type stream struct {
 	// from is where the inner reader began, and rewound says that it was set back for chunks.
 	from    mark.ID
 	rewound bool
+	// setAside is the end of the entry that was in hand when it was set back, until the stream has got there again.
+	setAside *mark.Cut
 	// backlogEnd is after the last head that was known when the stream began.
 	backlogEnd mark.Cut
 	// heldBack is twice the last silence that an entry ended, as one does under a dispatch limit.
@@ -134,7 +136,27 @@ func (s *stream) Read(ctx context.Context) (source.Run, error) {
 		// A probe meets the end only once it is past the tail, however long that takes.
 		s.part.noteDeath(quiet || young(began) || young(s.censusBegan), s.at, err)
 	}
+	s.checkSetAside(&run)
 	return run, err
+}
+
+// checkSetAside marks a run that passes the entry which was set aside, and does not have it. Retention has then taken it.
+func (s *stream) checkSetAside(run *source.Run) {
+	if s.setAside == nil {
+		return
+	}
+	for i := range run.Entries {
+		order := run.Entries[i].End().Compare(*s.setAside)
+		if order >= 0 {
+			run.Entries[i].Missed = order > 0
+			s.setAside = nil
+			return
+		}
+	}
+	if !run.Passed.WithSlot(mark.Whole, 0).After().Before(*s.setAside) {
+		run.Missed = true
+		s.setAside = nil
+	}
 }
 
 // farBehind reports whether more is awaited than a tail of hidden entries is likely to be.
@@ -159,6 +181,8 @@ func (s *stream) read(ctx context.Context, patience time.Duration) (source.Run, 
 		if !errors.Is(err, errRewound) {
 			return run, err
 		}
+		end := entry.End()
+		s.setAside = &end
 	}
 }
 

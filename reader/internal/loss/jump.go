@@ -45,7 +45,7 @@ func (e *Evidence) jumpTable() ruling {
 	case e.Since().IsZero() && e.From.NotBefore == 0 && e.Reading.Origin == Stored:
 		return intact // the earliest is whatever is still there
 	case e.Reading.Missed && !e.Reading.InCopy:
-		return likely("an entry that had to wait for room is no longer stored")
+		return likely("an entry that had to be fetched again is no longer stored")
 	case e.Sequence == SequenceJumps:
 		return likely("a producer's sequence IDs skip some, and what came before is no longer stored")
 	case counted && missing > 0 && !e.sparse() && !e.Reading.Idle:

@@ -25,7 +25,9 @@ func (w *Watch) ask(q Question, from mark.Progress, to *source.Entry, now time.T
 		e.Reading.Origin = Stored
 	}
 	if to != nil {
-		e.Head, e.Sequence = to.ID, w.sequences.before(to)
+		// Its first chunk, if it has one, came earlier. That shows nothing of what is stored by now.
+		e.Head = to.ID.WithoutFirstChunk()
+		e.Sequence = w.sequences.before(to)
 	}
 	return e
 }

@@ -250,7 +250,7 @@ func (w *Watch) Starved(now time.Time) {
 	w.idle, w.starvedAt = false, now
 }
 
-// Missed records that the stream saw an entry, had no room for it, and found it gone when it asked again.
+// Missed records that the stream saw an entry, had to give it up, and found it gone when it asked again.
 func (w *Watch) Missed() { w.missed, w.idle = true, false }
 
 // Stamp adds to a Progress what its next reader needs to find a loss. head is

@@ -221,3 +221,13 @@ func TestACompactedReaderThatHasLaggedSearchesTheLogOnceItHasCaughtUp(t *testing
 	}
 	assert.Nil(t, w.WhenEmptied(plain, noon), "one search is enough")
 }
+
+func TestAChunkThatCameEarlierDoesNotShowThatItsLedgerIsStillStored(t *testing.T) {
+	w := NewWatch(mark.Spec{}, plain, id(8, 2), false, direct)
+	w.Starved(noon)
+	e := w.BeforeEntry(plain, &source.Entry{ID: id(8, 0).WithFirstChunk(3, 9)}, noon)
+	require.NotNil(t, e)
+	e.Has = allFacts
+	verdict, _ := Judge(e)
+	assert.Equal(t, Unknown, verdict.Outcome)
+}
