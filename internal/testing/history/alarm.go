@@ -160,7 +160,8 @@ func (l *log) stayedLevel(gap *Event, s stance) bool {
 		streaming = max(streaming, l.entries[last].send.Begin)
 	}
 	disturbed := overlap(l.topic.cuts, min(since, streaming), gap.End) || overlap(l.expiries, since, gap.End) || overlap(l.deletions, since, gap.End)
-	unloaded := overlap(l.topic.unloads, since, gap.End)
+	// An unload that the reader cannot see is a cut to it.
+	unloaded := overlap(l.topic.unloads, min(since, streaming), gap.End)
 	// An abandoned chunk passes for the start of a message, which a new stream has to read again.
 	unfinished := slices.ContainsFunc(l.abandoned, func(chunk Place) bool { return !gap.After.before(chunk) })
 	seesUnloads := !l.topic.Stock && !unfinished && !l.hasCutAMessageShort(gap, s)

@@ -28,6 +28,8 @@ type viewPart struct {
 	held     Tick           // by when the view had its hold, or never
 	// unheldIn is a run that stopped at a gap after an expiry. It removes a hold that was moved, and makes one again after a save.
 	unheldIn *Event
+	// unheldGap is the last gap that such a run met with no hold. If no save has passed it, the next run meets it too.
+	unheldGap *Event
 }
 
 // checkProjection takes each claim as of its beginning, and each fact as of its end.
@@ -107,8 +109,11 @@ func (w *view) stance(part *viewPart, n int) stance {
 func (w *view) stop(e *Event) *Violation {
 	part := w.parts[e.Partition]
 	s := w.stance(part, part.through(e.After))
-	if part.unheldIn != nil && part.unheldIn == w.run {
+	isUnheld := part.unheldIn != nil && part.unheldIn == w.run
+	isMetAgain := part.unheldGap != nil && part.unheldGap.After.sameEntry(e.After)
+	if isUnheld || isMetAgain {
 		s.held = never
+		part.unheldGap = e
 	}
 	if overlap(part.expiries, 0, e.End) {
 		part.unheldIn = w.run
