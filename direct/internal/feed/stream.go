@@ -42,6 +42,10 @@ func (p *partition) Open(ctx context.Context, opts source.StreamOptions) (source
 	}
 	from := tail.PlaceOf(opts.From)
 	config := tail.Config{Probe: probe, Compacted: p.compacted, OneEach: budget.OneEach, QueueSize: int64(p.config.QueueSize)}
+	hasHadFirst := !opts.Through.IsZero() && opts.Through.EndsEntry() && tail.PlaceOf(opts.Through) == from
+	if hasHadFirst {
+		config.Repeat = &from
+	}
 	s := &stream{
 		partition: p,
 		wake:      make(signal, 1),

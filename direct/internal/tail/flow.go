@@ -125,7 +125,10 @@ func (t *Tail) askForOne(sub Status) Orders {
 }
 
 func (t *Tail) noteRefused(sub Status) {
-	if t.progress.refused == Start {
+	isRepeat := t.config.Repeat != nil && *t.config.Repeat == sub.RefusedAt
+	if isRepeat {
+		t.progress.interrupted = true // nothing is lost with this entry, but others may come and go meanwhile
+	} else if t.progress.refused == Start {
 		t.progress.refused = sub.RefusedAt
 	}
 	t.flow.pace.expect(sub.Refused, 1)

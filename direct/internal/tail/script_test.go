@@ -101,6 +101,10 @@ func (p *player) play(command string) string {
 	switch command {
 	case "new":
 		config := Config{Probe: p.has("probe"), Compacted: p.has("compacted"), OneEach: p.has("oneEach"), QueueSize: p.number("queueSize", 0)}
+		if p.has("repeats") {
+			from := p.place("from")
+			config.Repeat = &from
+		}
 		*t = New(config, p.place("from"), int(p.number("ahead", 0)))
 		require.Equal(p.t, config.Probe, t.IsProbe())
 	case "firstPermits":

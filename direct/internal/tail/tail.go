@@ -23,6 +23,8 @@ type Config struct {
 	OneEach bool
 	// QueueSize, if set, is the most messages to prefetch.
 	QueueSize int64
+	// Repeat, if set, is the first entry, which the reader has had already.
+	Repeat *Place
 }
 
 // A Tail is what one stream knows. It outlasts the stream's subscriptions.
